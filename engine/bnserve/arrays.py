@@ -21,9 +21,21 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 def kernel(function: _Function) -> _Function:
     """Compile on first call, cache on disk and release the GIL.
 
-    A cached kernel does not notice a change in another file, so it calls only kernels of its own file.
+    A cached kernel does not notice a change in another file, so it calls only subkernels of its own file.
     """
-    return cast(_Function, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
+    return _compiled(function, cache=True, nogil=True)
+
+
+def subkernel(function: _Function) -> _Function:
+    """A part of a kernel, which Python never calls. It neither makes nor returns an array.
+
+    It then needs no entry from Python and counts no references, so it compiles sooner and runs faster.
+    """
+    return _compiled(function, no_cpython_wrapper=True, _nrt=False)
+
+
+def _compiled(function: _Function, **options: bool) -> _Function:
+    return cast(_Function, numba.njit(error_model="numpy", no_cfunc_wrapper=True, **options)(function))
 
 
 def starts_of(lengths: Iterable[int]) -> Ints:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from bnserve.arrays import Codes, Flags, Floats, Ints, kernel
+from bnserve.arrays import Codes, Flags, Floats, Ints, kernel, subkernel
 
 _BLOCK = 256
 
@@ -89,7 +89,7 @@ def add_whole_families(layout: Layout, codes: Codes, limits: Ints, scores: Float
     return bool(pending.any())
 
 
-@kernel
+@subkernel
 def _add_rows(
     table: Floats, step: int, offsets: Codes, unobserved: Codes, rows: int, classes: int, totals: Floats
 ) -> None:
@@ -197,7 +197,7 @@ _OFFSET, _OPENING, _CLOSING, _NEXT = range(4)
 _NODE, _SIZE, _STRIDE, _COUNTER = range(4)
 
 
-@kernel
+@subkernel
 def _file(
     factor: int,
     offset: int,
@@ -218,7 +218,7 @@ def _file(
     heads[earliest] = factor
 
 
-@kernel
+@subkernel
 def _join_scopes(
     node: int, factor: int, factors: Ints, scopes: Ints, sizes: Ints, places: Ints, axes: Ints
 ) -> tuple[int, int]:
@@ -235,7 +235,7 @@ def _join_scopes(
     return width, cells
 
 
-@kernel
+@subkernel
 def _add_factor(
     source: Floats, offset: int, step: int, axes: Ints, width: int, cells: int, classes: int, bucket: Floats
 ) -> None:
@@ -253,7 +253,7 @@ def _add_factor(
             axes[axis, _COUNTER] = 0
 
 
-@kernel
+@subkernel
 def _sum_first_axis(bucket: Floats, cells: int, size: int, classes: int, messages: Floats, at: int) -> None:
     for cell in range(cells):
         for label in range(classes):

@@ -17,7 +17,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from bnserve.arrays import Codes, Flags, Floats, Ints, kernel
+from bnserve.arrays import Codes, Flags, Floats, Ints, kernel, subkernel
 
 # What to do once the messages are collected.
 POSTERIORS, COUNTS, MAXIMUM, DRAWS = range(4)
@@ -147,7 +147,7 @@ def propagate(
                 out[plan.base[node]] += weight
 
 
-@kernel
+@subkernel
 def _read_row(
     sizes: Ints,
     codes: Codes,
@@ -168,7 +168,7 @@ def _read_row(
         plan.kept[node] = needed or soft or state >= 0 or job == MAXIMUM
 
 
-@kernel
+@subkernel
 def _load_row(
     sizes: Ints,
     tables: Tables,
@@ -234,7 +234,7 @@ def _new_bucket(sizes: Ints) -> _Bucket:
     )
 
 
-@kernel
+@subkernel
 def _keep_ancestors(graph: Graph, kept: Flags, stack: Ints) -> None:
     """The other nodes are barren: they sum to one, so leaving them out cannot hide a zero."""
     count = 0
@@ -252,7 +252,7 @@ def _keep_ancestors(graph: Graph, kept: Flags, stack: Ints) -> None:
                 count += 1
 
 
-@kernel
+@subkernel
 def _place_tables(graph: Graph, plan: _Plan) -> tuple[int, int]:
     """Put each sliced table and each likelihood in its bucket. Gives the axes and cells that they take."""
     sizes, rank, axis_node, axis_stride = graph.sizes, graph.rank, plan.axis_node, plan.axis_stride
@@ -284,7 +284,7 @@ def _place_tables(graph: Graph, plan: _Plan) -> tuple[int, int]:
     return axes, cells
 
 
-@kernel
+@subkernel
 def _place_messages(
     graph: Graph, plan: _Plan, seen_by: Ints, axes: int, cells: int, most_cells: int
 ) -> tuple[int, float]:
@@ -332,7 +332,7 @@ def _place_messages(
     return cells, steps
 
 
-@kernel
+@subkernel
 def _open(sizes: Ints, plan: _Plan, bucket: _Bucket, node: int) -> tuple[int, int, int, int, bool]:
     """Start a walk. Gives the factors, the message's axes, those in a block, their cells, and `in_logs`.
 
@@ -370,7 +370,7 @@ def _open(sizes: Ints, plan: _Plan, bucket: _Bucket, node: int) -> tuple[int, in
     return count, axes, inner_axes, width, floor < _TINY
 
 
-@kernel
+@subkernel
 def _advance(bucket: _Bucket, count: int, axes: int, inner_axes: int) -> None:
     for axis in range(inner_axes, axes):
         bucket.digits[axis] += 1
@@ -383,7 +383,7 @@ def _advance(bucket: _Bucket, count: int, axes: int, inner_axes: int) -> None:
             return
 
 
-@kernel
+@subkernel
 def _multiply(
     values: Floats,
     up: Floats,
@@ -414,7 +414,7 @@ def _multiply(
                     block[start + i] *= source[base + offsets[first + i]]
 
 
-@kernel
+@subkernel
 def _collect(
     sizes: Ints,
     values: Floats,
@@ -451,7 +451,7 @@ def _collect(
     return scale
 
 
-@kernel
+@subkernel
 def _scale(up: Floats, start: int, end: int) -> tuple[float, float]:
     top, bottom, least = 0.0, np.inf, np.inf
     for cell in range(np.uint64(start), np.uint64(end)):
@@ -463,7 +463,7 @@ def _scale(up: Floats, start: int, end: int) -> tuple[float, float]:
     return np.log(top), 1.0 if bottom > top * _FLAT else min(least * inverse, HIGHEST_FLOOR)
 
 
-@kernel
+@subkernel
 def _scale_logs(up: Floats, start: int, end: int) -> tuple[float, float]:
     top, least = -np.inf, np.inf
     for cell in range(start, end):
@@ -475,7 +475,7 @@ def _scale_logs(up: Floats, start: int, end: int) -> tuple[float, float]:
     return top, 0.0 if floor < _TINY else min(floor, HIGHEST_FLOOR)
 
 
-@kernel
+@subkernel
 def _distribute(
     sizes: Ints,
     values: Floats,
@@ -530,7 +530,7 @@ def _distribute(
         out[posterior_at + state] /= total
 
 
-@kernel
+@subkernel
 def _scatter(bucket: _Bucket, k: int, axes: int, size: int, width: int, sums: Floats) -> None:
     """Add the block to `sums`, which is laid out like the bucket's factor `k`."""
     block, offsets, first = bucket.block, bucket.offsets, np.uint64(k * width)
@@ -540,7 +540,7 @@ def _scatter(bucket: _Bucket, k: int, axes: int, size: int, width: int, sums: Fl
             sums[base + offsets[first + i]] += block[np.uint64(state * width) + i]
 
 
-@kernel
+@subkernel
 def _choose(
     graph: Graph,
     values: Floats,

@@ -7,7 +7,7 @@ from math import prod
 import numpy as np
 from numpy.typing import NDArray
 
-from bnserve.arrays import Floats, Ints, kernel
+from bnserve.arrays import Floats, Ints, kernel, subkernel
 
 Bits = NDArray[np.uint64]
 
@@ -113,12 +113,12 @@ def _bit_matrix(core: list[int], neighbours: list[set[int]]) -> Bits:
     return joined
 
 
-@kernel
+@subkernel
 def _bit(node: int) -> np.uint64:
     return np.uint64(1) << np.uint64(node & 63)
 
 
-@kernel
+@subkernel
 def _list_neighbours(joined: Bits, node: int, found: Ints) -> int:
     """Fill `found` with the node's neighbours and count them, stopping when it is full."""
     count = 0
@@ -132,7 +132,7 @@ def _list_neighbours(joined: Bits, node: int, found: Ints) -> int:
     return count
 
 
-@kernel
+@subkernel
 def _score(joined: Bits, states: Floats, heuristic: Floats, node: int, found: Ints, count: int) -> float:
     if count > _MOST_NEIGHBOURS:
         return np.inf
