@@ -1,19 +1,14 @@
-"""What one user waits for over HTTP: questions, network files, a cold model, and the command line."""
+"""What one user waits for over HTTP: questions, public networks, and a cold model."""
 
-import subprocess
-import sys
 import time
 import uuid
 from pathlib import Path
 
-import pandas as pd
-
 from benchmarks import wrk
 from benchmarks.data import data_path
-from benchmarks.served import KEY, Served, coded_table, in_words, served, train
+from benchmarks.served import Served, coded_table, in_words, served, train
 from benchmarks.timing import Row, best_time
 from benchmarks.wrk import Post, load
-from tests.stack import plain_environment
 
 NETWORKS = ("alarm", "munin")
 
@@ -31,7 +26,7 @@ def run() -> list[Row]:
         ]
         for file in files:
             rows += network_rows(service, file)
-        return [*rows, *commands(service, in_words(codes))]
+        return rows
 
 
 def questions(service: Served, model: str, label: str, row: dict[str, str]) -> list[Row]:
@@ -76,19 +71,3 @@ def cold_answer(service: Served, model: str, label: str, question: str) -> Row:
         service.http.post(f"/v1/models/{copy}/{question}", json=body).raise_for_status()
         times.append(time.perf_counter() - started)
     return Row(f"A cold model's first `{question}`: {label}", min(times))
-
-
-def commands(service: Served, table: pd.DataFrame) -> list[Row]:
-    folder, bnserve = service.stack.folder, Path(sys.executable).with_name("bnserve")
-    environment = {**plain_environment(), "BNSERVE_URL": service.api.url, "BNSERVE_API_KEY": KEY}
-    table.sample(1_000_000, replace=True, random_state=0).to_csv(folder / "million.csv", index=False)
-
-    def seconds(command: str) -> float:
-        return best_time(
-            lambda: subprocess.check_output([bnserve, *command.split()], cwd=folder, env=environment), 3
-        )
-
-    return [
-        Row(f"`bnserve {command}`", seconds(command))
-        for command in ("--help", "query tan x0=low", "predict tan million.csv -o out.csv")
-    ]

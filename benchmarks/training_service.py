@@ -6,19 +6,12 @@ the large table.
 
 import logging
 import os
-import socket
-import subprocess
-import sys
 import tempfile
-import time
 import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stderr, redirect_stdout
-from dataclasses import dataclass
+from contextlib import redirect_stderr, redirect_stdout
 from io import StringIO
 from pathlib import Path
 
-import httpx
 import mlflow.sklearn
 import numpy as np
 import pandas as pd
@@ -28,7 +21,9 @@ from sklearn.metrics import accuracy_score, log_loss
 from sklearn.model_selection import cross_val_predict
 from sklearn.naive_bayes import BernoulliNB
 
-from benchmarks.data import Unavailable, data_path
+from benchmarks.data import data_path
+from benchmarks.launched import Launched, one_core, up
+from benchmarks.served import cores
 from benchmarks.timing import Row, best_time
 
 ROWS = int(os.environ.get("BNSERVE_BENCHMARK_ROWS", 5_000_000))
@@ -36,17 +31,8 @@ WORDS = pa.array(["low", "mid", "high", "none", "peak"])
 MIB = 2**20
 
 
-@dataclass(frozen=True)
-class Running:
-    pid: int
-    http: httpx.Client
-    mlflow_url: str
-    start_seconds: float
-
-
 def run() -> list[Row]:
-    if not hasattr(os, "sched_setaffinity"):
-        raise Unavailable("it needs Linux, to pin processes to a core and read their memory")
+    cores()
     bank = data_path("raw", "bank.csv")
     with tempfile.TemporaryDirectory() as folder:
         home, rows = Path(folder, "home"), []
@@ -57,9 +43,9 @@ def run() -> list[Row]:
             return [*rows, first_prediction(servers, bank), *large_table(servers, Path(folder, "large.csv"))]
 
 
-def first_prediction(servers: Running, bank: Path) -> Row:
+def first_prediction(servers: Launched, bank: Path) -> Row:
     def ours() -> None:
-        name = train(servers.http, bank, "y")
+        name = servers.train(bank, uuid.uuid4().hex, "y", learner="tan")["model"]
         servers.http.post(f"/v1/models/{name}/predict", json={"rows": [{"age": 40}]}).raise_for_status()
 
     os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
@@ -87,10 +73,15 @@ def log_with_scikit_learn(bank: Path) -> None:
         )
 
 
-def large_table(servers: Running, path: Path) -> list[Row]:
+def large_table(servers: Launched, path: Path) -> list[Row]:
+    def train() -> None:
+        job = servers.train(path, uuid.uuid4().hex, "class", learner="tan", evaluation='{"folds": 0}')
+        # Deleted, so that the next upload of the file is not spared its storing.
+        servers.http.delete(f"/v1/datasets/{job['datasets'][0]}").raise_for_status()
+
     write_table(path)
     size = path.stat().st_size / MIB
-    ours = best_time(lambda: train(servers.http, path, "class", evaluation='{"folds": 0}', forget=True), 2)
+    ours = best_time(train, 2)
     alone = pyarrow.csv.ReadOptions(use_threads=False)
     theirs = best_time(lambda: pyarrow.csv.read_csv(path, alone), 2)
     work = f"Train TAN over HTTP on a CSV of {ROWS:,} x 50"
@@ -100,22 +91,6 @@ def large_table(servers: Running, path: Path) -> list[Row]:
             "The worker's peak memory for it", worker_peak(servers.pid), "MiB", "the file", size, target=1 / 2
         ),
     ]
-
-
-def train(http: httpx.Client, path: Path, target: str, forget: bool = False, **fields: str) -> str:
-    """With `forget`, the stored file is deleted, so that the next upload of it is not spared its storing."""
-    name, start = uuid.uuid4().hex, time.perf_counter()
-    with path.open("rb") as file:
-        form = {"name": name, "target": target, "learner": "tan", **fields}
-        job = http.post("/v1/train", data=form, files={"file": file}).raise_for_status().json()
-    while job["status"] in ("queued", "running"):
-        time.sleep(0.01 + (time.perf_counter() - start) / 50)
-        job = http.get(f"/v1/jobs/{job['id']}").json()
-    if job["status"] != "succeeded":
-        raise RuntimeError(job["error"])
-    if forget:
-        http.delete(f"/v1/datasets/{job['datasets'][0]}").raise_for_status()
-    return name
 
 
 def write_table(path: Path) -> None:
@@ -139,37 +114,3 @@ def worker_peak(pid: int) -> float:
             status = Path(f"/proc/{child}/status").read_text()
             peak = max(peak, int(status.partition("VmHWM:")[2].split()[0]) / 1024, worker_peak(int(child)))
     return peak
-
-
-@contextmanager
-def up(home: Path) -> Iterator[Running]:
-    port, ui_port = free_port(), free_port()
-    flags = ["--home", str(home), "--port", str(port), "--ui-port", str(ui_port)]
-    start = time.perf_counter()
-    with subprocess.Popen(
-        [sys.executable, "-m", "bnserve_cli.servers", "up", *flags], stdout=subprocess.PIPE
-    ) as process:
-        try:
-            if not any(b"is ready" in line for line in process.stdout):
-                raise RuntimeError("bnserve up did not start")
-            seconds = time.perf_counter() - start
-            with httpx.Client(base_url=f"http://127.0.0.1:{port}", timeout=600) as http:
-                yield Running(process.pid, http, f"http://127.0.0.1:{ui_port}", seconds)
-        finally:
-            process.terminate()
-            process.communicate()
-
-
-@contextmanager
-def one_core() -> Iterator[None]:
-    cores = os.sched_getaffinity(0)
-    os.sched_setaffinity(0, {min(cores)})
-    try:
-        yield
-    finally:
-        os.sched_setaffinity(0, cores)
-
-
-def free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return server.getsockname()[1]
