@@ -66,8 +66,13 @@ class Connection:
             raise BnserveError(f"The server's address must look like {DEFAULT_URL}, not {quote(self.url)}.")
         self._shown_url = str(address.copy_with(username=None, password=None))
         headers = {"Authorization": f"Bearer {key}"} if key else {}
-        # A proxy that the environment names is not meant for this machine.
-        self._http = httpx.Client(base_url=address, headers=headers, trust_env=address.host not in _LOOPBACK)
+        is_local = address.host in _LOOPBACK
+        self._http = httpx.Client(
+            base_url=address,
+            headers=headers,
+            trust_env=not is_local,  # a proxy that the environment names is not meant for this machine
+            verify=address.scheme == "https" or not is_local,  # loading the authorities takes time
+        )
 
     def close(self) -> None:
         self._http.close()

@@ -1,43 +1,44 @@
 """A progress bar on standard error, shown only in a terminal or a notebook."""
 
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-
-from rich.console import Console
-from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
+from typing import TYPE_CHECKING
 
 from bnserve_cli.text import printable
 
+if TYPE_CHECKING:
+    from rich.progress import Progress
+
 
 class Bar:
-    def __init__(self, progress: Progress) -> None:
+    """With no `progress`, it shows nothing."""
+
+    def __init__(self, progress: "Progress | None" = None) -> None:
         self._progress = progress
-        self._task = progress.add_task("", total=None)
         self._is_measured = False
 
     def show(self, stage: str, fraction: float | None = None) -> None:
         """With no fraction, the bar only shows that work goes on."""
+        if (progress := self._progress) is None:
+            return
         if fraction is None and self._is_measured:  # rich cannot take a task's total away
-            self._progress.remove_task(self._task)
-            self._task = self._progress.add_task("", total=None)
+            progress.remove_task(progress.task_ids[0])
+        [task] = progress.task_ids or [progress.add_task("", total=None)]
         self._is_measured = fraction is not None
         total = 1 if self._is_measured else None
-        self._progress.update(self._task, description=printable(stage), completed=fraction, total=total)
+        progress.update(task, description=printable(stage), completed=fraction, total=total)
 
 
 @contextmanager
 def progress_bar(wanted: bool) -> Iterator[Bar]:
-    console = Console(stderr=True)
-    columns = (
-        TextColumn("{task.description}", markup=False),
-        BarColumn(),
-        TaskProgressColumn(),
-        TimeElapsedColumn(),
-    )
-    hidden = not (wanted and (console.is_terminal or console.is_jupyter))
-    progress = Progress(*columns, console=console, transient=True, disable=hidden, redirect_stdout=False)
-    if hidden:
+    if not (wanted and (sys.stderr.isatty() or "ipykernel" in sys.modules)):
+        yield Bar()
+        return
+    from rich.console import Console  # slow to import, and most commands show no bar
+    from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
+
+    text = TextColumn("{task.description}", markup=False)
+    columns = (text, BarColumn(), TaskProgressColumn(), TimeElapsedColumn())
+    with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as progress:
         yield Bar(progress)
-    else:
-        with progress:
-            yield Bar(progress)

@@ -1,42 +1,41 @@
 """What commands print. Every value is shown as text, whatever markup or control characters it holds."""
 
 import json
+import shutil
 import sys
+import textwrap
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
-from rich import box
-from rich.console import Console
-from rich.table import Table
-from rich.text import Text
+import click
+from rich.cells import cell_len
 
 from bnserve_cli.text import printable
 
-_WIDE = 10_000  # a pipe gets whole lines
+_GAP = "   "
+_LEAST_WRAPPED_WIDTH = 24
 
 
 class Terminal:
     def __init__(self, as_json: bool) -> None:
         self.as_json = as_json
         self.is_interactive = sys.stdout.isatty()
-        self._out = Console(width=None if self.is_interactive else _WIDE)
-        self._err = Console(stderr=True)
 
     def answer(self, value: Any, show: Callable[["Terminal", Any], None]) -> None:
         """Print the answer as JSON if that was asked for, and otherwise with `show`."""
         if self.as_json:
-            print(json.dumps(value, indent=2))
+            click.echo(json.dumps(value, indent=2))
             return
         show(self, value)
         if isinstance(value, Mapping):
             self.warn(value.get("warnings", ()))
 
-    def line(self, text: str = "", style: str = "") -> None:
-        self._out.print(Text(printable(text), style), soft_wrap=True)
+    def line(self, text: str = "") -> None:
+        click.echo(printable(text))
 
-    def note(self, text: str, style: str = "") -> None:
+    def note(self, text: str, colour: str | None = None) -> None:
         """On standard error, apart from the result."""
-        self._err.print(Text(printable(text), style), soft_wrap=True)
+        click.secho(printable(text), err=True, fg=colour)
 
     def warn(self, warnings: Iterable[str]) -> None:
         for warning in warnings:
@@ -49,26 +48,35 @@ class Terminal:
                 self.line(f"{name:<{width}}  {shown(value)}")
 
     def table(self, headers: Sequence[str], rows: Iterable[Sequence[Any]], empty: str = "") -> None:
-        """Columns that hold nothing are left out."""
+        """Columns that hold nothing are left out. In a terminal, the last one is wrapped to fit.
+
+        rich's own tables take a millisecond a row, and a network may have thousands of states.
+        """
         columns = [
-            (header, cells) for header, *cells in zip(headers, *rows, strict=True) if any(map(shown, cells))
+            _aligned(header, cells)
+            for header, *cells in zip(headers, *rows, strict=True)
+            if any(map(shown, cells))
         ]
         if not columns:
             if empty:
                 self.line(empty)
             return
-        table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
-        for header, cells in columns:
-            numeric = all(isinstance(cell, int | float | None) for cell in cells)
-            table.add_column(
-                Text(printable(header)),
-                justify="right" if numeric else "left",
-                overflow="fold",
-                no_wrap=header == "id",
-            )
-        for row in zip(*(cells for _, cells in columns), strict=True):
-            table.add_row(*(Text(printable(shown(cell))) for cell in row))
-        self._out.print(table)
+        indent = sum(cell_len(column[0] + _GAP) for column in columns[:-1])
+        room = shutil.get_terminal_size().columns - indent
+        if self.is_interactive and _LEAST_WRAPPED_WIDTH <= room < cell_len(columns[-1][0]):
+            columns[-1][1] = "─" * room
+            columns[-1] = [("\n" + " " * indent).join(textwrap.wrap(text, room)) for text in columns[-1]]
+        click.echo("\n".join(_GAP.join(cells).rstrip() for cells in zip(*columns, strict=True)))
+
+
+def _aligned(header: str, cells: Sequence[Any]) -> list[str]:
+    """The header, a rule and the cells, all of one width. Numbers stand at the right."""
+    texts = [printable(shown(cell)) for cell in (header, *cells)]
+    width = max(map(cell_len, texts))
+    texts.insert(1, "─" * width)
+    if all(isinstance(cell, int | float | None) for cell in cells):
+        return [" " * (width - cell_len(text)) + text for text in texts]
+    return [text + " " * (width - cell_len(text)) for text in texts]
 
 
 def shown(value: Any) -> str:

@@ -18,6 +18,8 @@ def client_command(name: str | None = None) -> Callable[[Callable[..., None]], c
     def decorate(function: Callable[..., None]) -> click.Command:
         @wraps(function)
         def run(as_json: bool, **options: Any) -> None:
+            # httpx would import its own command line, which takes as long as all the rest of it.
+            sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
             from bnserve_cli.api import Api
             from bnserve_cli.terminal import Terminal
 
