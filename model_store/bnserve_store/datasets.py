@@ -36,6 +36,7 @@ from bnserve_store.settings import Settings
 
 _FOLDER = "bnserve/datasets"
 _CHUNK_BYTES = 2**20
+_USUAL_OPTIONS = asdict(ReadOptions())
 # The hash and, for data that came with a training request, the second at which it expires.
 _ID = re.compile(r"[0-9a-f]{32}(?:-([0-9]{1,12}))?")
 
@@ -123,7 +124,7 @@ class Datasets:
     @contextmanager
     def receive(self, upload: Upload) -> Iterator[Source]:
         """Stream an upload to disk."""
-        options = _given(parse(ReadOptions, upload.options, "reading option"))
+        options = given_options(parse(ReadOptions, upload.options, "reading option"))
         limit = self._settings.max_upload_bytes
         content = hashlib.sha256()
         with scratch_file() as path:
@@ -181,10 +182,11 @@ def expiry_of(dataset_id: str) -> int | None:
     return int(match[1]) if match and match[1] else None
 
 
-def _given(options: ReadOptions) -> dict[str, Any]:
+def given_options(options: ReadOptions) -> dict[str, Any]:
     """Without the defaults, so that an id stays the same when a release adds an option."""
-    defaults = asdict(ReadOptions())
-    return {name: value for name, value in asdict(options).items() if value != defaults[name]}
+    return {
+        name: value for name, usual in _USUAL_OPTIONS.items() if (value := getattr(options, name)) != usual
+    }
 
 
 @contextmanager

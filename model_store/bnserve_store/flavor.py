@@ -13,6 +13,7 @@ from bnserve.bayes_net import BayesNet
 from bnserve.errors import BnserveError
 from bnserve.formats.stored import FORMAT_VERSION, dump_model, load_model
 from bnserve.model import Model
+from bnserve_store.signature import input_names, output_names
 
 MODEL_FILE = "model.bnserve"
 
@@ -60,7 +61,7 @@ class Classifier:
             raise BnserveError("The input has none of the model's columns.")
         labels = self._net.model.labels
         predictions = self._net.predict(rows)
-        answer = pd.DataFrame(predictions.posteriors, rows.index, _posterior_columns(self._net.model))
+        answer = pd.DataFrame(predictions.posteriors, rows.index, output_names(self._net.model)[1:])
         answer.insert(0, "class", [labels[choice] for choice in predictions.choices.tolist()])
         return answer
 
@@ -69,16 +70,9 @@ def _load_pyfunc(path: str) -> Classifier:
     return Classifier(BayesNet(load_model(Path(path).read_bytes())))
 
 
-def _posterior_columns(model: Model) -> list[str]:
-    states = () if model.target is None else model.variables[model.index[model.target]].states
-    return [f"posterior_{state}" for state in states]
-
-
 def _signature(model: Model) -> dict[str, str]:
     # Optional and of any type: one gap turns a column of integers into floats, or of text into objects.
-    names = [column.name for column in model.columns] or model.index
-    inputs = [{"name": name, "type": "any", "required": False} for name in names if name != model.target]
-    outputs = [{"name": "class", "type": "any"}]
-    outputs += [{"name": name, "type": "double"} for name in _posterior_columns(model)]
+    inputs = [{"name": name, "type": "any", "required": False} for name in input_names(model)]
+    outputs = [{"name": name, "type": "any" if name == "class" else "double"} for name in output_names(model)]
     sides = {"inputs": inputs, "outputs": outputs}
     return {side: orjson.dumps(columns).decode() for side, columns in sides.items() if columns}

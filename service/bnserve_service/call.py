@@ -71,9 +71,9 @@ class Call:
         return choice
 
     def parse(self, kind: type[_Request], largest_file: int | None = None) -> _Request:
-        return parse_fields(kind, self.fields(kind, largest_file))
+        return parse_fields(kind, self._fields(kind, largest_file))
 
-    def fields(self, kind: type, largest_file: int | None = None) -> dict[str, Any]:
+    def _fields(self, kind: type, largest_file: int | None = None) -> dict[str, Any]:
         """The fields in the query string and the body. A body that is a file is the field `file`."""
         has_body = self.environ["REQUEST_METHOD"] in ("POST", "PUT", "DELETE")
         values = self._body_fields(kind, largest_file) if has_body else {}
@@ -86,7 +86,7 @@ class Call:
 
     def refuse_fields(self) -> None:
         """For a route that takes none. Were it ignored, `?version=2` on a DELETE would take every version."""
-        if given := self.fields(_NoFields):
+        if given := self._fields(_NoFields):
             raise BnserveError(
                 f"This request takes no fields, but has {quote_all(given)}. Its path says what it applies to."
             )

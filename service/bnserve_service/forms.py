@@ -4,6 +4,7 @@ import json
 from collections.abc import Mapping
 from dataclasses import field, fields
 from difflib import get_close_matches
+from functools import cache
 from typing import Any, TypeVar, cast
 from urllib.parse import parse_qsl
 
@@ -60,12 +61,30 @@ def values_of(request: object, kind: type) -> dict[str, Any]:
 
 
 def parse_fields(kind: type[_Request], values: Mapping[str, Any]) -> _Request:
-    """A request with a table has more fields than `parse` would list, and the main ones come last."""
+    if _needs_no_check(kind, values):  # as in most predictions and questions
+        return kind(**values)
+    # A request with a table has more fields than `parse` would list, and the main ones come last.
     known = schema_of(cast(Any, kind)).fields
     for name in values:
         if name not in known and not get_close_matches(name[:_LONGEST_NAME].casefold(), known):
             raise BnserveError(f"Unknown field {quote(name)}. Choose from {', '.join(map(quote, known))}.")
     return parse(kind, values, "field")
+
+
+def _needs_no_check(kind: type, values: Mapping[str, Any]) -> bool:
+    names = _unchecked_names(kind)
+    return bool(names) and all(
+        name in names or isinstance(value, FileStorage) for name, value in values.items()
+    )
+
+
+@cache
+def _unchecked_names(kind: type) -> frozenset[str]:
+    """None at all for a request with a required field, as its absence must be told."""
+    known = schema_of(kind).fields
+    if any(one.required for one in known.values()):
+        return frozenset()
+    return frozenset(name for name, one in known.items() if type(one) is marshmallow.fields.Raw)
 
 
 def json_object(data: bytes, allow_nan: bool = False) -> dict[str, Any]:

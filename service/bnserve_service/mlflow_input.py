@@ -6,7 +6,8 @@ from typing import Any
 from bnserve.errors import BnserveError, quote_all
 from bnserve.model import Model
 from bnserve.tables.blocks import Rows
-from bnserve_service.tensors import check_width, input_names
+from bnserve_service.tensors import check_width
+from bnserve_store.signature import input_names
 
 DATA_KEYS = ("dataframe_split", "dataframe_records", "instances", "inputs")
 

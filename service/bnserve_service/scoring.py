@@ -4,20 +4,19 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-import pyarrow as pa
-
 from bnserve.bayes_net import Gaps
 from bnserve.errors import BnserveError, LimitError
 from bnserve.inference.prediction import Predictions
 from bnserve.options import option, parse
-from bnserve.tables.blocks import Block
+from bnserve.tables.blocks import Block, Rows, row_count
 from bnserve.tables.encoding import Data
 from bnserve.tables.reading import ReadOptions, Source, read_blocks
-from bnserve.tables.writing import prediction_batch
 from bnserve_service.call import Call
 from bnserve_service.forms import json_or_text, unchecked
 from bnserve_service.replies import Headers, answer_headers
 from bnserve_store.loading import Loaded
+
+FEW_ROWS = 16  # so many are encoded faster as records than as columns
 
 # In memory at once. A row takes a cell for every variable of the model, however few values it has.
 _MOST_POSTERIORS = 2**22
@@ -94,6 +93,15 @@ class Scoring:
             for start in range(0, len(block), step):
                 yield _part(block, slice(start, start + step))
 
+    def predict_all(self, rows: Rows) -> Predictions:
+        """A whole request's rows, as records or as columns."""
+        count = row_count(rows)
+        self.check_size(count)
+        # Only columns bring a warning about those that are absent.
+        if isinstance(rows, dict) and count <= FEW_ROWS and all(name in rows for name in self.model.features):
+            rows = [dict(zip(rows, cells, strict=True)) for cells in zip(*rows.values(), strict=True)]
+        return self.predict(rows)
+
     def predict(self, rows: Data) -> Predictions:
         decision = self._decision
         found = self.loaded.net.predict(
@@ -109,9 +117,6 @@ class Scoring:
         if found.standard_errors is not None:
             self._largest_error = float(found.standard_errors.max(initial=self._largest_error or 0.0))
         return found
-
-    def table(self, found: Predictions, carried: Mapping[str, pa.Array] | None = None) -> pa.RecordBatch:
-        return prediction_batch(self.model.labels, found.choices, found.posteriors, carried)
 
     @property
     def _most_rows(self) -> int:

@@ -8,6 +8,7 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from itertools import count
 from typing import Any
 
 from gunicorn.util import close_graceful
@@ -18,28 +19,25 @@ _MOST_DRAINED_BYTES = 2**28
 _SWITCH_SECONDS = 0.0005
 _SOON_MILLISECONDS = 20
 _TURN_SECONDS = 0.005
-_LONGEST_WAIT_SECONDS = 0.02
 
 
 class _Turns:
-    """Busy connections go one at a time. Left to fight for the GIL, some would starve the others."""
+    """Busy connections go one at a time, in order. Left to fight for the GIL, some would starve others."""
 
     def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._taken_at = 0.0
+        self._tickets = count()
+        self._last = threading.Lock()  # the last in line holds it until it has been answered
+        self._serving, self._since = 0, 0.0
 
     @contextmanager
     def take(self) -> Iterator[None]:
         """Nobody waits for a request that has outlasted its turn, as it is a slow one."""
-        overdue = self._lock.locked() and time.monotonic() - self._taken_at > _TURN_SECONDS
-        if overdue or not self._lock.acquire(timeout=_LONGEST_WAIT_SECONDS):
+        with (own := threading.Lock()):
+            ticket, before, self._last = next(self._tickets), self._last, own
+            if time.monotonic() - self._since < _TURN_SECONDS:
+                before.acquire(timeout=max(ticket - self._serving, 1) * _TURN_SECONDS)
+            self._serving, self._since = ticket, time.monotonic()
             yield
-            return
-        self._taken_at = time.monotonic()
-        try:
-            yield
-        finally:
-            self._lock.release()
 
 
 class Worker(ThreadWorker):  # type: ignore[misc]

@@ -11,11 +11,9 @@ from bnserve.errors import BnserveError, quote_all
 from bnserve.options import option
 from bnserve.tables.reading import ReadOptions
 from bnserve_service.call import Call
-from bnserve_service.forms import file_field, unchecked, values_of
-from bnserve_store.datasets import Upload
+from bnserve_service.forms import file_field, unchecked
+from bnserve_store.datasets import Upload, given_options
 from bnserve_store.records import PAGE_SIZE, Page, page_of, page_span
-
-_NO_OPTIONS = values_of(ReadOptions(), ReadOptions)
 
 
 @dataclass(frozen=True)
@@ -41,9 +39,7 @@ class Table(ReadOptions):
 
     @property
     def read_options(self) -> Mapping[str, Any]:
-        return {
-            name: getattr(self, name) for name, usual in _NO_OPTIONS.items() if getattr(self, name) != usual
-        }
+        return given_options(self)
 
     def check_source(self, call: Call, dataset: object = NotImplemented) -> None:
         """There must be one table. `dataset` is the field for a stored one, if the request has that field."""

@@ -1,7 +1,7 @@
 """The tensors of the Open Inference Protocol, from and to columns."""
 
 import struct
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from math import prod
 from typing import Any
@@ -10,32 +10,16 @@ import numpy as np
 import orjson
 
 from bnserve.errors import BnserveError, quote, quote_all
+from bnserve.inference.prediction import Predictions
 from bnserve.model import Model
-from bnserve.tables.blocks import Rows, row_count
 from bnserve.tables.cells import text_of
 from bnserve.tables.columns import Cell
+from bnserve_service.scoring import FEW_ROWS
+from bnserve_store.signature import input_names, output_names
 
 Tensor = dict[str, Any]
 
-_FEW_ROWS = 16
 _DATATYPES = {bool: "BOOL", int: "INT64", float: "FP64"}
-
-
-def input_names(model: Model) -> list[str]:
-    """The training table's columns but the target, in order: what the columns of a matrix stand for."""
-    names = [column.name for column in model.columns] or model.index
-    return [name for name in names if name != model.target]
-
-
-def output_names(model: Model) -> list[str]:
-    return ["class", *(f"posterior_{text_of(label)}" for label in model.labels)]
-
-
-def cheapest_form(columns: Mapping[str, Any], model: Model) -> Rows:
-    """A few rows are encoded faster as records. Only columns bring a warning about those that are absent."""
-    if row_count(columns) > _FEW_ROWS or not all(name in columns for name in model.features):
-        return columns
-    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
 
 
 def columns_of(inputs: Any, model: Model) -> dict[str, Any]:
@@ -64,7 +48,37 @@ def check_width(width: int, names: Sequence[str]) -> None:
         )
 
 
-def class_datatype(labels: Sequence[Cell]) -> str:
+def input_datatypes(model: Model) -> dict[str, str]:
+    numeric = {column.name for column in model.columns if column.kind == "numeric" and not column.dates}
+    numeric |= {variable.name for variable in model.variables if variable.cuts and not model.columns}
+    return {name: "FP64" if name in numeric else "BYTES" for name in input_names(model)}
+
+
+def output_datatypes(model: Model) -> dict[str, str]:
+    if not model.labels:
+        return {}
+    return {**dict.fromkeys(output_names(model), "FP64"), "class": _class_datatype(model.labels)}
+
+
+def output_tensors(model: Model, found: Predictions) -> dict[str, Tensor]:
+    datatypes = output_datatypes(model)
+    is_text = datatypes["class"] == "BYTES"
+    if is_text:
+        classes = np.array([text_of(label) for label in model.labels], object)[found.choices].tolist()
+    else:
+        classes = np.array(model.labels)[found.choices]
+    columns = zip(datatypes.items(), [classes, *found.posteriors.T.copy()], strict=True)
+    outputs = {name: {**described(name, kind, len(data)), "data": data} for (name, kind), data in columns}
+    if is_text:
+        outputs["class"]["parameters"] = {"content_type": "str"}
+    return outputs
+
+
+def described(name: str, datatype: str, rows: int = -1) -> Tensor:
+    return {"name": name, "datatype": datatype, "shape": [rows, 1]}
+
+
+def _class_datatype(labels: Sequence[Cell]) -> str:
     kinds = set(map(type, labels))
     fits = all(abs(label) < 2**63 for label in labels if isinstance(label, int))
     return _DATATYPES.get(kinds.pop(), "BYTES") if len(kinds) == 1 and fits else "BYTES"
@@ -88,11 +102,9 @@ def _unpack(tensor: Tensor) -> tuple[str, int, Any]:
     parameters = tensor.get("parameters")
     if isinstance(parameters, dict) and parameters.get("content_type") == "pd_json":
         cells = _decoded(name, cells)
-    return (
-        name,
-        prod(shape[1:]),
-        _packed(cells, str(tensor.get("datatype"))) if shape[0] > _FEW_ROWS else cells,
-    )
+    if shape[0] > FEW_ROWS:
+        cells = _packed(cells, str(tensor.get("datatype")))
+    return name, prod(shape[1:]), cells
 
 
 def _split(cells: Any, width: int) -> Iterable[Any]:

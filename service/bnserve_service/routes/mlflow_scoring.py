@@ -1,21 +1,18 @@
 from importlib.metadata import version
-from typing import Any
 
 from werkzeug.exceptions import UnsupportedMediaType
 
 from bnserve.errors import quote, quote_all
-from bnserve.tables.blocks import row_count
-from bnserve.tables.encoding import Data
 from bnserve.tables.reading import ReadOptions
 from bnserve.tables.writing import MEDIA_TYPES
 from bnserve_service.call import Call
 from bnserve_service.endpoints import Resource
 from bnserve_service.forms import json_object
+from bnserve_service.json_rows import flat_prediction_objects
 from bnserve_service.mlflow_input import DATA_KEYS, rows_in
 from bnserve_service.problems import as_mlflow_error
-from bnserve_service.replies import JSON, Reply, bytes_reply, json_reply
+from bnserve_service.replies import JSON, Reply, bytes_reply
 from bnserve_service.scoring import Decision, Scoring, decision_in
-from bnserve_service.tensors import cheapest_form, output_names
 from bnserve_store.errors import NotFound
 from bnserve_store.settings import variable_of
 
@@ -42,22 +39,18 @@ def invoke(call: Call, ref: str | None = None) -> Reply:
     if call.media_type not in _TYPES:
         raise UnsupportedMediaType(f"The Content-Type is {quote(call.media_type)}; use {quote_all(_TYPES)}.")
     loaded = call.service.store.cache.get(ref or _default_model(call))
-    predictions: list[dict[str, Any]] = []
     if call.media_type == JSON:
         request = json_object(call.whole_body(), allow_nan=True)
         scoring = Scoring(call, loaded, decision_in(request.get("params")))
-        rows = rows_in(request, scoring.model)
-        scoring.check_size(row_count(rows))
-        predictions = _records(
-            scoring, cheapest_form(rows, scoring.model) if isinstance(rows, dict) else rows
-        )
+        parts = [scoring.predict_all(rows_in(request, scoring.model))]
     else:
         call.go_slow()
-        scoring = Scoring(call, loaded, Decision())
+        scoring, parts = Scoring(call, loaded, Decision()), []
         for block in scoring.blocks(call.whole_body(), ReadOptions()):
             scoring.check_size(block.first_row + len(block))
-            predictions += _records(scoring, block)
-    return json_reply({"predictions": predictions}, headers=scoring.headers)
+            parts.append(scoring.predict(block))
+    objects = b",".join(flat_prediction_objects(scoring.model, found) for found in parts)
+    return bytes_reply(b'{"predictions":[%b]}' % objects, JSON, headers=scoring.headers)
 
 
 @resource.route("GET /ping", "public", quick=True, gives_files=_TEXT)
@@ -81,11 +74,3 @@ def _default_model(call: Call) -> str:
     if (ref := call.service.settings.default_model) is None:
         raise NotFound(f"Set {variable_of('default_model')}, or use /v1/models/NAME as the base address.")
     return ref
-
-
-def _records(scoring: Scoring, rows: Data) -> list[dict[str, Any]]:
-    found, labels, names = scoring.predict(rows), scoring.model.labels, output_names(scoring.model)
-    return [
-        dict(zip(names, (labels[choice], *posterior), strict=True))
-        for choice, posterior in zip(found.choices.tolist(), found.posteriors.tolist(), strict=True)
-    ]

@@ -1,12 +1,7 @@
 from typing import Any
 
-import numpy as np
-
 from bnserve.errors import BnserveError, quote, suggest
-from bnserve.inference.prediction import Predictions
 from bnserve.model import Model
-from bnserve.tables.blocks import row_count
-from bnserve.tables.cells import text_of
 from bnserve_service.call import Call
 from bnserve_service.endpoints import Resource
 from bnserve_service.forms import json_object
@@ -15,14 +10,7 @@ from bnserve_service.problems import as_open_inference_error
 from bnserve_service.replies import Reply, json_reply
 from bnserve_service.request_log import request_id
 from bnserve_service.scoring import Scoring, decision_in
-from bnserve_service.tensors import (
-    Tensor,
-    cheapest_form,
-    class_datatype,
-    columns_of,
-    input_names,
-    output_names,
-)
+from bnserve_service.tensors import columns_of, described, input_datatypes, output_datatypes, output_tensors
 
 resource = Resource(
     "open inference",
@@ -75,16 +63,13 @@ def model_metadata(call: Call, name: str, version: str | None = None) -> Reply:
     """A model's inputs and outputs"""
     loaded = call.service.store.cache.get(_ref(name, version))
     model = loaded.net.model
-    numeric = {column.name for column in model.columns if column.kind == "numeric" and not column.dates}
-    numeric |= {variable.name for variable in model.variables if variable.cuts and not model.columns}
-    inputs = {name: "FP64" if name in numeric else "BYTES" for name in input_names(model)}
     return json_reply(
         {
             "name": loaded.name,
             "versions": [str(loaded.number)],
             "platform": "bnserve",
-            "inputs": [_tensor(name, datatype, -1) for name, datatype in inputs.items()],
-            "outputs": [_tensor(name, datatype, -1) for name, datatype in _outputs(model).items()],
+            "inputs": [described(*column) for column in input_datatypes(model).items()],
+            "outputs": [described(*column) for column in output_datatypes(model).items()],
         }
     )
 
@@ -104,9 +89,8 @@ def infer(call: Call, name: str, version: str | None = None) -> Reply:
     loaded = call.service.store.cache.get(_ref(name, version))
     scoring = Scoring(call, loaded, decision_in(request.get("parameters")))
     wanted = _wanted(request.get("outputs"), scoring.model)
-    columns = columns_of(request.get("inputs"), scoring.model)
-    scoring.check_size(row_count(columns))
-    outputs = _filled(scoring.model, scoring.predict(cheapest_form(columns, scoring.model)))
+    found = scoring.predict_all(columns_of(request.get("inputs"), scoring.model))
+    outputs = output_tensors(scoring.model, found)
     return json_reply(
         {
             "model_name": loaded.name,
@@ -129,41 +113,13 @@ def _ref(name: str, version: str | None) -> str:
     return f"{name}:{version}" if version.isdigit() else f"{name}@{version}"
 
 
-def _outputs(model: Model) -> dict[str, str]:
-    return (
-        {**dict.fromkeys(output_names(model), "FP64"), "class": class_datatype(model.labels)}
-        if model.labels
-        else {}
-    )
-
-
 def _wanted(outputs: Any, model: Model) -> list[str]:
     if not outputs:
         return []
     if not (isinstance(outputs, list) and all(isinstance(output, dict) for output in outputs)):
         raise BnserveError("'outputs' must be a list of objects, each with a 'name'.")
-    known, names = _outputs(model), [str(output.get("name")) for output in outputs]
+    known, names = output_datatypes(model), [str(output.get("name")) for output in outputs]
     for name in names:
         if name not in known:
             raise BnserveError(f"The model has no output {quote(name)}. {suggest(name, known)}")
     return list(dict.fromkeys(names))
-
-
-def _filled(model: Model, found: Predictions) -> dict[str, Tensor]:
-    datatypes = _outputs(model)
-    is_text = datatypes["class"] == "BYTES"
-    labels = np.array([text_of(label) for label in model.labels] if is_text else model.labels, object)
-    classes = labels[found.choices].tolist()
-    outputs = {
-        name: {**_tensor(name, datatype, len(classes)), "data": data}
-        for (name, datatype), data in zip(
-            datatypes.items(), [classes, *found.posteriors.T.copy()], strict=True
-        )
-    }
-    if is_text:
-        outputs["class"]["parameters"] = {"content_type": "str"}
-    return outputs
-
-
-def _tensor(name: str, datatype: str, rows: int) -> Tensor:
-    return {"name": name, "datatype": datatype, "shape": [rows, 1]}

@@ -9,12 +9,12 @@ from bnserve.errors import BnserveError, quote, quote_all
 from bnserve.options import option
 from bnserve.tables.blocks import Block, Records
 from bnserve.tables.columns import Cell
-from bnserve.tables.writing import write_batches
+from bnserve.tables.writing import prediction_batch, write_batches
 from bnserve_service.call import Call
 from bnserve_service.endpoints import Resource
-from bnserve_service.forms import parse_fields, texts
+from bnserve_service.forms import texts
+from bnserve_service.json_rows import prediction_objects
 from bnserve_service.openapi import extended
-from bnserve_service.prediction_json import prediction_objects
 from bnserve_service.replies import (
     JSON,
     TABLE_FORMATS,
@@ -73,12 +73,10 @@ def predict(call: Call, ref: str) -> Reply:
     The answer is in the type that `Accept` names. With a table, `X-Warnings` holds the warnings.
     """
     loaded, media_type = call.service.store.cache.get(ref), call.wanted(TABLE_OFFERS)
-    values = call.fields(PredictRequest)
-    only_rows = values.keys() == {"rows"}  # as in most requests, which leaves marshmallow nothing to check
-    request = PredictRequest(**values) if only_rows else parse_fields(PredictRequest, values)
+    request = call.parse(PredictRequest)
     request.check_source(call)
     scoring = Scoring(call, loaded, request)
-    if only_rows or (request.file is None and not request.read_options):
+    if request.file is None and not request.read_options:
         scoring.check_size(len(request.rows))
         data = b"".join(_answer(scoring, [request.rows], request.keep, media_type))
         return bytes_reply(data, media_type, headers=() if media_type == JSON else scoring.headers)
@@ -103,16 +101,17 @@ def _answer(
 ) -> Iterator[bytes]:
     if media_type == JSON:
         return _as_json(scoring, blocks, keep)
-    tables = (scoring.table(scoring.predict(block), _carried(block, keep)) for block in blocks)
-    return write_batches(tables, TABLE_FORMATS[media_type])
+    return write_batches((_as_batch(scoring, block, keep) for block in blocks), TABLE_FORMATS[media_type])
+
+
+def _as_batch(scoring: Scoring, block: Block | Records, keep: Sequence[str]) -> pa.RecordBatch:
+    found = scoring.predict(block)
+    return prediction_batch(scoring.model.labels, found.choices, found.posteriors, _carried(block, keep))
 
 
 def _as_json(scoring: Scoring, blocks: Iterable[Block | Records], keep: Sequence[str]) -> Iterator[bytes]:
-    yield b'{"model":"%b","version":%d,"predictions":[' % (
-        scoring.loaded.name.encode(),
-        scoring.loaded.number,
-    )
-    comma = b""
+    loaded, comma = scoring.loaded, b""
+    yield b'{"model":"%b","version":%d,"predictions":[' % (loaded.name.encode(), loaded.number)
     for block in blocks:
         found = scoring.predict(block)
         yield comma + prediction_objects(scoring.model, found, _kept(block, keep) if keep else ())

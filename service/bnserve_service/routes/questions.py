@@ -1,8 +1,9 @@
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import orjson
+import pandas as pd
 import pyarrow as pa
 
 from bnserve.bayes_net import BayesNet, Gaps
@@ -16,6 +17,7 @@ from bnserve.tables.writing import write_batches
 from bnserve_service.call import Call
 from bnserve_service.endpoints import Resource
 from bnserve_service.forms import unchecked
+from bnserve_service.json_rows import sample_objects
 from bnserve_service.openapi import extended
 from bnserve_service.replies import (
     JSON,
@@ -27,6 +29,7 @@ from bnserve_service.replies import (
     json_reply,
     spooled,
 )
+from bnserve_store.loading import Loaded
 
 resource = Resource("questions", "What else a network can tell, besides a class.")
 
@@ -165,13 +168,11 @@ def sample(call: Call, ref: str) -> Reply:
     loaded = call.service.store.cache.get(ref)
     with call.service.lanes.computing:
         frame = loaded.net.sample(request.rows, request.evidence, request.seed, request.likelihoods)
-        blocks = pa.table(dict(frame.items())).to_batches(max(_CELLS_A_BLOCK // frame.shape[1], 1))
-        about = {"model": loaded.name, "version": loaded.number, **frame.attrs}
-        pieces = (
-            _json_rows(about, blocks)
-            if media_type == JSON
-            else write_batches(blocks, TABLE_FORMATS[media_type])
-        )
+        if media_type == JSON:
+            pieces = _json_sample(loaded, frame)
+        else:
+            blocks = pa.table(dict(frame.items())).to_batches(max(_CELLS_A_BLOCK // frame.shape[1], 1))
+            pieces = write_batches(blocks, TABLE_FORMATS[media_type])
         file = spooled(pieces, call.service.settings)
     return file_reply(file, media_type, answer_headers(loaded, frame.attrs["exact"], frame.attrs["warnings"]))
 
@@ -182,16 +183,9 @@ def _one_row(row: object) -> dict[str, Any]:
     return row
 
 
-def _json_rows(about: Mapping[Any, Any], blocks: list[pa.RecordBatch]) -> Iterator[bytes]:
-    opening = orjson.dumps(about)[:-1] + b',"rows":['
-    for block in blocks:
-        columns = [column.dictionary_decode().to_pylist() for column in block.columns]
-        names = block.schema.names
-        yield (
-            opening
-            + orjson.dumps([dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)])[1:-1]
-        )
-        opening = b","
+def _json_sample(loaded: Loaded, frame: pd.DataFrame) -> Iterator[bytes]:
+    yield orjson.dumps({"model": loaded.name, "version": loaded.number, **frame.attrs})[:-1] + b',"rows":['
+    yield from sample_objects(frame)
     yield b"]}"
 
 

@@ -1,0 +1,14 @@
+"""The columns that a model takes and gives, as MLflow and the standard protocols name them."""
+
+from bnserve.model import Model
+from bnserve.tables.cells import text_of
+
+
+def input_names(model: Model) -> list[str]:
+    """The training table's columns but the target, in order: what the columns of a matrix stand for."""
+    names = [column.name for column in model.columns] or model.index
+    return [name for name in names if name != model.target]
+
+
+def output_names(model: Model) -> list[str]:
+    return ["class", *(f"posterior_{text_of(label)}" for label in model.labels)]

@@ -1,0 +1,89 @@
+"""Rows of an answer as JSON objects, with commas between them.
+
+They are put together from pieces of text, as a dictionary for each row would cost more than scoring it.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
+
+import numpy as np
+import orjson
+import pandas as pd
+
+from bnserve.arrays import Floats
+from bnserve.inference.prediction import Predictions
+from bnserve.model import Model
+from bnserve.tables.cells import text_of
+from bnserve_store.signature import output_names
+
+_CELLS_A_PIECE = 2**18
+
+
+class _Templates(NamedTuple):
+    """How an object starts for each class, and two ways to go on with a `%b` for each class."""
+
+    starts: list[bytes]
+    by_label: bytes
+    by_column: bytes
+
+
+_templates: WeakKeyDictionary[Model, _Templates] = WeakKeyDictionary()
+
+
+def prediction_objects(model: Model, found: Predictions, kept: Sequence[Mapping[str, Any]] = ()) -> bytes:
+    """As in `{"class": "no", "posterior": {"no": 0.9, "yes": 0.1}}`."""
+    starts, by_label, _ = _templates_of(model)
+    heads = [starts[choice] for choice in found.choices.tolist()]
+    if kept:
+        heads = [b'%b,"keep":%b' % (head, _literal(cells)) for head, cells in zip(heads, kept, strict=True)]
+    if found.standard_errors is None:
+        return _filled(heads, b',"posterior":{%b}}' % by_label, found.posteriors)
+    tail = b',"posterior":{%b},"standard_errors":{%b}}' % (by_label, by_label)
+    return _filled(heads, tail, np.hstack([found.posteriors, found.standard_errors]))
+
+
+def flat_prediction_objects(model: Model, found: Predictions) -> bytes:
+    """As in `{"class": "no", "posterior_no": 0.9, "posterior_yes": 0.1}`."""
+    starts, _, by_column = _templates_of(model)
+    return _filled(
+        [starts[choice] for choice in found.choices.tolist()], b",%b}" % by_column, found.posteriors
+    )
+
+
+def sample_objects(sample: pd.DataFrame) -> Iterator[bytes]:
+    """For a frame of categories, some rows at a time."""
+    pieces, codes = list[bytes](), np.empty(sample.shape, np.int32, order="F")
+    for at, (name, column) in enumerate(sample.items()):
+        start = b"%b%b:" % (b",{" if at == 0 else b",", orjson.dumps(name))
+        end = b"}" if at == sample.shape[1] - 1 else b""
+        codes[:, at] = column.array.codes + np.int32(len(pieces))
+        pieces += [start + orjson.dumps(state) + end for state in column.array.categories.tolist()]
+    choices, step = np.array(pieces, object), max(_CELLS_A_PIECE // sample.shape[1], 1)
+    for first in range(0, len(codes), step):
+        text = b"".join(choices[codes[first : first + step].ravel()].tolist())
+        yield text if first else text.removeprefix(b",")
+
+
+def _filled(heads: list[bytes], tail: bytes, numbers: Floats) -> bytes:
+    if not heads:
+        return b""
+    texts = orjson.dumps(numbers.ravel(), option=orjson.OPT_SERIALIZE_NUMPY)[1:-1].split(b",")
+    return ((tail + b",").join(heads) + tail) % tuple(texts)
+
+
+def _templates_of(model: Model) -> _Templates:
+    if (templates := _templates.get(model)) is None:
+        templates = _templates[model] = _Templates(
+            [b'{"class":' + _literal(label) for label in model.labels],
+            b",".join(_literal(text_of(label)) + b":%b" for label in model.labels),
+            b",".join(_literal(name) + b":%b" for name in output_names(model)[1:]),
+        )
+    return templates
+
+
+def _literal(value: object) -> bytes:
+    """JSON that a template leaves as it is."""
+    if isinstance(value, int) and not isinstance(value, bool):
+        return b"%d" % value  # orjson stops at 64 bits
+    return orjson.dumps(value, default=str).replace(b"%", b"%%")
