@@ -31,7 +31,7 @@ def subkernel(function: _Function) -> _Function:
 
     It then needs no entry from Python and counts no references, so it compiles sooner and runs faster.
     """
-    return _compiled(function, no_cpython_wrapper=True, _nrt=False)
+    return _compiled(function, no_cpython_wrapper=True, _nrt=False, forceinline=True)
 
 
 def _compiled(function: _Function, **options: bool) -> _Function:

@@ -1,15 +1,18 @@
 """Class posteriors, with and without gaps, against the enumeration of every joint state."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.special import logsumexp
 
 from bnserve import BayesNet, BnserveError
 from bnserve.formats.interchange import import_model
 from bnserve.inference import class_scores
 from bnserve.inference.prediction import Predictor
 from bnserve.model import Model, state_map
+from bnserve.network import Network, Variable
 from bnserve.tables.blocks import Block
 from tests.engine.tables import fit, random_categories, spiral
 from tests.examples import LAMP_BIF
@@ -74,6 +77,33 @@ def test_an_ensemble_with_its_own_bins_and_correctors():
 def test_a_wide_network_gets_the_same_answers_from_the_junction_tree(seed, monkeypatch):
     monkeypatch.setattr(class_scores, "MAX_ELIMINATION_CELLS", 0)
     assert_equals_enumeration(fit(random_categories(seed), learner="tan").network_.model, seed)
+
+
+@pytest.mark.parametrize("classes", [2, 9])
+@pytest.mark.parametrize(("hubs", "children"), [(1, 3), (1, 150), (1, 900), (60, 30)])
+def test_gaps_above_many_observed_children_do_not_underflow(classes, hubs, children):
+    rng = np.random.default_rng(children)
+    prior = rng.dirichlet(np.ones(classes))
+    above = rng.dirichlet(np.ones(3), (hubs, classes))
+    below = rng.dirichlet(np.ones(4), (hubs, children, classes, 3))
+    sizes = [classes, *[3] * hubs, *[4] * (hubs * children)]
+    network = Network(
+        tuple(Variable(f"n{node}", tuple(map(str, range(size)))) for node, size in enumerate(sizes)),
+        ((), *[(0,)] * hubs, *[(0, 1 + hub) for hub in range(hubs) for _ in range(children)]),
+        (prior, *above, *below.reshape(-1, classes, 3, 4)),
+    )
+    codes = np.array([*[-1] * hubs, *[0] * (hubs * children)], np.int16)[:, np.newaxis]
+    each_hub = logsumexp(np.log(above) + np.log(below[..., 0]).sum(axis=1), axis=2)
+    found = class_scores.ClassScorer(Model.of_network(network, "n0")).log_joint(codes)
+    assert found[0, 0] == pytest.approx(np.log(prior) + each_hub.sum(axis=0), abs=1e-9)
+
+
+def test_many_classes_with_tables_that_lack_the_class():
+    table = spiral(0, 1500, gaps=0.05)
+    table["y"] = pd.qcut(table.iloc[:, 0].fillna(0) * table.iloc[:, 1].fillna(0), 9, labels=list("abcdefghi"))
+    model = fit(table, learner="ensemble").network_.model
+    assert any(member.weight == 0 for member in model.members)
+    assert_equals_enumeration(model, 0, rows=30)
 
 
 def test_a_batch_gives_each_row_its_own_answer():

@@ -6,7 +6,8 @@ from math import prod
 import numpy as np
 
 from bnserve.arrays import Codes, Floats, flatten, starts_of
-from bnserve.inference.class_kernel import Layout, Plan, add_summed_out, add_whole_families
+from bnserve.inference.class_kernel import Layout, add_whole_families
+from bnserve.inference.gap_kernel import Plan, add_summed_out
 from bnserve.inference.triangulation import elimination_order, total_cells
 from bnserve.model import Model, state_map
 from bnserve.network import Network
@@ -30,10 +31,6 @@ class ClassScorer:
         self._members = len(model.members)
         self._sizes = np.array([len(variable.states) for variable in self.variables], dtype=np.int64)
         self._layout = _lay_out(model, model.target)
-
-    @property
-    def nbytes(self) -> int:
-        return sum(array.nbytes for array in self._layout)
 
     def log_joint(self, codes: Codes) -> Floats:
         """log P(class, evidence) as `[member, row, class]`, less any term that cannot change the class."""
@@ -68,7 +65,9 @@ class ClassScorer:
             entries = max(entries, sum(map(len, families)) + sum(map(len, cliques)))
             orders += order
             ranks.append(np.argsort(order))
-        return Plan(np.array(orders, dtype=np.int64), np.concatenate(ranks), bucket, messages, entries)
+        order_array, nodes = np.array(orders, dtype=np.int64), max(map(len, ranks))
+        tables = np.exp(layout.log_tables)
+        return Plan(tables, order_array, np.concatenate(ranks), nodes, bucket, messages, entries)
 
 
 def _lay_out(model: Model, target: str) -> Layout:

@@ -15,8 +15,8 @@ _BYTES_PER_MAPPED_STATE = 24
 
 
 def compiled_bytes(model: Model) -> int:
-    """The tables are held as stored, packed for the junction tree, and as logs if there are classes."""
-    copies = 2 if model.target is None else 3
+    """The tables are held as stored, packed for the junction tree, and twice more if there are classes."""
+    copies = 2 if model.target is None else 4
     variables, states = len(model.variables), sum(len(variable.states) for variable in model.variables)
     families = [parents for member in model.members for parents in member.network.parents]
     each_network = (
