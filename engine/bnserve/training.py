@@ -17,7 +17,7 @@ from bnserve.evaluation.likelihood import score_likelihoods
 from bnserve.evaluation.metrics import score
 from bnserve.evaluation.pitfalls import leakage_warnings, rare_class_warnings
 from bnserve.evaluation.rule import Rule
-from bnserve.evaluation.selection import select
+from bnserve.evaluation.selection import entrants_of, select
 from bnserve.evaluation.trials import Trial, model_size, run_trials
 from bnserve.fitting import Entrant, Fitter, Problem
 from bnserve.learners import AutoOptions, find_learner
@@ -87,9 +87,11 @@ def train(
 
     evaluated = spec.evaluation.folds != 0 and test is None
     validation, used = _Validation(entrant), 0.0
-    if evaluated or rule.positive is not None or entrant.learner.structure is None:
+    every_fold = evaluated or rule.positive is not None
+    if every_fold or isinstance(entrant.options, AutoOptions):
         used = 0.75
-        validation = _validate(problem, entrant, control.step(0, used, "evaluate").with_time_share(0.6))
+        part = control.step(0, used, "evaluate").with_time_share(0.6)
+        validation = _validate(problem, entrant, every_fold, part)
         entrant = validation.entrant
 
     start, fitter = time.perf_counter(), Fitter(problem, problem.labelled)
@@ -130,28 +132,23 @@ def train(
     )
 
 
-def _validate(problem: Problem, entrant: Entrant, control: Control) -> _Validation:
-    folds = plan_folds(problem, control.rng())
-    if isinstance(entrant.options, AutoOptions):
-        selection = select(problem, folds, entrant.options, control)
-        validation = _Validation(
-            selection.entrant, held_out=selection.held_out, leaderboard=selection.leaderboard
-        )
-    elif folds is not None:
-        trial = Trial(entrant)
-        run_trials(problem, folds, range(folds.count), [trial], control)
-        if trial.failure:
-            raise trial.failure
-        if problem.target is None:
-            scores, _ = score_likelihoods([result.values for _, result in sorted(trial.results.items())])
-            validation = _Validation(entrant, likelihood=scores)
-        else:
-            validation = _Validation(entrant, held_out=trial.held_out(problem))
-    else:
-        validation = _Validation(entrant)
+def _validate(problem: Problem, entrant: Entrant, every_fold: bool, control: Control) -> _Validation:
+    folds, options = plan_folds(problem, control.rng()), entrant.options
     if folds is None:
-        return replace(validation, warnings=("The table has too few distinct rows to hold any out.",))
-    return replace(validation, description=folds.description, warnings=folds.warnings)
+        default = entrants_of(options)[0] if isinstance(options, AutoOptions) else entrant
+        return _Validation(default, warnings=("The table has too few distinct rows to hold any out.",))
+    validation = _Validation(entrant, folds.description, warnings=folds.warnings)
+    if isinstance(options, AutoOptions):
+        winner, held_out, leaderboard = select(problem, folds, options, every_fold, control)
+        return replace(validation, entrant=winner, held_out=held_out, leaderboard=leaderboard)
+    trial = Trial(entrant)
+    run_trials(problem, folds, range(folds.count), [trial], control)
+    if trial.failure:
+        raise trial.failure
+    if problem.target is not None:
+        return replace(validation, held_out=trial.held_out(problem))
+    scores, _ = score_likelihoods([result.values for _, result in sorted(trial.results.items())])
+    return replace(validation, likelihood=scores)
 
 
 def _naming_base(spec: TrainingSpec, base: Model | None) -> TrainingSpec:

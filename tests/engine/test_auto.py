@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from bnserve.evaluation.comparison import choose, still_hopeful
 from bnserve.learners import LEARNERS
 from tests.engine.tables import fit, spiral
 
@@ -16,19 +17,31 @@ def test_it_keeps_the_ensemble_and_drops_the_hopeless():
     model = fit(spiral(0, 3000), n_jobs=2)
     assert model.learner_ == model.leaderboard_[0].learner == "ensemble"
     assert statuses(model)["naive_bayes"] == "dropped"
+    names = [{name.removesuffix("_std") for name in line.scores.metrics} for line in model.leaderboard_]
+    assert all(each == names[0] for each in names)
+    alone, new = fit(spiral(0, 3000), n_jobs=1), spiral(1, 9)
+    assert statuses(alone) == statuses(model)
+    assert alone.predict_proba(new).tolist() == model.predict_proba(new).tolist()
+
+
+def test_the_last_candidate_runs_every_fold_only_to_be_evaluated():
+    table, options = spiral(0, 1000), {"candidates": ["ensemble", "naive_bayes"]}
+    quick, evaluated = fit(table, options=options), fit(table, options=options, evaluation={})
+    assert "log_loss_std" not in quick.leaderboard_[0].scores.metrics
+    assert "log_loss" not in quick.metrics_
     assert (
-        len(
-            {
-                frozenset(line.scores.metrics) - {n for n in line.scores.metrics if n.endswith("_std")}
-                for line in model.leaderboard_
-            }
-        )
-        == 1
+        evaluated.metrics_["log_loss"] == fit(table, learner="ensemble", evaluation={}).metrics_["log_loss"]
     )
-    assert (
-        fit(spiral(0, 3000), n_jobs=1).predict_proba(spiral(1, 9)).tolist()
-        == model.predict_proba(spiral(1, 9)).tolist()
-    )
+
+
+def test_the_race_seldom_drops_a_candidate_that_would_win_and_soon_drops_an_equal():
+    def survives(losses):
+        return all(still_hopeful(losses[:, : 200 * folds], folds / 5)[1] for folds in range(1, 5))
+
+    noise = np.random.default_rng(0).normal(size=(300, 2, 1000))
+    better = noise - [[0], [4 * np.sqrt(2 / 1000)]]
+    assert np.mean([survives(losses) for losses in better if choose(losses, [1, 1]) == 1]) > 0.9
+    assert np.mean([survives(losses) for losses in noise]) < 0.15
 
 
 def test_it_leaves_the_first_candidate_for_a_real_gain():

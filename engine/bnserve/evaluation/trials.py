@@ -74,7 +74,7 @@ def run_trials(
     def run_fold(place: int) -> None:
         training, testing = folds.split(numbers[place])
         if most_rows is not None and len(training) > most_rows:
-            training = np.sort(control.rng(place).choice(training, most_rows, replace=False))
+            training = np.sort(control.rng(numbers[place]).choice(training, most_rows, replace=False))
         fitter = Fitter(problem, training)
         for turn, trial in enumerate(trials):
             if trial.failure or ((numbers[place] or turn) and control.out_of_time()):
