@@ -2,13 +2,13 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any
 
 import pandas as pd
 
 from bnserve.drawing.svg import network_svg
 from bnserve.inference import description, queries
-from bnserve.inference.cases import CaseReader, Cells, Likelihoods
+from bnserve.inference.cases import CaseReader, Likelihoods, Row
 from bnserve.inference.explanation import Explainer, Explanation
 from bnserve.inference.footprint import compiled_bytes
 from bnserve.inference.mixture import Mixture
@@ -17,9 +17,7 @@ from bnserve.inference.next_test import Adviser, NextTests
 from bnserve.inference.prediction import Predictions, Predictor
 from bnserve.inference.sampling import sample
 from bnserve.model import Model
-from bnserve.tables.encoding import Data
-
-Gaps = Literal["model", "unknown"]
+from bnserve.tables.encoding import Data, GapRule
 
 
 class BayesNet:
@@ -42,7 +40,7 @@ class BayesNet:
         self,
         rows: Data,
         *,
-        gaps: Gaps = "model",
+        gaps: GapRule = "model",
         costs: Mapping[Any, Mapping[Any, float]] | None = None,
         class_prior: Mapping[Any, float] | None = None,
     ) -> Predictions:
@@ -51,7 +49,7 @@ class BayesNet:
 
     def query(
         self,
-        evidence: Cells | None = None,
+        evidence: Row | None = None,
         likelihoods: Likelihoods | None = None,
         targets: Iterable[str] | None = None,
     ) -> queries.Answer:
@@ -68,28 +66,28 @@ class BayesNet:
         return queries.query_batch(self._mixture, self._reader, cases, targets)
 
     def most_probable(
-        self, evidence: Cells | None = None, likelihoods: Likelihoods | None = None
+        self, evidence: Row | None = None, likelihoods: Likelihoods | None = None
     ) -> MostProbable:
         """The best joint state of all the unobserved nodes."""
         return most_probable(self._mixture, self._reader.one(evidence, likelihoods))
 
     def sample(
-        self, rows: int, evidence: Cells | None = None, seed: int = 0, likelihoods: Likelihoods | None = None
+        self, rows: int, evidence: Row | None = None, seed: int = 0, likelihoods: Likelihoods | None = None
     ) -> pd.DataFrame:
         """Rows of states drawn given the evidence. The frame's `attrs` hold `exact` and `warnings`."""
         return sample(self._mixture, self._reader.one(evidence, likelihoods), rows, seed)
 
-    def explain(self, row: Cells, *, gaps: Gaps = "model") -> Explanation:
+    def explain(self, row: Row, *, gaps: GapRule = "model") -> Explanation:
         """The weight of evidence of each observed feature, and how unusual the row is."""
         return self._explainer.explain(_as_mapping(row), gaps)
 
     def next_test(
         self,
-        row: Cells,
+        row: Row,
         targets: Iterable[str] | None = None,
         costs: Mapping[str, float] | None = None,
         *,
-        gaps: Gaps = "model",
+        gaps: GapRule = "model",
     ) -> NextTests:
         """The unobserved features, ranked by expected information about the targets per unit of cost."""
         return self._adviser.next_test(_as_mapping(row), targets, _as_mapping(costs), gaps)

@@ -4,12 +4,11 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from bnserve.bayes_net import Gaps
 from bnserve.errors import BnserveError, LimitError
 from bnserve.inference.prediction import Predictions
 from bnserve.options import option, parse
 from bnserve.tables.blocks import Block, Rows, row_count
-from bnserve.tables.encoding import Data
+from bnserve.tables.encoding import Data, GapRule
 from bnserve.tables.reading import ReadOptions, Source, read_blocks
 from bnserve_service.call import Call
 from bnserve_service.forms import json_or_text, unchecked
@@ -27,7 +26,7 @@ _MOST_CELLS = 2**25
 class Decision:
     """How posteriors are worked out, and turned into classes."""
 
-    gaps: Gaps = option("model", "With `unknown`, every empty cell is summed out.")
+    gaps: GapRule = option("model", "With `unknown`, every empty cell is summed out.")
     costs: Any = unchecked(
         "costs[true class][predicted class]. The class is then the one of least expected cost.", type="object"
     )

@@ -1,16 +1,19 @@
 """A row gets the same states whichever way it comes, alone or among many."""
 
 import io
+from decimal import Decimal
 
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from bnserve import BayesNetClassifier
 from bnserve.bayes_net import BayesNet
 from bnserve.errors import BnserveError
 from bnserve.formats.interchange import export_model, import_model
-from bnserve.network import Variable, bin_names
+from bnserve.network import GAP_STATE, Variable, bin_names
 from bnserve.tables.coding import code_frame
 from bnserve.tables.date_bins import with_date_names
 from bnserve.tables.encoding import Encoder
@@ -120,3 +123,31 @@ def test_dates_in_the_other_order_are_refused_with_the_option_that_reads_them():
 def test_ticked_boxes_are_no_decimals_beside_numbers_with_points():
     assert contents(code('x,boxes\n0.5,"1,2"\n2.25,3\n7.5,"1,3"\n'))["boxes"] == ["1,2", "3", "1,3"]
     assert contents(code('x,dose\n"0,5","1,2"\n"2,25",3\n'))["dose"] == [1.2, 3]
+
+
+_MOMENT = pd.Timestamp("2024-01-01 10:00+02:00")
+_CELLS = {
+    "word": ["a", " A", "b", "new", "?", "", 1, 1.0, "1", True, 2**60 + 1, _MOMENT, None, np.nan, pd.NA],
+    "size": [1, 2.5, "3", "1,5", "NA", np.float32(0.1), Decimal("0.1"), True, 10**400, None, np.nan],
+}
+
+
+@given(st.lists(st.fixed_dictionaries({}, optional={k: st.sampled_from(v) for k, v in _CELLS.items()})))
+def test_any_row_gets_the_same_states_alone_among_many_and_in_columns(rows):
+    words = ("a", "b", "1", str(2**60), str(2**60 + 1), "2024-01-01T08:00:00", GAP_STATE)
+    variables = [
+        Variable("word", words, gap_state=True),
+        Variable("size", (*bin_names((0.1, 2.5)), GAP_STATE), (0.1, 2.5), gap_state=True),
+    ]
+    alone = [Encoder((), variables).encode([row]).codes[:, 0].tolist() for row in rows]
+    encoder, whole = Encoder((), variables), [at for at, row in enumerate(rows) if len(row) == 2]
+    for copies in (1, 25, 25):
+        assert encoder.encode(rows * copies).codes.T.tolist() == alone * copies
+        columns = {name: [rows[at][name] for at in whole] * copies for name in _CELLS}
+        assert encoder.encode(columns).codes.T.tolist() == [alone[at] for at in whole] * copies
+
+
+def test_a_time_with_a_zone_is_the_same_category_as_a_cell_and_in_a_column():
+    frame = pd.DataFrame({"x": [_MOMENT, _MOMENT + pd.Timedelta(hours=1)]})
+    encoder = encoder_for(code_frame(frame, {"x": ColumnOverride(kind="categorical")}))
+    assert encoder.encode(frame.to_dict("records")).codes.tolist() == [[0, 1]]

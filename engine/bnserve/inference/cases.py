@@ -13,7 +13,7 @@ from bnserve.inference.evidence import Evidence
 from bnserve.model import Model
 from bnserve.tables.encoding import Encoder
 
-Cells = Mapping[str, Any]
+Row = Mapping[str, Any]
 Likelihoods = Mapping[str, Mapping[Any, float] | Sequence[float]]
 
 
@@ -36,7 +36,7 @@ class CaseReader:
             raise BnserveError(f"The targets must be a list of node names, not {quote(names)}.")
         return list(dict.fromkeys(map(self.node, names)))
 
-    def one(self, cells: Cells | None, likelihoods: Likelihoods | None) -> Evidence:
+    def one(self, cells: Row | None, likelihoods: Likelihoods | None) -> Evidence:
         evidence = Evidence.empty(len(self._model.variables))
         soft = self._read(cells, likelihoods, evidence, 0)
         return Evidence(evidence.codes, {node: logs[np.newaxis] for node, logs in soft}) if soft else evidence
@@ -58,7 +58,7 @@ class CaseReader:
         return Evidence(evidence.codes, soft)
 
     def _read(
-        self, cells: Cells | None, likelihoods: Likelihoods | None, evidence: Evidence, row: int
+        self, cells: Row | None, likelihoods: Likelihoods | None, evidence: Evidence, row: int
     ) -> list[tuple[int, Floats]]:
         codes, state_of = evidence.codes[:, row], self.encoder.state_of
         for name, cell in _items(cells, "The evidence must be an object of node names and states."):

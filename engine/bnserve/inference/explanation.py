@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
 from bnserve.arrays import UNOBSERVED, Codes, Floats, Ints
-from bnserve.inference.cases import Cells
+from bnserve.inference.cases import Row
 from bnserve.inference.class_scores import TooWide
 from bnserve.inference.conflicts import check_possible
 from bnserve.inference.decisions import decide
@@ -17,6 +17,7 @@ from bnserve.inference.junction_tree import HARD_ROW_STEPS, check_steps
 from bnserve.inference.mixture import Mixture, log_class_posteriors, log_sum
 from bnserve.inference.prediction import Predictor
 from bnserve.tables.columns import Cell
+from bnserve.tables.encoding import GapRule
 
 # The weight of a feature that alone makes the class certain. It is odds of about 1e13 to one.
 MAX_WEIGHT = 30.0
@@ -65,7 +66,7 @@ class Explainer:
     def __init__(self, predictor: Predictor, mixture: Mixture) -> None:
         self._predictor, self._mixture, self._model = predictor, mixture, mixture.model
 
-    def explain(self, row: Cells, gaps: Literal["model", "unknown"]) -> Explanation:
+    def explain(self, row: Row, gaps: GapRule) -> Explanation:
         encoded = self._predictor.encoder.encode([row], gaps)
         codes, case = encoded.codes, feature_evidence(self._mixture, encoded.codes)
         found = self._mixture.marginals(case)

@@ -7,13 +7,12 @@ every other node. So the work does not grow with the number of tests or of their
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from math import prod
-from typing import Literal
 
 import numpy as np
 
 from bnserve.arrays import UNOBSERVED, Floats
 from bnserve.errors import BnserveError, LimitError, quote, quote_all
-from bnserve.inference.cases import CaseReader, Cells, is_amount
+from bnserve.inference.cases import CaseReader, Row, is_amount
 from bnserve.inference.conflicts import check_possible
 from bnserve.inference.evidence import Columns, Evidence
 from bnserve.inference.junction_tree import check_steps
@@ -21,6 +20,7 @@ from bnserve.inference.mixture import Mixture, log_class_posteriors, log_sum
 from bnserve.inference.queries import MAX_ANSWER_CELLS, Posteriors, by_state, sampling_warning
 from bnserve.inference.solver import Errors
 from bnserve.network import Variable
+from bnserve.tables.encoding import GapRule
 
 MAX_JOINT_CELLS = 2**24
 _LEAST_COST = 1e-100
@@ -70,10 +70,10 @@ class Adviser:
 
     def next_test(
         self,
-        row: Cells,
+        row: Row,
         names: Iterable[str] | None,
         costs: Mapping[str, float] | None,
-        gaps: Literal["model", "unknown"],
+        gaps: GapRule,
     ) -> NextTests:
         mixture, targets = self._mixture, Columns.of(self._mixture.sizes, self._targets(names))
         encoded = self._reader.encoder.encode([row], gaps)

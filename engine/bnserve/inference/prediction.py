@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from functools import cached_property
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from bnserve.inference.mixture import Mixture
 from bnserve.inference.pooling import pool
 from bnserve.model import Model
 from bnserve.tables.blocks import Block
-from bnserve.tables.encoding import Data, Encoder
+from bnserve.tables.encoding import Data, Encoder, GapRule
 
 _SCORES_A_BLOCK = 2**20
 
@@ -65,7 +65,7 @@ class Predictor:
     def predict(
         self,
         rows: Data,
-        gaps: Literal["model", "unknown"] = "model",
+        gaps: GapRule = "model",
         costs: Mapping[Any, Mapping[Any, float]] | None = None,
         class_prior: Mapping[Any, float] | None = None,
     ) -> Predictions:

@@ -8,7 +8,7 @@ import numpy as np
 
 from bnserve.arrays import Floats
 from bnserve.errors import BnserveError, LimitError
-from bnserve.inference.cases import CaseReader, Cells, Likelihoods
+from bnserve.inference.cases import CaseReader, Likelihoods, Row
 from bnserve.inference.conflicts import check_possible
 from bnserve.inference.evidence import Columns
 from bnserve.inference.junction_tree import check_steps
@@ -38,7 +38,7 @@ class Answer:
 def query(
     mixture: Mixture,
     reader: CaseReader,
-    cells: Cells | None,
+    cells: Row | None,
     likelihoods: Likelihoods | None,
     targets: Iterable[str] | None,
 ) -> Answer:

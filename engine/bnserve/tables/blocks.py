@@ -1,6 +1,6 @@
 """Some consecutive rows of a file, as the file holds them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -67,10 +67,10 @@ def columns_of(rows: Rows) -> Mapping[str, Any]:
     return {key: [row.get(key) for row in rows] for key in keys_of(rows)}
 
 
-def keys_of(records: Records) -> list[str]:
+def keys_of(records: Records) -> Collection[str]:
     """Every key, in the order of first use."""
     keys: dict[str, Any] = {}
     for record in records:
         if not record.keys() <= keys.keys():
             keys.update(record)
-    return list(keys)
+    return keys.keys()

@@ -19,6 +19,8 @@ from bnserve.tables.numerals import plain_number
 
 # Stands for any list or object in a cell. No text can spell it, as cleaning strips the NUL.
 NESTED = "\0nested"
+# Stands for the cell of a key that a row lacks, which is not an empty cell.
+ABSENT = object()
 
 # These are gaps in a numeric column, and in the text columns of a file whose numeric columns use them.
 GAP_WORDS = frozenset({"na", "n/a", "n.a.", "nan", "nat", "none", "null", "nil", "#n/a", "<na>", "\\n"})
@@ -74,6 +76,8 @@ def to_cell(value: Any) -> Cell | None:
         value = widened(np.array([value]))[0] if isinstance(value, np.float32) else value
         number = math.nan if isinstance(value, Decimal) and value.is_nan() else float(value)
         return None if math.isnan(number) else int(number) if _is_exact_integer(number) else number
+    if isinstance(value, datetime.datetime) and value.tzinfo is not None:
+        return to_cell(value.astimezone(datetime.UTC).replace(tzinfo=None))
     if isinstance(value, datetime.date | datetime.time):
         return value.isoformat().removesuffix("T00:00:00")
     if isinstance(value, bytes):

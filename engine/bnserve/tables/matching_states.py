@@ -9,7 +9,8 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
-from operator import itemgetter
+from itertools import repeat
+from operator import is_, itemgetter
 from typing import Any
 
 import numpy as np
@@ -20,15 +21,25 @@ from bnserve.network import Variable
 from bnserve.tables import numerals
 from bnserve.tables.blocks import Style
 from bnserve.tables.categories import number_in, state_name
-from bnserve.tables.cells import NESTED, TRUTHS, Gaps, clean, folded, gaps_of, plain_form, text_of, to_cell
+from bnserve.tables.cells import (
+    ABSENT,
+    NESTED,
+    TRUTHS,
+    Gaps,
+    clean,
+    folded,
+    gaps_of,
+    plain_form,
+    text_of,
+    to_cell,
+)
 from bnserve.tables.columns import Cell, Column
 from bnserve.tables.lookup import Shorts, bin_numbers, translate
-from bnserve.tables.parsing import BadCell, Scale, read_each, read_numbers
-from bnserve.tables.vectors import Indexed, Numbers, Texts, Vector
+from bnserve.tables.parsing import Scale, read_each, read_numbers
+from bnserve.tables.vectors import Cells, Indexed, Numbers, Texts, Vector, from_objects
 
 GAP = -2
 UNSEEN = -3
-ABSENT = object()
 
 _MOST_REMEMBERED = 256
 _LONGEST_REMEMBERED = 100
@@ -74,25 +85,26 @@ class Matcher(ABC):
             self.known[value] = state
         return state
 
-    def match_list(self, values: Sequence[Any], out: Shorts) -> None:
-        try:
-            # With two keys or more, this looks them all up in one call and gives a tuple.
-            states = itemgetter(*values, None, None)(self.known)[:-2]
-        except (KeyError, TypeError):
-            states = []
-            try:
-                for value in values:
-                    states.append(self.read(value))
-            except BnserveError as error:
-                raise BadCell(len(states), error) from None
-        struct.pack_into(f"{len(out)}h", out.data, 0, *states)
-
-    def match_vector(self, vector: Vector, out: Shorts) -> None:
-        if isinstance(vector, Numbers) and vector.values.dtype.kind == "i" and self._by_integer is not None:
-            translate(vector.values, self._by_integer, out)
+    def match_column(self, cells: Cells, out: Shorts) -> None:
+        if isinstance(cells, (list, tuple)):
+            self._match_list(cells, out)
+            return
+        if isinstance(cells, Numbers) and cells.values.dtype.kind == "i" and self._by_integer is not None:
+            translate(cells.values, self._by_integer, out)
             if out.min(initial=0) != UNSEEN:
                 return
-        self._match_vector(vector, out)
+        self._match_vector(cells, out)
+
+    def _match_list(self, values: Sequence[Any], out: Shorts) -> None:
+        with suppress(KeyError, TypeError):
+            # With two keys or more, this looks them all up in one call and gives a tuple.
+            struct.pack_into(f"{len(out)}h", out.data, 0, *itemgetter(*values, None, None)(self.known)[:-2])
+            return
+        if type(ABSENT) not in set(map(type, values)):
+            self.match_column(from_objects(values), out)
+            return
+        self.match_column(from_objects([None if value is ABSENT else value for value in values]), out)
+        out[np.fromiter(map(is_, values, repeat(ABSENT)), np.bool_, len(out))] = UNOBSERVED
 
     def _match_vector(self, vector: Vector, out: Shorts) -> None:
         vector = vector.indexed()
@@ -205,14 +217,6 @@ class BinMatcher(Matcher):
     def match(self, cell: Cell | None) -> int:
         number = self._number_in(cell)
         return GAP if math.isnan(number) else bisect_left(self._cuts, number)
-
-    def match_list(self, values: Sequence[Any], out: Shorts) -> None:
-        if self.plain_cuts is not None:
-            for numbers in (values, (math.nan if value is None else value for value in values)):
-                with suppress(struct.error, TypeError, ValueError, OverflowError):
-                    self._match_vector(Numbers(np.frombuffer(struct.pack(f"{len(out)}d", *numbers))), out)
-                    return
-        super().match_list(values, out)
 
     def _match_vector(self, vector: Vector, out: Shorts) -> None:
         if isinstance(vector, Texts):

@@ -1,7 +1,7 @@
 """A whole column in one of three forms, so that no later step cares where it came from."""
 
 import datetime
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -29,6 +29,9 @@ class Indexed:
     def __len__(self) -> int:
         return len(self.codes)
 
+    def __iter__(self) -> Iterator[Any]:
+        return (None if code < 0 else self.values[code] for code in self.codes.tolist())
+
     def indexed(self) -> "Indexed":
         return self
 
@@ -50,6 +53,9 @@ class Numbers:
     def __len__(self) -> int:
         return len(self.values)
 
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.indexed() if self.dates else self.values.tolist())
+
     def indexed(self) -> Indexed:
         codes, distinct = pd.factorize(self.values)
         return Indexed(codes, list(map(date_text, distinct)) if self.dates else distinct.tolist())
@@ -63,6 +69,9 @@ class Texts:
 
     def __len__(self) -> int:
         return len(self.array)
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.array.to_pylist())
 
     def indexed(self) -> Indexed:
         return self.indexed_within(MOST_INDEXED) or _from_dictionary(self.array.dictionary_encode())
@@ -85,6 +94,8 @@ class Texts:
 
 
 Vector = Indexed | Numbers | Texts
+# A column to be scored stays a list if it came as one: most of its values have been seen before.
+Cells = Vector | list[Any] | tuple[Any, ...]
 
 NO_ROWS = Indexed(np.empty(0, np.int8), ())
 
@@ -168,7 +179,9 @@ def from_objects(values: Sequence[Any]) -> Vector:
         if kinds in ({int}, {bool}):
             return from_arrow(pa.array(values))
         if kinds in ({float}, {int, float}):
-            return Numbers(np.array(values, np.float64))
+            numbers = np.fromiter(values, np.float64, len(values))
+            if int not in kinds or not (np.abs(numbers) >= 2**53).any():
+                return Numbers(numbers)
     positions: dict[tuple[type, Cell | None], int] = {(type(None), None): -1}
     found = [positions.setdefault((type(cell), cell), len(positions) - 1) for cell in map(to_cell, values)]
     indexed = Indexed(np.array(found, np.int32), [cell for _, cell in positions][1:])

@@ -6,13 +6,14 @@ import orjson
 import pandas as pd
 import pyarrow as pa
 
-from bnserve.bayes_net import BayesNet, Gaps
+from bnserve.bayes_net import BayesNet
 from bnserve.errors import BnserveError
 from bnserve.inference.explanation import Explanation
 from bnserve.inference.most_probable import MostProbable
 from bnserve.inference.next_test import NextTests
 from bnserve.inference.queries import Answer
 from bnserve.options import option, schema_of
+from bnserve.tables.encoding import GapRule
 from bnserve.tables.writing import write_batches
 from bnserve_service.call import Call
 from bnserve_service.endpoints import Resource
@@ -53,7 +54,7 @@ class QueryRequest(Case):
 @dataclass(frozen=True)
 class ExplainRequest:
     row: Any = unchecked("One row, as for `predict`.", type="object")
-    gaps: Gaps = option("model", "With `unknown`, every empty cell is summed out.")
+    gaps: GapRule = option("model", "With `unknown`, every empty cell is summed out.")
 
 
 @dataclass(frozen=True)

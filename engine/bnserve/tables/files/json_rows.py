@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import chain
 from typing import Any
 
@@ -174,7 +174,7 @@ def _records(pieces: Iterator[list[Any]], request: Request) -> Iterator[Records]
         yield _with_clean_keys(records, keys)
 
 
-def _with_clean_keys(records: Records, keys: list[str]) -> Records:
+def _with_clean_keys(records: Records, keys: Iterable[str]) -> Records:
     names = {key: clean(key) or "unnamed" for key in keys}
     if all(key == name for key, name in names.items()):
         return records
