@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 
 from bnserve.errors import BnserveError, LimitError
 from bnserve.tables import limits
+from bnserve.tables.blocks import columns_of
 from bnserve.tables.coding import code_files
 from bnserve.tables.description import describe_file
 from bnserve.tables.files import json_rows
@@ -153,8 +154,9 @@ def test_any_well_formed_csv_is_read_cell_for_cell(small_chunks, rows, separator
     file = io.StringIO()
     csv.writer(file, delimiter=separator).writerows([("p", "q", "r"), *rows])
     blocks = read_blocks(file.getvalue().encode(), ReadOptions(), code("p,q,r\n1,2,3\n").columns)
+    columns = [[block.column(name).to_pylist() for name in columns_of(block.rows)] for block in blocks]
     assert [
-        tuple(cell or "" for cell in row.values()) for block in blocks for row in block.rows.to_pylist()
+        tuple(cell or "" for cell in row) for block in columns for row in zip(*block, strict=True)
     ] == rows
 
 

@@ -48,7 +48,7 @@ class Block:
             return cells.dictionary_decode() if pa.types.is_dictionary(cells.type) else cells
         if isinstance(rows, Sequence) and self.first_row == 0 and not any(name in row for row in rows):
             raise BnserveError(f"The file has no column {quote(name)}. {suggest(name, keys_of(rows))}")
-        texts = list(map(cell_text, cells))
+        texts = [cell or None if isinstance(cell, str) else cell_text(cell) for cell in cells]
         if NESTED in texts:
             raise BnserveError(f"Column {quote(name)} holds lists or objects, so it cannot be carried along.")
         return pa.array(texts, pa.string())

@@ -16,6 +16,7 @@ from bnserve.tables.blocks import Style
 from bnserve.tables.cells import GAP_WORDS, TEXT_GAPS, gaps_of, to_cell, words_of
 from bnserve.tables.columns import Cell, Column, DateOrder, Decimals
 from bnserve.tables.gathering import Gathered
+from bnserve.tables.lookup import start_like_codes
 from bnserve.tables.overrides import NO_OVERRIDE, ColumnOverride
 from bnserve.tables.parsing import BadCell, Scale, Split, read_each, read_numbers, split_dates, split_numbers
 from bnserve.tables.vectors import NO_ROWS, Indexed, Numbers, Texts, Vector, holds_only_text
@@ -172,9 +173,9 @@ class _TextColumn:
     def _has_codes(self, texts: Sequence[str], split: Split) -> bool:
         if isinstance(self._vector, Texts) and split.numbers is not None:
             cells = self._vector.array
-            zero_first = pc.and_(pc.greater_equal(cells, "00"), pc.less(cells, "0:"))
-            suspect = pc.or_(pc.or_(zero_first, pc.less(cells, "!")), pa.array(split.numbers >= 1e16))
-            if pc.any(pc.match_substring_regex(cells.filter(suspect), numerals.CODE)).as_py():
+            suspect = np.concatenate([start_like_codes(chunk) for chunk in cells.chunks if len(chunk)])
+            rows = np.flatnonzero(suspect | (split.numbers >= 1e16))
+            if len(rows) and pc.any(pc.match_substring_regex(cells.take(rows), numerals.CODE)).as_py():
                 return True
         return any(map(numerals.is_code, texts))
 

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bnserve.arrays import Codes, Floats
-from bnserve.tables.lookup import bin_numbers, translate
+from bnserve.tables.lookup import bin_numbers, narrowed, translate
 from bnserve.tables.vectors import Indexed, Numbers, Vector, narrowest
 
 MAX_LEVELS = 4_096
@@ -63,9 +63,11 @@ def find_levels(vector: Vector) -> Levels:
 
 def _level_numbers(numbers: NDArray[Any]) -> Levels:
     if numbers.dtype.kind == "i" and len(numbers):
-        low, high = int(numbers.min()), int(numbers.max())
+        small = narrowed(numbers)
+        low, high = int(small.min()), int(small.max())
         if high - low < MAX_LEVELS and max(high, -low) < 2**53:
-            return _level_integers(numbers, low, high)
+            codes = small.astype(narrowest(high - low + 1), copy=small is numbers)
+            return _level_integers(codes, low, high)
     numbers = np.ascontiguousarray(numbers, np.float64)
     ordered = np.sort(numbers)
     start, end = ordered.searchsorted(-np.inf, "right"), ordered.searchsorted(np.inf)
@@ -97,9 +99,8 @@ def numbers_rows(name: str, levels: Levels) -> bool:
     return by_chance >= 7 + 5 * (rows - levels.distinct) or _ID_NAME.search(name) is not None
 
 
-def _level_integers(numbers: NDArray[Any], low: int, high: int) -> Levels:
+def _level_integers(codes: Codes, low: int, high: int) -> Levels:
     # Both the narrowing and the subtraction wrap around, and the difference fits, so it comes out right.
-    codes = numbers.astype(narrowest(high - low + 1))
     if low:
         codes -= np.array(low).astype(codes.dtype)
     used = used_codes(codes, high - low + 1)

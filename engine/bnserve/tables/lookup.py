@@ -6,13 +6,14 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from bnserve.arrays import Floats, Ints, kernel
+from bnserve.arrays import Flags, Floats, Ints, kernel
 
 Shorts = NDArray[np.int16]
 Words = NDArray[np.uint64]
 
 MOST_INDEXED = 4_096
 
+_LARGE_STRING = pa.large_string()
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 _FIRST_BYTES = np.array([2 ** (8 * count) - 1 for count in range(9)], np.uint64)
 
@@ -24,6 +25,14 @@ def translate(codes: NDArray[Any], table: NDArray[Any], out: Shorts | None = Non
         raise ValueError("Translating needs signed codes and a table.")
     _translate(_frozen(codes), _frozen(table, np.int16), out)
     return out
+
+
+def narrowed(numbers: NDArray[Any]) -> NDArray[Any]:
+    """The same array in a byte a cell, if it holds 64-bit integers from 0 to 127, as columns of codes do."""
+    if numbers.dtype != np.int64 or not numbers.flags.forc:
+        return numbers
+    small = np.empty_like(numbers, np.int8)
+    return small if 0 <= _narrow(_frozen(numbers.ravel("K")), small.ravel("K")) < 128 else numbers
 
 
 def bin_numbers(numbers: NDArray[Any], cuts: Floats, gap: int, out: Shorts | None = None) -> Shorts:
@@ -40,27 +49,41 @@ def index_texts(texts: pa.Array, most: int) -> tuple[Shorts, Ints] | None:
     """
     if not len(texts):
         return np.empty(0, np.int16), np.empty(0, np.int64)
-    _, offset_bytes, data = texts.buffers()
-    offset_type = np.int64 if pa.types.is_large_string(texts.type) else np.int32
-    offsets = np.frombuffer(offset_bytes, offset_type)[texts.offset : texts.offset + len(texts) + 1]
+    offsets, padded = _bytes_of(texts)
     if texts.null_count and np.diff(offsets)[texts.is_null().to_numpy(zero_copy_only=False)].any():
         return index_texts(texts.fill_null(""), most)
-    start, size = int(offsets[0]), int(offsets[-1] - offsets[0])
-    padded = np.empty(size + 16, np.uint8)
-    padded[:size] = np.frombuffer(data or b"", np.uint8, size, start)
     # The eight bytes from each position on, as one number.
-    words: Words = np.ndarray(size + 2, "<u8", padded, strides=1)
+    words: Words = np.ndarray(len(padded) - 8, "<u8", padded, strides=1)
     codes, firsts = np.empty(len(texts), np.int16), np.empty(min(most, len(texts), MOST_INDEXED), np.int64)
-    count = _index(np.subtract(offsets, start, dtype=np.int64), words, codes, firsts)
+    count = _index(offsets, words, codes, firsts)
     return None if count < 0 else (codes, firsts[:count])
+
+
+def start_like_codes(texts: pa.Array) -> Flags:
+    """Marks each string that starts with a space, or with a zero and a digit; and a few others."""
+    offsets, padded = _bytes_of(texts)
+    first, second = padded.take(offsets[:-1]), padded[1:].take(offsets[:-1])
+    return np.asarray((first <= ord(" ")) | ((first == ord("0")) & (second >= ord("0"))))
 
 
 def warm_up() -> None:
     """Compile or load every form of the kernels."""
     for dtype in (np.int8, np.int16, np.int32, np.int64):
         translate(np.zeros(1, dtype), np.zeros(1))
+    narrowed(np.zeros(1, np.int64))
     bin_numbers(np.zeros(1), np.zeros(1), -1)
     index_texts(pa.array(["a"]), 1)
+
+
+def _bytes_of(texts: pa.Array) -> tuple[Ints, NDArray[np.uint8]]:
+    """Where each string starts, and the last ends, in their bytes. Those go on for a little past the end."""
+    _, offset_bytes, data = texts.buffers()
+    offset_type = np.int64 if texts.type == _LARGE_STRING else np.int32
+    offsets = np.frombuffer(offset_bytes, offset_type)[texts.offset : texts.offset + len(texts) + 1]
+    start, size = offsets.item(0), offsets.item(-1) - offsets.item(0)
+    padded = np.empty(size + 16, np.uint8)
+    padded[:size] = np.frombuffer(data or b"", np.uint8, size, start)
+    return np.subtract(offsets, start, dtype=np.int64), padded
 
 
 def _output(values: NDArray[Any], out: Shorts | None) -> Shorts:
@@ -83,6 +106,16 @@ def _translate(codes: NDArray[Any], table: Shorts, out: Shorts) -> None:
     last = np.uint64(len(table) - 1)
     for row in range(len(codes)):
         out[row] = table[min(np.uint64(np.int64(codes[row])), last)]
+
+
+@kernel
+def _narrow(numbers: Ints, small: NDArray[np.int8]) -> int:
+    """Gives every bit that some number has. numpy would need three passes, each of them slower."""
+    bits = 0
+    for cell in range(len(numbers)):
+        bits |= numbers[cell]
+        small[cell] = numbers[cell]
+    return bits
 
 
 @kernel

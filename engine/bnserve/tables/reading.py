@@ -111,7 +111,7 @@ def _typed(numbers: Any, dates: bool) -> Any:
     if dates:
         return np.round(numbers * MICROSECONDS_A_DAY).astype("datetime64[us]")
     whole = numbers.dtype.kind == "i" or all(map(_are_whole, (numbers[:1], numbers)))
-    return numbers.astype(np.int64 if whole else np.float64)
+    return np.require(numbers, np.int64 if whole else np.float64, "W")
 
 
 def _are_whole(numbers: Any) -> bool:

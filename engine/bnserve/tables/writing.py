@@ -38,7 +38,8 @@ def prediction_batch(
         isinstance(label, int) and abs(label) >= 2**63 for label in labels
     )
     results = {"class": pa.array(labels if same_type else names).take(choices)}
-    results |= {f"posterior_{name}": pa.array(posteriors[:, at]) for at, name in enumerate(names)}
+    by_class, rows = pa.array(posteriors.ravel("F")), len(posteriors)
+    results |= {f"posterior_{name}": by_class.slice(at * rows, rows) for at, name in enumerate(names)}
     columns = {f"input_{name}" if name in results else name: array for name, array in (carried or {}).items()}
     return pa.RecordBatch.from_pydict(columns | results)
 

@@ -60,7 +60,7 @@ def _checked(batches: Iterable[pa.RecordBatch], content: Content) -> Iterator[pa
     for batch in batches:
         # Arrow takes a file's offsets on trust.
         batch.validate(full=True)
-        size += batch.nbytes
+        size += batch.get_total_buffer_size()
         check_unpacked(size, content.size, content.max_bytes)
         check_shape(len(batch), batch.num_columns)
         step = _block_rows(batch.schema)
@@ -68,17 +68,18 @@ def _checked(batches: Iterable[pa.RecordBatch], content: Content) -> Iterator[pa
 
 
 def _opened(schema: pa.Schema, batches: Iterable[pa.RecordBatch], request: Request, kind: str) -> Opened:
-    kept = [at for at, name in enumerate(schema.names) if not _PANDAS_INDEX.fullmatch(name)]
-    names = distinct_names((schema.field(at).name for at in kept), request.warnings)
+    written, types = schema.names, schema.types
+    kept = [at for at, name in enumerate(written) if not _PANDAS_INDEX.fullmatch(name)]
+    names = distinct_names((written[at] for at in kept), request.warnings)
     nominal = frozenset(
-        name for name, at in zip(names, kept, strict=True) if pa.types.is_dictionary(schema.field(at).type)
+        name for name, at in zip(names, kept, strict=True) if pa.types.is_dictionary(types[at])
     )
 
     def parts() -> Iterator[pa.RecordBatch]:
         with _reading(kind):
             for batch in batches:
                 batch.validate(full=kind == "Parquet")
-                yield pa.RecordBatch.from_arrays([batch.column(at) for at in kept], names)
+                yield batch.select(kept).rename_columns(names)
 
     return Opened(names, parts(), typed=True, nominal=nominal)
 

@@ -5,11 +5,13 @@ import re
 from collections.abc import Iterator, Sequence
 from itertools import chain, islice
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
 from bnserve.errors import BnserveError, quote
+from bnserve.tables.blocks import Columns
 from bnserve.tables.cells import clean
 from bnserve.tables.files.decimal_marks import decimal_mark
 from bnserve.tables.files.dialects import Dialect, find_dialect
@@ -25,6 +27,8 @@ _FOOTER_LINES = 10
 _MOST_SPARE_CELLS = 100
 _BYTES_A_COLUMN = 2_048
 _MOST_CHUNKS_JOINED = 16
+# Arrow takes longer to set up a column than Python takes to read this many of its cells.
+_FEW_LINES = 20
 
 
 def open_delimited(text: Iterator[bytes], request: Request) -> Opened:
@@ -87,10 +91,10 @@ class _Body:
 
     def __init__(self, names: list[str], dialect: Dialect, request: Request, line: int) -> None:
         self._dialect, self._request, self._line = dialect, request, line
-        self._schema, self._width = pa.schema(dict.fromkeys(names, pa.string())), len(names)
+        self._names, self._width = names, len(names)
         self._held = b""
 
-    def batches(self, chunks: Iterator[bytes]) -> Iterator[pa.RecordBatch]:
+    def batches(self, chunks: Iterator[bytes]) -> Iterator[pa.RecordBatch | Columns]:
         # Each column of a block has a fixed cost, so a wide table needs larger blocks.
         count = min(1 + self._width * _BYTES_A_COLUMN // CHUNK_BYTES, _MOST_CHUNKS_JOINED)
         following = list(islice(chunks, count))
@@ -100,9 +104,8 @@ class _Body:
             if not following and self._width == 1:
                 # In a single column an empty line is a gap, but not after the last row.
                 text = text.rstrip() + b"\n" if text.strip() else b""
-            batch = self._parse_fast(text) if self._suits_arrow(text) else None
-            batch = self._parse_slowly(text, final=not following) if batch is None else batch
-            yield batch if self._request.scoring else _without_empty_rows(batch)
+            batch = self._parse_fast(text)
+            yield self._parse_slowly(text, final=not following) if batch is None else batch
 
     def _suits_arrow(self, text: bytes) -> bool:
         """Arrow knows no runs of spaces, no space before a quote, and no quote that the chunk leaves open."""
@@ -114,8 +117,10 @@ class _Body:
         return self._dialect.quotes_are_exact([text[text.rfind(b"\n", 0, -1) + 1 :].decode()])
 
     def _parse_fast(self, text: bytes) -> pa.RecordBatch | None:
-        dialect = self._dialect
-        quoted, lines = dialect.quote.encode() in text, text.count(b"\n")
+        dialect, lines = self._dialect, int(np.count_nonzero(np.frombuffer(text, np.uint8) == ord("\n")))
+        if (self._request.scoring and lines <= _FEW_LINES) or not self._suits_arrow(text):
+            return None
+        quoted = dialect.quote.encode() in text
         # Rows may end in separators that the header lacks.
         cells = len(next(dialect.reader([text[: text.find(b"\n")].decode()]), []))
         names = list(map(str, range(min(max(cells, self._width), self._width + _MOST_SPARE_CELLS))))
@@ -137,9 +142,10 @@ class _Body:
             return None
         self._line += lines
         (batch,) = table.combine_chunks().to_batches()
-        return pa.RecordBatch.from_arrays(batch.columns[: self._width], schema=self._schema)
+        batch = batch.select(range(self._width)).rename_columns(self._names)
+        return batch if self._request.scoring else _without_empty_rows(batch)
 
-    def _parse_slowly(self, text: bytes, final: bool) -> pa.RecordBatch:
+    def _parse_slowly(self, text: bytes, final: bool) -> Columns:
         """A row that the chunk cuts off, or a possible footer, is held for the next chunk."""
         lines, width = io.StringIO(text.decode(), newline="\n").readlines(), self._width
         rows, notes, done = [], list[int](), 0
@@ -157,10 +163,8 @@ class _Body:
             shown = quote(lines[notes[0]].strip())
             self._request.warnings.append(f"The text below the table, from {shown} on, is skipped.")
         self._hold(lines, notes[0] if notes and not final else done)
-        columns = (
-            pa.array(cells, pa.string()) for cells in (zip(*rows, strict=True) if rows else [()] * width)
-        )
-        return pa.record_batch([pc.if_else(pc.equal(one, ""), None, one) for one in columns], self._schema)
+        rows = rows if self._request.scoring else list(filter(_has_text, rows))
+        return dict(zip(self._names, zip(*rows, strict=True), strict=False))
 
     def _finished_rows(self, lines: list[str], final: bool) -> Iterator[tuple[list[str], int]]:
         """Each row, and how many lines are done after it."""
