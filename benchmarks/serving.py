@@ -1,7 +1,8 @@
 """Predictions over HTTP: TAN on 20 features, beside MLServer with CategoricalNB. Each server has one core.
 
 MLServer gets a matrix of integer codes, the fastest input that it has, unless the row says otherwise. It
-gives only posteriors; bnserve gives the class too.
+gives only posteriors; bnserve gives the class too. Bodies that only `mlflow models serve` takes are timed
+beside that as well.
 """
 
 import io
@@ -11,6 +12,7 @@ import pandas as pd
 import pyarrow as pa
 
 from benchmarks import wrk
+from benchmarks.mlflow_peer import mlflow_serve
 from benchmarks.mlserver_peer import mlserver
 from benchmarks.served import coded_table, in_words, served, train
 from benchmarks.timing import Row
@@ -25,13 +27,16 @@ POSTERIORS = {"outputs": [{"name": "predict_proba"}]}
 def run() -> list[Row]:
     wrk.check_installed()
     codes, classes = coded_table()
-    with served() as service, mlserver(codes, classes) as peer:
+    with served() as service:
         train(service, "codes", codes, classes)
         train(service, "words", in_words(codes), classes)
-        return [
-            *one_row(service.api.url, peer.url, codes[:1]),
-            *many_rows(service.api.url, peer.url, codes[:1000]),
-        ]
+        url = service.api.url
+        with mlserver(codes, classes) as peer:
+            rows = [*one_row(url, peer.url, codes[:1]), *many_rows(url, peer.url, codes[:1000])]
+        with mlflow_serve(codes, classes) as peer:
+            for size in (1, 1000):
+                rows += mlflow_bodies(url, peer.url, codes[:size])
+    return rows
 
 
 def one_row(ours: str, theirs: str, codes: pd.DataFrame) -> list[Row]:
@@ -64,6 +69,20 @@ def many_rows(ours: str, theirs: str, codes: pd.DataFrame) -> list[Row]:
         rate_row("1,000 rows a request, JSON objects", loads["JSON objects"], peers_text, 2, text_peer),
         *(rate_row(f"1,000 rows a request, {form}", load, peers) for form, load in loads.items()),
     ]
+
+
+def mlflow_bodies(ours: str, theirs: str, codes: pd.DataFrame) -> list[Row]:
+    bodies = {
+        "`dataframe_split`": ({"dataframe_split": codes.to_dict("split", index=False)}, {}),
+        "`dataframe_records`": ({"dataframe_records": codes.to_dict("records")}, {}),
+        "CSV in, JSON out": (codes.to_csv(index=False).encode(), {"Content-Type": "text/csv"}),
+    }
+    rows, size = [], "One row" if len(codes) == 1 else f"{len(codes):,} rows"
+    for form, content in bodies.items():
+        posts = [Post(f"{base}/invocations", *content) for base in (f"{ours}/v1/models/codes", theirs)]
+        work = f"{size} a request to `/invocations`, {form}"
+        rows.append(rate_row(work, *best_loads(posts, CONNECTIONS), 2, "`mlflow models serve`"))
+    return rows
 
 
 def forms(url: str, codes: pd.DataFrame) -> dict[str, Post]:

@@ -64,6 +64,11 @@ class Shape:
         learn_network(self.table, "auto", target="y")
 
     def rows(self) -> Iterator[Row]:
+        python = least_time(lambda: read_table(self.file))
+        http, _ = timed(
+            self.request("POST", "/v1/datasets", content=self.file.read_bytes())
+        )  # kept only once
+        yield Row(f"Upload and describe: {self.name}, HTTP", http, peer="`read_table`", theirs=python)
         every = [name for name in LEARNERS if name != "expert"]
         for learner in every if self.name == "tiny" else ("tan", "auto"):
             yield from self.training(learner)
