@@ -5,7 +5,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from tests.console.console import KEY, PREDICT_KEY, Console
-from tests.deployment.tools import unavailable
+from tests.skipping import unavailable
 from tests.stack import PATIENCE
 
 # Chromium otherwise calls its maker's hosts at every start.

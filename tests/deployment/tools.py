@@ -1,4 +1,4 @@
-"""The programs that these tests need. A test skips without its program, or fails in CI."""
+"""The programs that these tests need."""
 
 import os
 import shutil
@@ -6,7 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-import pytest
+from tests.skipping import unavailable
 
 ROOT = Path(__file__).parents[2]
 
@@ -17,10 +17,6 @@ _FOLDERS = [
     *sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True),  # Debian keeps these off the PATH
 ]
 SEARCH_PATH = os.pathsep.join(map(str, _FOLDERS))
-
-
-def unavailable(reason):
-    (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(reason)
 
 
 def tool(name):

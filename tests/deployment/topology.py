@@ -21,7 +21,8 @@ import httpx
 from bnserve_cli import Client
 from bnserve_cli.servers.children import Program
 from tests.deployment.manifests import port_number
-from tests.deployment.tools import SEARCH_PATH, tool, unavailable
+from tests.deployment.tools import SEARCH_PATH, tool
+from tests.skipping import unavailable
 from tests.stack import Server
 
 SECRET_KEYS = ("BNSERVE_API_KEY", "REDIS_PASSWORD", "POSTGRES_PASSWORD")

@@ -16,10 +16,11 @@ import pytest
 
 from bnserve_cli.servers.children import Program
 from tests.deployment.manifests import render
-from tests.deployment.tools import SEARCH_PATH, run, tool, unavailable
+from tests.deployment.tools import SEARCH_PATH, run, tool
 from tests.deployment.topology import Topology
 from tests.examples import LAMP_BIF
 from tests.shared_data import data_path
+from tests.skipping import unavailable
 
 _COMPILED = re.compile(r"\[cache\] data saved to '.*/(.*?)-\d+\.py")
 
