@@ -12,7 +12,7 @@ from bnserve_store.names import CHAMPION, check_alias
 from bnserve_store.records import PAGE_SIZE, Page, page_of, page_span, time_text
 from bnserve_store.redis_server import RedisServer
 from bnserve_store.registry import Registry
-from bnserve_store.routes import SharedRoutes
+from bnserve_store.shared_routes import SharedRoutes
 from bnserve_store.versions import Route, Version
 
 _FOLDER = "bnserve/alias-moves"

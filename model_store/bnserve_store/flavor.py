@@ -41,8 +41,8 @@ def model_files(model: Model, run_id: str, model_id: str) -> dict[str, bytes]:
     environment = {"python": python, "build_dependencies": ["pip"], "dependencies": ["-r requirements.txt"]}
     return {
         MODEL_FILE: dump_model(model),
-        "MLmodel": yaml.safe_dump(description).encode(),
-        "python_env.yaml": yaml.safe_dump(environment).encode(),
+        "MLmodel": _as_yaml(description),
+        "python_env.yaml": _as_yaml(environment),
         "requirements.txt": f"{_REQUIREMENT}\n".encode(),
     }
 
@@ -68,6 +68,10 @@ class Classifier:
 
 def _load_pyfunc(path: str) -> Classifier:
     return Classifier(BayesNet(load_model(Path(path).read_bytes())))
+
+
+def _as_yaml(value: object) -> bytes:
+    return yaml.dump(value, Dumper=yaml.CSafeDumper, encoding="utf-8")
 
 
 def _signature(model: Model) -> dict[str, str]:

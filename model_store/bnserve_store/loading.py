@@ -11,7 +11,7 @@ from bnserve_store.errors import Unavailable, Unreadable
 from bnserve_store.records import dump_record, load_record, seconds_of
 from bnserve_store.redis_server import RedisServer, key
 from bnserve_store.registry import Registry
-from bnserve_store.routes import SharedRoutes
+from bnserve_store.shared_routes import SharedRoutes
 from bnserve_store.versions import Route, Version
 
 _COPY_SECONDS = 6 * 3600

@@ -41,8 +41,8 @@ class MlflowServer:
     def __init__(self, settings: Settings) -> None:
         self._timeout = settings.mlflow_timeout_seconds
         self._breaker = Breaker("MLflow", self._timeout)
+        self._address = settings.mlflow_url.rstrip("/")  # httpx's `base_url` parses each address thrice
         self._http = httpx.Client(
-            base_url=settings.mlflow_url,
             timeout=self._timeout,
             limits=httpx.Limits(keepalive_expiry=2),  # sooner than the server closes its end
             trust_env=settings.mlflow_url.startswith("https:"),  # for a company's own authorities
@@ -104,7 +104,7 @@ class MlflowServer:
         self._breaker.admit()
         timeout = self._timeout + size / _SLOWEST_BYTES_PER_SECOND
         try:
-            with self._http.stream(method, url, timeout=timeout, **request) as answer:
+            with self._http.stream(method, self._address + url, timeout=timeout, **request) as answer:
                 self._breaker.answered()
                 if not answer.is_success:
                     raise _error_of(answer)

@@ -12,7 +12,7 @@ from bnserve_store.errors import Unavailable
 from bnserve_store.loading import Loader
 from bnserve_store.redis_server import RedisServer
 from bnserve_store.registry import Registry
-from bnserve_store.routes import WATCH_SECONDS, SharedRoutes
+from bnserve_store.shared_routes import WATCH_SECONDS, SharedRoutes
 from bnserve_store.versions import Route
 
 if TYPE_CHECKING:

@@ -25,10 +25,10 @@ from bnserve_store.names import check_alias, check_name
 from bnserve_store.redis_server import RedisServer
 from bnserve_store.refresher import Refresher
 from bnserve_store.registry import Registry
-from bnserve_store.routes import SharedRoutes
 from bnserve_store.run_content import RunContent
 from bnserve_store.runs import Runs
 from bnserve_store.settings import Settings
+from bnserve_store.shared_routes import SharedRoutes
 from bnserve_store.submission import Submitter, TrainingRequest
 from bnserve_store.versions import Draft, Version, run_url
 

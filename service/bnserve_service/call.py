@@ -6,24 +6,21 @@ from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from io import BytesIO
-from tempfile import SpooledTemporaryFile
 from typing import IO, Any, TypeVar, cast
 from wsgiref.types import WSGIEnvironment
 
 from werkzeug.datastructures import FileStorage, MIMEAccept
-from werkzeug.exceptions import BadRequest, NotAcceptable, RequestEntityTooLarge
-from werkzeug.formparser import MultiPartParser
+from werkzeug.exceptions import BadRequest, NotAcceptable
 from werkzeug.http import parse_accept_header, parse_options_header
 
-from bnserve.errors import BnserveError, LimitError, quote, quote_all
+from bnserve.errors import BnserveError, LimitError, quote_all
 from bnserve.options import schema_of
 from bnserve_service.body import Body
-from bnserve_service.forms import from_text, from_url_encoded, json_object, parse_fields
+from bnserve_service.forms import from_url_encoded, json_object, parse_fields
+from bnserve_service.multipart import MULTIPART, form_fields
 from bnserve_service.replies import CHUNK_BYTES, JSON
 from bnserve_service.service import Service
 from bnserve_store.settings import variable_of
-
-MULTIPART = "multipart/form-data"
 
 _Request = TypeVar("_Request")
 # What curl and some libraries send when the user names no type. The body then holds the request's fields if
@@ -32,8 +29,6 @@ _UNTYPED = ("", "application/x-www-form-urlencoded", "text/plain")
 _JSON_KEY = re.compile(r'"(\w+)"\s*:')
 _JSON_LINES = re.compile(r"\}[ \t\r]*\n\s*\{")
 _LIST = re.compile(rb"\s*\[")
-_MOST_PARTS = 1000
-_LONGEST_FORM_FIELD = 2**22
 _LONGEST_KEY = 255
 _WHOLE_ADVICE = f" Send a larger table as a file, or raise {variable_of('max_body_bytes')}."
 _UPLOAD_ADVICE = f" Compress or split the file, or raise {variable_of('max_upload_bytes')}."
@@ -118,7 +113,8 @@ class Call:
             body.limit_to(largest_file, "")
         if media_type == MULTIPART:
             self.go_slow()
-            return self._form_fields(kind, body)
+            boundary = _content_type(self.environ["CONTENT_TYPE"])[1].get("boundary", "")
+            return form_fields(kind, body, boundary, self.cleanups)
         if media_type in _UNTYPED and "rows" in names:
             self._go_slow_if_long(body)
             start = body.peek().decode("utf-8-sig", errors="replace")
@@ -140,32 +136,6 @@ class Call:
     def _file_field(self, content: IO[bytes]) -> dict[str, Any]:
         self.go_slow()
         return {"file": FileStorage(content)}
-
-    def _form_fields(self, kind: type, body: Body) -> dict[str, Any]:
-        boundary = _content_type(self.environ["CONTENT_TYPE"])[1].get("boundary", "").encode()
-        parser = MultiPartParser(
-            self._spool, _LONGEST_FORM_FIELD, buffer_size=CHUNK_BYTES, max_form_parts=_MOST_PARTS
-        )
-        try:
-            form, files = parser.parse(cast(IO[bytes], body), boundary, None)
-        except BnserveError:
-            raise
-        except RequestEntityTooLarge:
-            raise LimitError(
-                f"A form has at most {_MOST_PARTS:,} fields of {_LONGEST_FORM_FIELD:,} bytes, and a file."
-            ) from None
-        except ValueError:
-            raise BadRequest("The multipart body is malformed or incomplete.") from None
-        if strays := files.keys() - {"file"}:
-            raise BnserveError(f"The file's field must be named 'file', not {quote(min(strays, key=str))}.")
-        if len(files.getlist("file")) > 1:
-            raise BnserveError("Send one file at a time.")
-        return {**from_text(kind, form), **files.to_dict()}
-
-    def _spool(self, *_: object, **__: object) -> IO[bytes]:
-        file = SpooledTemporaryFile(CHUNK_BYTES // 16)  # noqa: SIM115
-        self.cleanups.append(file.close)
-        return file
 
 
 def _is_json_request(start: str, names: Container[str]) -> bool:

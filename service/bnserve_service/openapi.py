@@ -17,8 +17,8 @@ from marshmallow_dataclass.union_field import Union
 
 from bnserve.options import schema_of
 from bnserve_service.access import Scope
-from bnserve_service.call import MULTIPART
 from bnserve_service.forms import OneOrMany
+from bnserve_service.multipart import MULTIPART
 from bnserve_service.problems import PROBLEM_JSON, Problem
 from bnserve_service.replies import JSON
 

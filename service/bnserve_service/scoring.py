@@ -15,8 +15,6 @@ from bnserve_service.forms import json_or_text, unchecked
 from bnserve_service.replies import Headers, answer_headers
 from bnserve_store.loading import Loaded
 
-FEW_ROWS = 16  # so many are encoded faster as records than as columns
-
 # In memory at once. A row takes a cell for every variable of the model, however few values it has.
 _MOST_POSTERIORS = 2**22
 _MOST_CELLS = 2**25
@@ -93,12 +91,7 @@ class Scoring:
                 yield _part(block, slice(start, start + step))
 
     def predict_all(self, rows: Rows) -> Predictions:
-        """A whole request's rows, as records or as columns."""
-        count = row_count(rows)
-        self.check_size(count)
-        # Only columns bring a warning about those that are absent.
-        if isinstance(rows, dict) and count <= FEW_ROWS and all(name in rows for name in self.model.features):
-            rows = [dict(zip(rows, cells, strict=True)) for cells in zip(*rows.values(), strict=True)]
+        self.check_size(row_count(rows))
         return self.predict(rows)
 
     def predict(self, rows: Data) -> Predictions:

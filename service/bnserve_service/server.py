@@ -1,9 +1,7 @@
 """The API under gunicorn."""
 
-import gc
 import os
 import shutil
-import socket
 import tempfile
 import threading
 import time
@@ -13,11 +11,12 @@ from typing import TYPE_CHECKING, Any
 from gunicorn.app.base import BaseApplication
 from gunicorn.glogging import Logger
 
-from bnserve.errors import BnserveError
 from bnserve_service.access import Access
+from bnserve_service.addresses import check_port, host_and_port
 from bnserve_service.request_log import start_logging
 from bnserve_service.server_worker import Worker
-from bnserve_store.settings import Settings
+from bnserve_store.settings import Settings, variable_of
+from bnserve_store.startup import loading_libraries
 
 if TYPE_CHECKING:
     from bnserve_store.store import Store
@@ -26,12 +25,14 @@ if TYPE_CHECKING:
 def serve(settings: Settings) -> None:
     """Serve until a signal. SIGTERM finishes the requests in flight, and SIGHUP replaces the processes."""
     Access(settings)  # an unsafe address is refused before the slow imports
-    _check_port(settings)
+    check_port(settings.host, settings.port, variable_of("port"))
     start_logging(settings)
     master, folder = os.getpid(), tempfile.mkdtemp(prefix="bnserve-metrics-")
     os.environ["PROMETHEUS_MULTIPROC_DIR"] = folder
     try:
-        _Server(settings).run()
+        with loading_libraries():
+            server = _Server(settings)
+        server.run()
     finally:
         if os.getpid() == master:  # a worker that exits passes through here too
             shutil.rmtree(folder, ignore_errors=True)
@@ -47,9 +48,8 @@ class _Server(BaseApplication):  # type: ignore[misc]
         from bnserve_store.store import Store
 
         self._create_app = partial(create_app, settings)
-        host = f"[{settings.host}]" if ":" in settings.host else settings.host
         self._options = {
-            "bind": f"{host}:{settings.port}",
+            "bind": host_and_port(settings.host, settings.port),
             "workers": settings.api_workers,
             "worker_class": Worker,
             "threads": settings.api_threads,
@@ -63,7 +63,6 @@ class _Server(BaseApplication):  # type: ignore[misc]
         # Done before the fork, so that the processes share the memory and a new one starts at once.
         warm_predictions()
         _wait_for(Store(settings), settings.start_wait_seconds)
-        gc.freeze()  # collections then neither walk the libraries' objects nor copy their pages
         super().__init__()
 
     def load_config(self) -> None:
@@ -94,13 +93,3 @@ def _wait_for(store: "Store", seconds: float) -> None:
     deadline = time.monotonic() + seconds
     while time.monotonic() < deadline and not all(store.health().values()):
         time.sleep(0.1)
-
-
-def _check_port(settings: Settings) -> None:
-    family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
-    try:
-        socket.create_server((settings.host, settings.port), family=family).close()
-    except OSError as error:
-        raise BnserveError(
-            f"Cannot listen on port {settings.port} of {settings.host}: {error.strerror}."
-        ) from None

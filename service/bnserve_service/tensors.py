@@ -14,11 +14,11 @@ from bnserve.inference.prediction import Predictions
 from bnserve.model import Model
 from bnserve.tables.cells import text_of
 from bnserve.tables.columns import Cell
-from bnserve_service.scoring import FEW_ROWS
 from bnserve_store.signature import input_names, output_names
 
 Tensor = dict[str, Any]
 
+_FEW_ROWS = 16  # so many are encoded faster from lists than from arrays
 _DATATYPES = {bool: "BOOL", int: "INT64", float: "FP64"}
 
 
@@ -102,7 +102,7 @@ def _unpack(tensor: Tensor) -> tuple[str, int, Any]:
     parameters = tensor.get("parameters")
     if isinstance(parameters, dict) and parameters.get("content_type") == "pd_json":
         cells = _decoded(name, cells)
-    if shape[0] > FEW_ROWS:
+    if shape[0] > _FEW_ROWS:
         cells = _packed(cells, str(tensor.get("datatype")))
     return name, prod(shape[1:]), cells
 

@@ -11,6 +11,7 @@ from pathlib import Path
 from bnserve.formats.interchange import FORMATS
 from bnserve.tables.writing import MEDIA_TYPES
 from bnserve_cli.output_files import JSON, NETWORK_FORMATS, TABLE_TYPES
+from bnserve_cli.terminal import Terminal
 from tests.service.calls import train
 from tests.stack import PATIENCE, plain_environment, wait_until
 
@@ -44,6 +45,17 @@ def test_users_text_stays_text_and_progress_shows(api, http, folder, name):
         assert COLUMN in screen and "title" in screen
         assert not {"\x07", "\x9b"} & set(screen) and "\x1b]" not in screen
     assert "Downloading" in screens[1] and "10 more rows" in screens[1]
+
+
+def test_a_table_lines_up_and_wraps_only_in_a_terminal(capsys, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "40")
+    terminal, rows = Terminal(as_json=False), [["東京", 5, None, "word " * 6], ["Rome", 120, None, ""]]
+    terminal.table(["city", "n", "unused", "note"], rows)
+    piped = capsys.readouterr().out.splitlines()
+    assert [piped[0], *piped[2:]] == ["city     n   note", "東京     5  " + " word" * 6, "Rome   120"]
+    terminal.is_interactive = True
+    terminal.table(["city", "n", "unused", "note"], rows)
+    assert capsys.readouterr().out.splitlines()[2:4] == ["東京     5  " + " word" * 5, " " * 13 + "word"]
 
 
 def test_a_stopped_prediction_leaves_no_file(api, paint, folder):

@@ -1,4 +1,5 @@
 import warnings
+from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -10,7 +11,7 @@ from sklearn.metrics import average_precision_score, mutual_info_score, roc_auc_
 from bnserve import BayesNet
 from bnserve.model import Model
 from bnserve.options import parse
-from bnserve.results import HeldOut
+from bnserve.results import Candidate, HeldOut, Report, Scores
 from bnserve.spec import TrainingSpec
 from bnserve.tables.coding import code_frame
 from bnserve.training import train
@@ -18,6 +19,7 @@ from bnserve_worker.report.confusion import confusion_chart
 from bnserve_worker.report.curves import class_curves
 from bnserve_worker.report.files import report_files
 from bnserve_worker.report.relevance import feature_relevance
+from bnserve_worker.shareable import shareable
 from tests.inference.networks import lamp
 from tests.report.pictures import texts_in
 from tests.stack import wait_until
@@ -146,3 +148,12 @@ def test_no_file_holds_a_cell_even_where_a_warning_quotes_one():
     assert any("Secret" in warning for warning in trained.warnings)
     assert not [name for name, text in files.items() if "Secret" in text]
     assert "Possible leakage" in files["model-card.html"]
+
+
+def test_a_run_holds_no_cell_that_a_learner_or_a_failed_candidate_quotes():
+    secret, plain = "Column 'f0' has the value 'Secret'.", "Column 'f0' is constant."
+    board = tuple(Candidate("tan", {}, "failed", Scores(), note) for note in (secret, plain))
+    trained = trained_on(noisy_table(40, 1, 2))
+    shared = shareable(replace(trained, report=Report(warnings=(secret, plain)), leaderboard=board))
+    assert shared.report.warnings == (plain,)
+    assert [one.note for one in shared.leaderboard] == ["The cause is only in the job.", plain]

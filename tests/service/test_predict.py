@@ -115,6 +115,12 @@ def test_names_that_mlflow_or_a_template_would_choke_on(http, name):
     ]
     posterior = near({labels["yes"]: RED_ROW_YES, labels["no"]: 1 - RED_ROW_YES})
     assert prediction == {"class": labels["yes"], "posterior": posterior, "keep": {"id": "5%s"}}
+    request = {"dataframe_records": [{"colour": "red", size: 1, "zone": "NA"}] * 2}
+    for flat in ok(http.post(f"/v1/models/{name}/invocations", json=request))["predictions"]:
+        assert flat.pop("class") == labels["yes"]
+        assert {column.removeprefix("posterior_"): share for column, share in flat.items()} == posterior
+    drawn = ok(http.post(f"/v1/models/{name}/sample", json={"rows": 200}))["rows"]
+    assert {row["y"] for row in drawn} == set(labels.values()) and all(size in row for row in drawn)
 
 
 def test_costs_change_the_class_and_a_prior_changes_the_posterior(http, paint):

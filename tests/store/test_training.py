@@ -228,3 +228,12 @@ def test_each_candidate_of_auto_is_a_nested_run(stack, mlflow_client, name):
     assert len(listed) > 1
     assert f"candidate 1: {job.learner}" in [one.info.run_name for one in nested]
     assert [learner for learner, status, _ in listed if status == "chosen"] == [job.learner]
+
+
+def test_of_many_classes_only_the_chosen_run_has_figures_by_class(stack, mlflow_client, name):
+    table = "x,y\n" + "".join(f"a{at % 21},c{at % 21}\n" for at in range(126))
+    stack.train(name, table, learner="auto", evaluation={"folds": 2})
+    runs = mlflow_client.search_runs([mlflow_client.get_experiment_by_name(name).experiment_id])
+    by_class = [run for run in runs if "class/c20/sensitivity" in run.data.metrics]
+    assert ["mlflow.parentRunId" in run.data.tags for run in by_class] == [False]
+    assert sum("log_loss" in run.data.metrics for run in runs) > 2

@@ -15,13 +15,13 @@ from bnserve_store.errors import Unavailable
 from bnserve_store.logs import log_as_json
 from bnserve_store.settings import Settings
 from bnserve_worker import attempt, chores, expiry
-from bnserve_worker.afterwards import Afterwards
+from bnserve_worker.report_queue import ReportQueue
 from bnserve_worker.stores import patient_store
 
 _log = logging.getLogger(__name__)
 
 settings = Settings.from_environment()
-_afterwards = Afterwards(settings.reports)  # it starts nothing until a child uses it
+_reports = ReportQueue(settings.reports)  # it starts nothing until a child uses it
 app = create_celery(settings)
 app.conf.update(
     broker_connection_max_retries=None,
@@ -45,14 +45,14 @@ def serve() -> None:
 
 @app.task(name=TRAIN_TASK)  # type: ignore[untyped-decorator]
 def train(job_id: str) -> None:
-    attempt.run(patient_store(), job_id, _afterwards)
+    attempt.run(patient_store(), job_id, _reports)
 
 
 @app.task(name=REPORT_TASK)  # type: ignore[untyped-decorator]
 def report(name: str, number: int) -> None:
     with suppress(BnserveError, Unavailable):  # the version is gone, or will have to do without
         loaded = patient_store().loader.load_original(name, number)
-        _afterwards.start(loaded.version, loaded.net.model, None)
+        _reports.add(loaded.version, loaded.net.model, None)
 
 
 @app.task(name=EXPIRE_TASK)  # type: ignore[untyped-decorator]
@@ -75,11 +75,11 @@ def _compile_kernels(**_: object) -> None:
     threading.Thread(target=warm_up, daemon=True).start()
 
 
-def _finish_afterwards(**_: object) -> None:
-    _afterwards.finish()
+def _finish_reports(**_: object) -> None:
+    _reports.finish()
 
 
 signals.setup_logging.connect(_start_logging)
 signals.worker_ready.connect(_start_chores)
 signals.worker_process_init.connect(_compile_kernels)
-signals.worker_process_shutdown.connect(_finish_afterwards)
+signals.worker_process_shutdown.connect(_finish_reports)

@@ -18,16 +18,16 @@ from bnserve_store.errors import Unavailable
 from bnserve_store.leases import Lease
 from bnserve_store.store import Store
 from bnserve_store.versions import Draft, Version
-from bnserve_worker.afterwards import Afterwards
 from bnserve_worker.challenge import challenge
 from bnserve_worker.inputs import Inputs
 from bnserve_worker.patience import patiently
+from bnserve_worker.report_queue import ReportQueue
 from bnserve_worker.run_log import outcome_of, run_content
 
 _log = logging.getLogger(__name__)
 
 
-def run(store: Store, job_id: str, afterwards: Afterwards) -> None:
+def run(store: Store, job_id: str, reports: ReportQueue) -> None:
     lease = None
     with suppress(Unavailable):  # the job will be sent again
         lease = store.leases.claim(job_id)
@@ -38,7 +38,7 @@ def run(store: Store, job_id: str, afterwards: Afterwards) -> None:
     start, ending = time.monotonic(), "stopped"
     try:
         with lease.kept_alive(), suppress(Cancelled):
-            ending = _run_to_an_end(store, lease, afterwards)
+            ending = _run_to_an_end(store, lease, reports)
     except SystemExit:  # the worker is being shut down
         with suppress(Unavailable, Cancelled):
             lease.release()
@@ -50,7 +50,7 @@ def run(store: Store, job_id: str, afterwards: Afterwards) -> None:
         _log.info("A job %s.", ending, extra={**about, "seconds": round(time.monotonic() - start, 3)})
 
 
-def _run_to_an_end(store: Store, lease: Lease, afterwards: Afterwards) -> str:
+def _run_to_an_end(store: Store, lease: Lease, reports: ReportQueue) -> str:
     try:
         trained, result = (None, lease.result) if lease.result else _train_and_commit(store, lease)
         version = _register(store, lease, result)
@@ -66,7 +66,7 @@ def _run_to_an_end(store: Store, lease: Lease, afterwards: Afterwards) -> str:
     else:
         store.registry.name_run(version)
         if trained is not None:
-            afterwards.start(version, trained.model, trained)
+            reports.add(version, trained.model, trained)
         return "succeeded"
     patiently(store, lease, "failing", partial(lease.fail, cause))
     return "failed"

@@ -3,16 +3,17 @@
 from dataclasses import asdict
 from typing import Any
 
-from bnserve.results import Candidate, Trained
+from bnserve.results import Candidate, Scores, Trained
 from bnserve_store.datasets import digest_of
 from bnserve_store.job_records import Order
 from bnserve_store.records import to_json
 from bnserve_store.registry import TRAINING_FILE
 from bnserve_store.run_content import RunContent
 from bnserve_worker.inputs import Inputs
-from bnserve_worker.shareable import warnings_without_cells
+from bnserve_worker.shareable import shareable
 
 _RUN_STATUS = {"failed": "FAILED", "dropped": "KILLED", "skipped": "KILLED"}
+_MOST_CANDIDATE_CLASSES = 20  # past this, logging every candidate's figures by class outlasts the training
 
 
 def outcome_of(trained: Trained) -> dict[str, Any]:
@@ -39,10 +40,10 @@ def outcome_of(trained: Trained) -> dict[str, Any]:
 def run_content(
     job_id: str, order: Order, inputs: Inputs, trained: Trained, rows: int, started: float
 ) -> RunContent:
+    trained = shareable(trained)
     report = trained.report
     whole = {
         **outcome_of(trained),
-        "warnings": warnings_without_cells(trained),
         "job": job_id,
         "request": {"name": order.name, "dataset": order.datasets, **order.spec, "promote": order.promote},
         "options": trained.options,
@@ -100,10 +101,11 @@ def _params(order: Order, trained: Trained) -> dict[str, Any]:
 
 def _candidate_run(rank: int, candidate: Candidate, order: Order, seed: int) -> RunContent:
     shared = {"target": order.spec["target"], "discretizer": order.spec["discretizer"], "seed": seed}
+    has_few_classes = len(candidate.scores.per_class) <= _MOST_CANDIDATE_CLASSES
     return RunContent(
         title=f"candidate {rank}: {candidate.learner}",
         params=_given({"learner": candidate.learner, **shared, **_prefixed("options", candidate.options)}),
-        scores=candidate.scores,
+        scores=candidate.scores if has_few_classes else Scores(candidate.scores.metrics),
         tags={
             "candidate": candidate.status,
             **({"mlflow.note.content": candidate.note} if candidate.note else {}),

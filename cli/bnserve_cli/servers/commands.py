@@ -7,6 +7,7 @@ from pathlib import Path
 import click
 
 from bnserve.errors import BnserveError
+from bnserve_store.startup import loading_libraries
 
 _PORT = click.IntRange(1, 65535)
 
@@ -51,8 +52,8 @@ def worker() -> None:
 
     with _plain_errors():
         Settings.from_environment()  # a bad setting is told before the slow imports
-        from bnserve_worker.app import serve
-
+        with loading_libraries():
+            from bnserve_worker.app import serve
         serve()
 
 

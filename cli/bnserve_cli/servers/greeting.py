@@ -6,12 +6,13 @@ import click
 
 from bnserve.errors import BnserveError
 from bnserve_cli.servers.home import Home
+from bnserve_service.addresses import host_and_port
 from bnserve_store.settings import TRAINING_VIEW, Settings
 
 
 def api_url(settings: Settings) -> str:
     host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(settings.host, settings.host)
-    return f"http://[{host}]:{settings.port}" if ":" in host else f"http://{host}:{settings.port}"
+    return f"http://{host_and_port(host, settings.port)}"
 
 
 def greet(settings: Settings, home: Home, demo: bool, serving: threading.Event) -> None:

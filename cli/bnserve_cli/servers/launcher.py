@@ -2,7 +2,6 @@
 
 import os
 import signal
-import socket
 import tempfile
 import threading
 import time
@@ -18,6 +17,7 @@ from bnserve_cli.servers import programs
 from bnserve_cli.servers.children import Children
 from bnserve_cli.servers.greeting import api_url, greet
 from bnserve_cli.servers.home import Home
+from bnserve_service.addresses import check_port
 from bnserve_store.errors import Unavailable
 from bnserve_store.redis_server import RedisServer
 from bnserve_store.settings import Settings
@@ -110,17 +110,9 @@ def _answers(probe: Callable[[], object]) -> bool:
 def _check_ports(settings: Settings, ui_port: int | None) -> None:
     if settings.port == ui_port:
         raise BnserveError("--port and --ui-port must differ.")
-    for host, port, flag in ((settings.host, settings.port, "--port"), ("127.0.0.1", ui_port, "--ui-port")):
-        if port is not None:
-            try:
-                socket.create_server(
-                    (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET
-                ).close()
-            except OSError as error:
-                reason = os.strerror(error.errno) if error.errno and error.errno > 0 else error
-                raise BnserveError(
-                    f"Cannot listen on port {port} of {host}: {reason}. Choose another with {flag}."
-                ) from None
+    check_port(settings.host, settings.port, "--port")
+    if ui_port is not None:
+        check_port("127.0.0.1", ui_port, "--ui-port")
 
 
 def _watch(children: Children, seconds: float) -> None:

@@ -2,16 +2,24 @@
 
 import sys
 
-import uvicorn
-from mlflow.server.fastapi_app import app
-from mlflow.server.handlers import initialize_backend_stores
-from starlette.responses import FileResponse
+from bnserve_store.startup import loading_libraries
+
+
+def serve(port: int) -> None:
+    with loading_libraries():
+        import uvicorn
+        from mlflow.server.fastapi_app import app
+        from mlflow.server.handlers import initialize_backend_stores
+        from starlette.responses import FileResponse
+
+        # This server has no login. MLflow would still try to import that optional plugin while it serves,
+        # and other requests fail on the half-imported module. None tells Python that it is not there.
+        sys.modules["mlflow.server.auth"] = None  # type: ignore[assignment]
+        # Before any request: two that arrive together would each begin to make the database, and ruin it.
+        initialize_backend_stores()
+    FileResponse.chunk_size = 2**20  # at its usual 64 KiB, sending a dataset takes longer than parsing it
+    uvicorn.run(app, host="127.0.0.1", port=port, access_log=False, timeout_graceful_shutdown=2)
+
 
 if __name__ == "__main__":
-    # This server has no login. MLflow would still try to import that optional plugin while it serves, and
-    # other requests fail on the half-imported module. None tells Python that it is not there.
-    sys.modules["mlflow.server.auth"] = None  # type: ignore[assignment]
-    # Before any request: two that arrive together would each begin to make the database, and ruin it.
-    initialize_backend_stores()
-    FileResponse.chunk_size = 2**20  # at its usual 64 KiB, sending a dataset takes longer than parsing it
-    uvicorn.run(app, host="127.0.0.1", port=int(sys.argv[1]), access_log=False, timeout_graceful_shutdown=2)
+    serve(int(sys.argv[1]))

@@ -5,7 +5,7 @@ from bnserve_service.endpoints import Resource
 from bnserve_service.forms import required
 from bnserve_service.openapi import extended, page_type
 from bnserve_service.replies import Reply, json_reply, no_content
-from bnserve_service.shapes import Paging
+from bnserve_service.shared_fields import Paging
 from bnserve_store.aliases import Move, missing_alias
 
 resource = Resource("aliases", "Names for versions. A model's bare name means its alias `champion`.")

@@ -8,7 +8,7 @@ from bnserve_service.endpoints import Resource
 from bnserve_service.forms import required, texts, values_of
 from bnserve_service.openapi import page_type
 from bnserve_service.replies import Reply, json_reply, no_content
-from bnserve_service.shapes import Paging, Table
+from bnserve_service.shared_fields import Paging, Table
 from bnserve_store.job_records import Job, Promote, Status
 from bnserve_store.submission import TrainingRequest
 

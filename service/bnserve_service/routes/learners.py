@@ -7,7 +7,7 @@ from bnserve_service.call import Call
 from bnserve_service.endpoints import Resource
 from bnserve_service.openapi import json_schema, page_type
 from bnserve_service.replies import Reply, json_reply
-from bnserve_service.shapes import Paging
+from bnserve_service.shared_fields import Paging
 
 resource = Resource("learners", "The ways to learn a network.")
 

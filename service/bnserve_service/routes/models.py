@@ -9,7 +9,7 @@ from bnserve_service.forms import required, values_of
 from bnserve_service.openapi import extended, page_type
 from bnserve_service.replies import Reply, json_reply, no_content
 from bnserve_service.routes.questions import answer_of, ask
-from bnserve_service.shapes import Paging
+from bnserve_service.shared_fields import Paging
 from bnserve_store.versions import RegisteredModel, Version
 
 resource = Resource(

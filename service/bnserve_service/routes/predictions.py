@@ -26,7 +26,7 @@ from bnserve_service.replies import (
     spooled,
 )
 from bnserve_service.scoring import Decision, Scoring
-from bnserve_service.shapes import Table
+from bnserve_service.shared_fields import Table
 from bnserve_store.store import Evaluation
 
 resource = Resource("predictions", "Classes and their posteriors.")

@@ -12,7 +12,7 @@ from bnserve.inference.description import Description
 from bnserve.results import Trained
 from bnserve_store.versions import Version
 from bnserve_worker.report.relevance import Relevance
-from bnserve_worker.shareable import warnings_without_cells
+from bnserve_worker.shareable import shareable
 
 _METRICS = {
     "accuracy": "Accuracy",
@@ -57,6 +57,6 @@ def model_card(
         relevant=ranked[:_MOST_LINES],
         strongest=description.arcs[:_MOST_LINES],
         # The last are about the model, and so come first.
-        warnings=warnings_without_cells(trained)[::-1][:_MOST_WARNINGS] if trained else [],
+        warnings=shareable(trained).warnings[::-1][:_MOST_WARNINGS] if trained else [],
         pictures={**pictures, "network": network_svg(description, _MOST_NODES)},
     )

@@ -19,16 +19,16 @@ _HEAD_START_SECONDS = 1.0  # for the first prediction, which needs the same core
 _log = logging.getLogger(__name__)
 
 
-class Afterwards:
+class ReportQueue:
     """On a thread, drawing would hold the interpreter's lock against the next job, or crash it."""
 
     def __init__(self, wanted: bool) -> None:
         self._wanted = wanted
-        self._sender = ThreadPoolExecutor(1, "bnserve-afterwards")
+        self._sender = ThreadPoolExecutor(1, "bnserve-reports")
         self._room = threading.Semaphore(_MOST_WAITING)
-        self._drawer: subprocess.Popen[bytes] | None = None
+        self._process: subprocess.Popen[bytes] | None = None
 
-    def start(self, version: Version, model: Model, trained: Trained | None) -> None:
+    def add(self, version: Version, model: Model, trained: Trained | None) -> None:
         """An imported model has no `trained`."""
         if self._wanted:
             self._room.acquire()  # each holds a model in memory, so a long backlog does hold up the next job
@@ -36,19 +36,19 @@ class Afterwards:
 
     def finish(self) -> None:
         self._sender.shutdown()
-        if self._drawer is not None:
+        if self._process is not None:
             with suppress(OSError, ValueError):
-                self._drawer.communicate()
+                self._process.communicate()
 
     def _send(self, order: tuple[Version, Model, Trained | None], not_before: float) -> None:
         time.sleep(max(not_before - time.monotonic(), 0))
         try:
-            if self._drawer is None or self._drawer.poll() is not None:
-                command = [sys.executable, "-P", "-m", "bnserve_worker.drawer"]
-                self._drawer = subprocess.Popen(command, stdin=subprocess.PIPE)
-            assert self._drawer.stdin is not None
-            self._drawer.stdin.write(pickle.dumps(order))
-            self._drawer.stdin.flush()
+            if self._process is None or self._process.poll() is not None:
+                command = [sys.executable, "-P", "-m", "bnserve_worker.report_process"]
+                self._process = subprocess.Popen(command, stdin=subprocess.PIPE)
+            assert self._process.stdin is not None
+            self._process.stdin.write(pickle.dumps(order))
+            self._process.stdin.flush()
         except Exception:
             _log.exception("A report could not be started.", extra={"model": order[0].ref})
         finally:

@@ -9,14 +9,16 @@ from contextlib import suppress
 from bnserve_store.errors import NotFound
 from bnserve_store.logs import log_as_json
 from bnserve_store.settings import Settings
+from bnserve_store.startup import loading_libraries
 
-_log = logging.getLogger("bnserve_worker.drawer")
+_log = logging.getLogger("bnserve_worker.report_process")
 
 
 def main() -> None:
     os.nice(10)  # before the slow imports
-    from bnserve_worker.report.files import report_files
-    from bnserve_worker.stores import patient_store
+    with loading_libraries():
+        from bnserve_worker.report.files import report_files
+        from bnserve_worker.stores import patient_store
 
     log_as_json(Settings.from_environment())
     registry = patient_store().registry
