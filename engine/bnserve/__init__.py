@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from bnserve.bayes_net import BayesNet
     from bnserve.errors import BnserveError
-    from bnserve.estimator import BayesNetClassifier, learn_network
+    from bnserve.estimator import BayesNetClassifier
+    from bnserve.frame_training import learn_network
     from bnserve.network_files import read_network, write_network
     from bnserve.tables.reading import read_table
 
@@ -25,7 +26,7 @@ _MODULES = {
     "BayesNet": "bayes_net",
     "BayesNetClassifier": "estimator",
     "BnserveError": "errors",
-    "learn_network": "estimator",
+    "learn_network": "frame_training",
     "read_network": "network_files",
     "read_table": "tables.reading",
     "write_network": "network_files",

@@ -1,5 +1,6 @@
 """The errors that bnserve raises, and the wording they share."""
 
+import warnings
 from collections.abc import Iterable
 from difflib import get_close_matches
 from itertools import islice
@@ -22,6 +23,17 @@ class BnserveWarning(UserWarning):
 
 class Cancelled(Exception):
     """Raised by a progress callback to stop a training run."""
+
+
+def warn(messages: Iterable[str], depth: int = 1) -> None:
+    """Raise each as a `BnserveWarning` at the user's line, which is `depth` calls above the caller."""
+    for message in messages:
+        warnings.warn(message, BnserveWarning, stacklevel=depth + 2)
+
+
+def printable(text: str) -> str:
+    """A user's text on one line, with a space for each character that XML or a terminal cannot hold."""
+    return text if text.isprintable() else "".join(c if c.isprintable() else " " for c in text)
 
 
 def quote(value: object) -> str:

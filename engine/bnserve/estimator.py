@@ -1,30 +1,23 @@
-"""Training in Python: a scikit-learn classifier, and a function for general networks."""
+"""The scikit-learn classifier."""
 
-import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from joblib import effective_n_jobs
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, column_or_1d, validate_data
 
-from bnserve.arrays import UNOBSERVED, Floats, Ints
+from bnserve.arrays import UNOBSERVED, Floats
 from bnserve.bayes_net import BayesNet
-from bnserve.errors import BnserveError, BnserveWarning, quote
+from bnserve.class_labels import class_positions, classes_as_given
+from bnserve.errors import BnserveError, warn
+from bnserve.frame_training import train_frame
 from bnserve.inference.prediction import Predictions
-from bnserve.model import Model
-from bnserve.options import parse
-from bnserve.results import Trained
-from bnserve.spec import TrainingSpec
-from bnserve.tables.coding import check_names, code_frame
-from bnserve.tables.encoding import Encoder
-from bnserve.training import code_table, train
-
-_UNKNOWN_CLASS = -2
+from bnserve.tables.coding import check_names
+from bnserve.tables.lookup import narrowed
 
 
 class BayesNetClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
@@ -90,16 +83,18 @@ class BayesNetClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         while target in given_names:
             target += "_"
         settings = {name: value for name, value in vars(self).items() if name in _SETTINGS}
-        trained = _train(frame.assign(**{target: labels.array}), {**settings, "target": target}, self.n_jobs)
+        trained = train_frame(
+            frame.assign(**{target: labels.array}), {**settings, "target": target}, self.n_jobs
+        )
 
-        classes = _classes_as_given(trained.model, labels)
+        classes = classes_as_given(trained.model, labels)
         self._order = np.argsort(classes) if len(set(map(type, classes))) == 1 else np.arange(len(classes))
         self.classes_ = classes[self._order]
         self.network_ = BayesNet(trained.model)
         self.selected_features_ = [given_names[name] for name in trained.model.features]
         self.learner_, self.leaderboard_ = trained.model.learner, list(trained.leaderboard)
         self.metrics_, self.warnings_ = dict(trained.scores.metrics), list(trained.warnings)
-        _warn(trained.warnings, stacklevel=2)
+        warn(trained.warnings)
         return self
 
     def predict_proba(self, X: Any) -> Floats:
@@ -119,7 +114,7 @@ class BayesNetClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         """Accuracy, with `y` read as in `fit`: it is binned alike, and rows with no class are left out."""
         choices, labels = self._predict(X).choices, _as_series(y)
         check_consistent_length(choices, labels, sample_weight)
-        truth = _class_positions(self.network_.model, labels)
+        truth = class_positions(self.network_.model, labels)
         scored = truth != UNOBSERVED
         if not scored.any():
             raise BnserveError("No row has a class, so there is nothing to score.")
@@ -133,7 +128,7 @@ class BayesNetClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         elif not hasattr(self, "feature_names_in_") and self._columns[0] == "x0":
             X = pd.DataFrame(self._array(X.to_numpy()), columns=self._columns, copy=False)
         predictions = self.network_.predict(X)
-        _warn(predictions.warnings, stacklevel=3)
+        warn(predictions.warnings, depth=2)
         return predictions
 
     def _training_frame(self, X: Any) -> pd.DataFrame:
@@ -154,66 +149,11 @@ class BayesNetClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         if isinstance(X, list | tuple) and X and isinstance(X[0], list | tuple):
             # numpy would turn the numbers of a row that also has text into text.
             X = pd.DataFrame(list(X)).to_numpy()
-        return validate_data(self, X, reset=reset, dtype=None, ensure_all_finite=False)
+        # The columns of a row-major matrix are gathered far sooner from bytes.
+        return narrowed(validate_data(self, X, reset=reset, dtype=None, ensure_all_finite=False))
 
 
 _SETTINGS = frozenset(BayesNetClassifier._get_param_names()) - {"n_jobs"}
-
-
-def learn_network(
-    table: pd.DataFrame,
-    learner: str = "bayesian_search",
-    *,
-    network: BayesNet | None = None,
-    n_jobs: int | None = 1,
-    **settings: Any,
-) -> BayesNet:
-    """Learn a network over a table's columns, with or without a `target`.
-
-    `settings` are the fields of a training request. `network` is the one whose tables `expert` refits.
-    """
-    if not isinstance(table, pd.DataFrame):
-        raise BnserveError(f"The table must be a DataFrame, such as read_table gives, not {_kind(table)}.")
-    if not isinstance(network, BayesNet | None):
-        raise BnserveError(f"network must be a BayesNet, such as read_network gives, not {_kind(network)}.")
-    trained = _train(
-        table, {**settings, "learner": learner}, n_jobs, None if network is None else network.model
-    )
-    _warn(trained.warnings, stacklevel=2)
-    return BayesNet(trained.model)
-
-
-def _train(
-    table: pd.DataFrame, settings: Mapping[str, Any], n_jobs: int | None, base: Model | None = None
-) -> Trained:
-    given = {name: value for name, value in settings.items() if value is not None or name == "seed"}
-    # A request names columns and classes by text; in Python they may be numbers, or anything else.
-    if "target" in given:
-        given["target"] = str(given["target"])
-    if "columns" in given:
-        given["columns"] = _with_text_keys(given["columns"])
-    if isinstance(costs := given.get("costs"), Mapping):
-        given["costs"] = {str(truth): _with_text_keys(row) for truth, row in costs.items()}
-    spec = parse(TrainingSpec, {"evaluation": {"folds": 0}, **given}, "parameter")
-    if spec.evaluation.dataset is not None:
-        raise BnserveError("evaluation.dataset names a dataset of the service. In Python, use score.")
-    keep = () if spec.evaluation.group is None else (spec.evaluation.group,)
-    names = [str(name) for name in table.columns]
-    coded = code_table(lambda overrides: code_frame(table, overrides, spec.target, keep), names, spec, base)
-    return train(coded, spec, threads=effective_n_jobs(n_jobs), base=base)
-
-
-def _with_text_keys(given: Any) -> Any:
-    return {str(key): value for key, value in given.items()} if isinstance(given, Mapping) else given
-
-
-def _kind(value: Any) -> str:
-    return quote(type(value).__name__)
-
-
-def _warn(messages: Iterable[str], stacklevel: int) -> None:
-    for message in messages:
-        warnings.warn(message, BnserveWarning, stacklevel=stacklevel + 1)
 
 
 def _is_records(X: Any) -> bool:
@@ -226,35 +166,3 @@ def _as_series(y: Any) -> pd.Series:
     # numpy would turn a NaN among text into the class "nan".
     flat_list = isinstance(y, list | tuple) and np.ndim(y) == 1
     return pd.Series(y if flat_list else column_or_1d(y, warn=True))
-
-
-def _classes_as_given(model: Model, labels: pd.Series) -> NDArray[Any]:
-    """A model keeps its labels as plain text or numbers. These are the user's own, such as dates."""
-    classes: list[Any] = list(model.labels)
-    if model.variables[model.index[str(model.target)]].cuts is not None:
-        return np.array(classes, dtype=object)
-    kind = labels.cat.categories.dtype if isinstance(labels.dtype, pd.CategoricalDtype) else labels.dtype
-    kind = getattr(kind, "numpy_dtype", kind)
-    kind = kind if isinstance(kind, np.dtype) and kind.kind in "biufmM" else np.dtype(object)
-    if kind.kind in "mMO" and not set(classes).issubset(labels.unique()):
-        for position, row in zip(*np.unique(_class_positions(model, labels), return_index=True), strict=True):
-            if position >= 0:
-                classes[position] = labels.iloc[row]
-    return np.array(classes, dtype=kind)
-
-
-def _class_positions(model: Model, labels: pd.Series) -> Ints:
-    """Each label's position in the model's labels; UNOBSERVED for a gap, or else _UNKNOWN_CLASS."""
-    reader = Encoder(model.columns, (model.variables[model.index[str(model.target)]],))
-    positions = reader.encode(labels.to_frame(model.target)).codes[0].astype(np.int64)
-    unmatched = labels[positions < 0]
-    unknown = [label for label in unmatched.unique() if not _is_gap(reader, label)]
-    positions[positions < 0] = np.where(unmatched.isin(unknown), _UNKNOWN_CLASS, UNOBSERVED)
-    return np.asarray(positions)
-
-
-def _is_gap(reader: Encoder, label: Any) -> bool:
-    try:
-        return reader.state_of(0, label) == UNOBSERVED
-    except BnserveError:
-        return False

@@ -1,7 +1,7 @@
 """The one fitted shape: a schema and a weighted list of networks."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -10,7 +10,7 @@ import numpy as np
 from bnserve.arrays import Floats, Ints
 from bnserve.errors import BnserveError, quote, suggest
 from bnserve.limits import check_model_size
-from bnserve.network import Network, Variable, check_network, check_variable
+from bnserve.network import Network, Variable, check_network, check_variable, reachable
 from bnserve.tables.columns import Cell, Column
 
 
@@ -64,10 +64,19 @@ class Model:
 
     @classmethod
     def of_network(cls, network: Network, target: str | None = None) -> "Model":
-        if target is not None and target not in network.index:
-            raise BnserveError(f"The target {quote(target)} is not a node. {suggest(target, network.index)}")
-        labels = () if target is None else network.variables[network.index[target]].states
-        return cls(network.variables, (Member(network),), target, labels)
+        model = cls(network.variables, (Member(network),))
+        return model if target is None else model.with_target(target)
+
+    def with_target(self, target: str) -> "Model":
+        """The same networks as a classifier of another node, without the old target's costs or pooling."""
+        if target not in self.index:
+            raise BnserveError(f"The target {quote(target)} is not a node. {suggest(target, self.index)}")
+        if self.pooling is not None and len(self.members) > 1:
+            raise BnserveError(
+                f"The model pools its networks to predict {quote(self.target)}, and no other target."
+            )
+        labels = self.variables[self.index[target]].states
+        return replace(self, target=target, labels=labels, pooling=None, costs=None)
 
     @cached_property
     def index(self) -> Mapping[str, int]:
@@ -182,8 +191,4 @@ def _connected(network: Network, name: str) -> set[str]:
     for child, parents in enumerate(network.parents):
         for parent in parents:
             neighbours[parent].append(child)
-    reached = frontier = {network.index[name]}
-    while frontier:
-        frontier = {other for node in frontier for other in neighbours[node]} - reached
-        reached |= frontier
-    return {network.variables[node].name for node in reached}
+    return {network.variables[node].name for node in reachable(neighbours, [network.index[name]])}

@@ -1,7 +1,7 @@
 """A discrete Bayesian network as a frozen value."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
@@ -89,9 +89,27 @@ def topological_order(parents: Sequence[Sequence[int]], names: Sequence[str]) ->
         raise BnserveError(f"The arcs form a cycle: {cycle}.") from None
 
 
+def reachable(links: Sequence[Iterable[int]], starts: Iterable[int]) -> set[int]:
+    """These nodes and all that their links lead to. With parents for links, that is their ancestry."""
+    reached = frontier = set(starts)
+    while frontier:
+        frontier = {other for node in frontier for other in links[node]} - reached
+        reached |= frontier
+    return reached
+
+
+def are_cuts(edges: Sequence[float]) -> bool:
+    """Whether they are finite and increasing."""
+    return all(map(lt, (-inf, *edges), (*edges, inf)))
+
+
+def number_name(number: float) -> str:
+    return repr(float(number)).removesuffix(".0")
+
+
 def bin_names(cuts: Sequence[float]) -> tuple[str, ...]:
     """The states of a variable with these cuts, such as `(-inf, 2.5]` and `(2.5, inf)`."""
-    edges = ["-inf", *(repr(float(cut)).removesuffix(".0") for cut in cuts)]
+    edges = ["-inf", *map(number_name, cuts)]
     return (*(f"({low}, {high}]" for low, high in pairwise(edges)), f"({edges[-1]}, inf)")
 
 
@@ -123,7 +141,7 @@ def check_variable(variable: Variable) -> None:
         _check_distinct(states, f"Node {quote(variable.name)} repeats the state")
     if cuts is not None and len(cuts) + 1 + variable.gap_state != len(states):
         raise BnserveError(f"Node {quote(variable.name)} needs one state for each bin.")
-    if cuts and not all(map(lt, (-inf, *cuts), (*cuts, inf))):
+    if cuts and not are_cuts(cuts):
         raise BnserveError(f"The cuts of {quote(variable.name)} must be finite and increasing.")
 
 

@@ -2,13 +2,11 @@
 
 import gzip
 import os
-import warnings
-from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from bnserve.bayes_net import BayesNet
-from bnserve.errors import BnserveError, BnserveWarning, quote, quote_all
+from bnserve.errors import BnserveError, quote, quote_all, warn
 from bnserve.formats.interchange import FORMATS, MAX_FILE_BYTES, export_model, import_model
 
 if TYPE_CHECKING:
@@ -24,7 +22,7 @@ def read_network(path: str | os.PathLike[str], target: str | None = None) -> Bay
     """
     with Path(path).open("rb") as file:
         model, messages = import_model(file.read(MAX_FILE_BYTES + 1), target)
-    _warn(messages)
+    warn(messages)
     return BayesNet(model)
 
 
@@ -45,9 +43,4 @@ def write_network(
         raise BnserveError("Only a network or a fitted classifier can be written; call `fit` first.")
     data, messages = export_model(net.model, _FORMAT_OF_SUFFIX[suffix], member)
     path.write_bytes(gzip.compress(data, compresslevel=6, mtime=0) if packed else data)
-    _warn(messages)
-
-
-def _warn(messages: Iterable[str]) -> None:
-    for message in messages:
-        warnings.warn(message, BnserveWarning, stacklevel=3)
+    warn(messages)

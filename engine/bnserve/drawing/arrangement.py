@@ -26,7 +26,7 @@ def arrange(sizes: tuple[Size, ...], arcs: tuple[Pair, ...], hub: int | None) ->
     guiding = [arc for arc in arcs if hub not in arc][:most]
     # The hub counts twice, as a column of nodes below it would also hide its arcs.
     headroom = 0 if hub is None else 2 * (sizes[hub][1] + _BELOW_HUB)
-    sheets = layered(sizes, _connected(len(sizes), guiding), headroom)
+    sheets = layered(sizes, _arcs_by_part(len(sizes), guiding), headroom)
     sheets.sort(key=lambda sheet: -len(sheet.boxes))
     placed = {hub}.union(*(sheet.boxes for sheet in sheets))
     sheets += [Sheet.of_node(node, size) for node, size in enumerate(sizes) if node not in placed]
@@ -54,8 +54,7 @@ def spread(sizes: Sequence[Size], positions: Sequence[Point]) -> Sheet | None:
     return best if extents.prod(axis=1).sum() >= _LEAST_FILL * best.width * best.height else None
 
 
-def _connected(count: int, arcs: Sequence[Pair]) -> list[list[Pair]]:
-    """The arcs of each connected part."""
+def _arcs_by_part(count: int, arcs: Sequence[Pair]) -> list[list[Pair]]:
     part = np.arange(count)
     for parent, child in arcs:
         part[part == part[child]] = part[parent]

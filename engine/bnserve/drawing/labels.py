@@ -2,13 +2,15 @@
 
 import unicodedata
 
+from bnserve.errors import printable
+
 _NARROW = frozenset(" !'(),./:;I[]fijlrt|")
 _WIDE = frozenset("%@MWmw")
 
 
 def label_of(text: str, most_ems: float = 16) -> str:
     """One line that XML can hold. A long one loses its middle, as similar names often differ at the end."""
-    line = "".join(letter if letter.isprintable() else " " for letter in text)
+    line = printable(text)
     if ems_of(line) <= most_ems:
         return line
     head, tail = _start_of(line, most_ems * 0.6), _start_of(line[::-1], most_ems * 0.4 - 1)[::-1]

@@ -2,7 +2,8 @@
 
 import re
 
-from bnserve.formats.names import Spelling, printable
+from bnserve.errors import printable
+from bnserve.formats.names import Spelling
 from bnserve.model import Model
 
 _LONGEST_LABEL = 200

@@ -14,12 +14,12 @@ from bnserve.arrays import Floats
 from bnserve.errors import BnserveError, quote
 from bnserve.formats.draft import Draft, Family, Table, read_cells, shape_of, unsupported
 from bnserve.formats.intervals import fill_names, read_edges
-from bnserve.formats.layout import mirror, place_nodes, read_coordinates
-from bnserve.formats.names import Spelling, are_cuts, number_name
+from bnserve.formats.names import Spelling
 from bnserve.formats.notes import NOTE
+from bnserve.formats.positions import mirror, place_nodes, read_coordinates
 from bnserve.formats.scanner import MAX_DEPTH, Scanner, check_depth, error_at, write_numbers
 from bnserve.limits import MAX_PARENTS, MAX_STATES
-from bnserve.network import Network, Variable
+from bnserve.network import Network, Variable, are_cuts, number_name
 
 _KEYWORDS = (
     "net|class|node|discrete|continuous|decision|utility|function|instance|temporal|potential|data|"
@@ -153,7 +153,7 @@ def _with_values(variable: Variable, attributes: Mapping[str, _Value]) -> Variab
     names = [f"{number_name(low)} - {number_name(high)}" for low, high in pairwise(edges)]
     # Hugin's intervals include their lower end and bins their upper, so each cut is just below the edge.
     cuts = tuple(math.nextafter(edge, -math.inf) for edge in edges[1:-1])
-    usable = are_cuts(cuts) and all(low < high for low, high in pairwise(edges))
+    usable = are_cuts(cuts) and len(set(edges)) == len(edges)
     return replace(variable, states=fill_names(states, names), cuts=cuts if usable else None)
 
 

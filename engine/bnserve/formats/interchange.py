@@ -2,11 +2,11 @@
 
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
-from bnserve.errors import BnserveError, LimitError, quote, quote_all, suggest
+from bnserve.errors import BnserveError, LimitError, quote, quote_all
 from bnserve.formats import bif, dot, hugin, notes, stored, whole_model, xdsl, xmlbif
 from bnserve.formats.draft import Draft, build_network
 from bnserve.formats.names import Spelling
@@ -80,7 +80,7 @@ def import_model(data: bytes, target: str | None = None) -> tuple[Model, list[st
             warnings.append(
                 f"The costs and class pooling of the old target {quote(model.target)} are dropped."
             )
-        model = _with_target(model, str(target))
+        model = model.with_target(str(target))
     _check_limits(model)
     with np.errstate(all="ignore"):
         check_model(model)
@@ -107,17 +107,6 @@ def _unknown_format(text: str) -> BnserveError:
         return BnserveError("The file is empty.")
     line = text.count("\n", 0, text.find(start)) + 1
     return error_at(line, f"the file starts with {quote(start)}, and is in no known format. {_READABLE}")
-
-
-def _with_target(model: Model, target: str) -> Model:
-    if target not in model.index:
-        raise BnserveError(f"The target {quote(target)} is not a node. {suggest(target, model.index)}")
-    if model.pooling is not None and len(model.members) > 1:
-        raise BnserveError(
-            f"The model pools its networks to predict {quote(model.target)}, and no other target."
-        )
-    labels = model.variables[model.index[target]].states
-    return replace(model, target=target, labels=labels, pooling=None, costs=None)
 
 
 def _check_limits(model: Model) -> None:

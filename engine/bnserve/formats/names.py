@@ -6,9 +6,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
-import numpy as np
-
-from bnserve.network import GAP_STATE, Variable, bin_names
+from bnserve.errors import printable
+from bnserve.network import GAP_STATE, Variable, are_cuts, bin_names, number_name
 
 _LONGEST_ID = 60
 _GAP_ID = "gap"
@@ -51,10 +50,6 @@ class Spelling:
         return self.unfit_in_label and self.unfit_in_label.sub(" ", printable(text)).strip()
 
 
-def printable(text: str) -> str:
-    return text if text.isprintable() else "".join(c if c.isprintable() else " " for c in text)
-
-
 def has_bin_names(variable: Variable) -> bool:
     cuts = variable.cuts
     return cuts is not None and variable.states == bin_names(cuts) + (GAP_STATE,) * variable.gap_state
@@ -74,14 +69,6 @@ def with_spelt_bins(variable: Variable) -> Variable:
     if are_cuts(cuts) and bins in (bin_names(cuts), _bin_ids(cuts)):
         return replace(variable, cuts=cuts, gap_state=gap_state)
     return variable
-
-
-def are_cuts(edges: Sequence[float]) -> bool:
-    return bool(np.isfinite(edges).all()) and all(low < high for low, high in pairwise(edges))
-
-
-def number_name(number: float) -> str:
-    return repr(float(number)).removesuffix(".0")
 
 
 def _bin_ids(cuts: Sequence[float]) -> tuple[str, ...]:

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from bnserve.formats.draft import Draft
-from bnserve.formats.layout import read_coordinates
 from bnserve.formats.notes import NOTE
+from bnserve.formats.positions import read_coordinates
 from bnserve.network import Variable
 
 _PROPERTY = re.compile(r'[\s"]*+(\w++)\s*+=?(.*)', re.DOTALL)

@@ -9,16 +9,16 @@ from functools import partial
 import numpy as np
 
 from bnserve.arrays import Floats
-from bnserve.errors import BnserveError, quote, suggest
+from bnserve.errors import BnserveError, printable, quote, suggest
 from bnserve.formats.draft import ROUNDED, Draft, Family, Table, read_cells, shape_of, unsupported
 from bnserve.formats.intervals import fill_names, read_edges
-from bnserve.formats.layout import Point, place_nodes, read_coordinates
-from bnserve.formats.names import Spelling, are_cuts, number_name, printable
+from bnserve.formats.names import Spelling
 from bnserve.formats.notes import NOTE
+from bnserve.formats.positions import Point, place_nodes, read_coordinates
 from bnserve.formats.scanner import error_at, read_numbers, write_rows
 from bnserve.formats.xml_tree import Element, add, line_of, only_child, parse, text_of, to_text
 from bnserve.limits import MAX_PARENTS
-from bnserve.network import Network, Variable, bin_names
+from bnserve.network import Network, Variable, are_cuts, bin_names, number_name
 
 _IDENTIFIER = re.compile(r"[^\W\d_]\w*")
 SPELLING = Spelling(

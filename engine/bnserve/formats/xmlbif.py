@@ -4,10 +4,10 @@ import re
 from collections.abc import Mapping
 from functools import partial
 
-from bnserve.errors import BnserveError, quote
+from bnserve.errors import BnserveError, printable, quote
 from bnserve.formats import properties
 from bnserve.formats.draft import Draft, Table, read_cells, unsupported
-from bnserve.formats.names import Spelling, printable
+from bnserve.formats.names import Spelling
 from bnserve.formats.scanner import write_rows
 from bnserve.formats.xml_tree import Element, add, line_of, only_child, parse, text_of, to_text
 from bnserve.network import Network

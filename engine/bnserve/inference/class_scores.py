@@ -10,7 +10,7 @@ from bnserve.inference.class_kernel import Layout, add_whole_families
 from bnserve.inference.gap_kernel import Plan, add_summed_out
 from bnserve.inference.triangulation import elimination_order, total_cells
 from bnserve.model import Model, state_map
-from bnserve.network import Network
+from bnserve.network import Network, reachable
 
 # Summing out one row may touch this many cells. A wider network goes to the junction tree.
 MAX_ELIMINATION_CELLS = 2**23
@@ -114,8 +114,6 @@ def _lay_out(model: Model, target: str) -> Layout:
 
 def _ancestry(network: Network, class_node: int, features: dict[str, int]) -> list[int]:
     """The features and the ancestors of them and of the class, parents first. All other nodes sum to one."""
-    needed = {class_node} | {node for name, node in network.index.items() if name in features}
-    for node in reversed(network.order):
-        if node in needed:
-            needed.update(network.parents[node])
+    observed = (node for name, node in network.index.items() if name in features)
+    needed = reachable(network.parents, [class_node, *observed])
     return [node for node in network.order if node in needed and node != class_node]

@@ -8,13 +8,12 @@ import numpy as np
 
 from bnserve.arrays import UNOBSERVED, Codes, Floats, Ints
 from bnserve.inference.cases import Row
-from bnserve.inference.class_scores import TooWide
 from bnserve.inference.conflicts import check_possible
 from bnserve.inference.decisions import decide
 from bnserve.inference.evidence import Evidence
-from bnserve.inference.general_scores import feature_evidence, log_class_joint
 from bnserve.inference.junction_tree import HARD_ROW_STEPS, check_steps
-from bnserve.inference.mixture import Mixture, log_class_posteriors, log_sum
+from bnserve.inference.mixture import Mixture
+from bnserve.inference.pooling import log_class_posteriors, log_sum
 from bnserve.inference.prediction import Predictor
 from bnserve.tables.columns import Cell
 from bnserve.tables.encoding import GapRule
@@ -68,7 +67,7 @@ class Explainer:
 
     def explain(self, row: Row, gaps: GapRule) -> Explanation:
         encoded = self._predictor.encoder.encode([row], gaps)
-        codes, case = encoded.codes, feature_evidence(self._mixture, encoded.codes)
+        codes, case = encoded.codes, self._mixture.on_features(encoded.codes)
         found = self._mixture.marginals(case)
         check_possible(self._mixture, case, found)
         posterior, errors = self._predictor.posteriors(codes)
@@ -118,10 +117,7 @@ class Explainer:
         return tuple(weights), sampled or any(flag for _, flag in blocks)
 
     def _log_posteriors(self, codes: Codes) -> tuple[Floats, bool]:
-        try:
-            log_joint, errors = self._predictor.scorer.log_joint(codes), None
-        except TooWide:
-            log_joint, errors = log_class_joint(self._mixture, codes)
+        log_joint, errors = self._predictor.log_joint(codes)
         return log_class_posteriors(self._model, log_joint), errors is not None
 
     def _rarity(

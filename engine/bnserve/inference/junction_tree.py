@@ -15,6 +15,7 @@ from bnserve.errors import LimitError
 from bnserve.inference.evidence import Columns, Evidence
 from bnserve.inference.propagation import COUNTS, HIGHEST_FLOOR, MAXIMUM, POSTERIORS, Graph, Tables, propagate
 from bnserve.inference.triangulation import elimination_order
+from bnserve.network import reachable
 
 # A step is one multiplication on the way up the tree. A message's cell takes 16 bytes.
 MAX_MESSAGE_CELLS = 2**25
@@ -42,11 +43,7 @@ class JunctionTree:
 
     def ancestry(self, nodes: Iterable[int]) -> set[int]:
         """These nodes and their ancestors."""
-        reached = frontier = set(nodes)
-        while frontier:
-            frontier = {parent for node in frontier for parent in self.parents[node]} - reached
-            reached |= frontier
-        return reached
+        return reachable(self.parents, nodes)
 
 
 class Pass(NamedTuple):

@@ -11,7 +11,7 @@ from bnserve.inference.class_scores import ClassScorer, TooWide
 from bnserve.inference.evidence import Columns, Evidence
 from bnserve.inference.junction_tree import HARD_ROW_STEPS, count_steps
 from bnserve.inference.members import MemberSolver
-from bnserve.inference.pooling import pooled_logits
+from bnserve.inference.pooling import log_class_posteriors, log_sum
 from bnserve.inference.propagation import POSTERIORS
 from bnserve.inference.solver import Errors, Marginals
 from bnserve.model import Model
@@ -47,6 +47,12 @@ class Mixture:
     @cached_property
     def feature_nodes(self) -> Ints:
         return np.array([self.model.index[name] for name in self.model.features], np.int64)
+
+    def on_features(self, codes: Codes) -> Evidence:
+        """The evidence of `codes[feature, row]`."""
+        evidence = Evidence.empty(len(self.sizes), codes.shape[1])
+        evidence.codes[self.feature_nodes] = codes
+        return evidence
 
     def marginals(self, evidence: Evidence, targets: Columns | None = None) -> Marginals:
         """Of the plain mixture. Pass the evidence through `pooled` to get the model's own answer."""
@@ -134,21 +140,6 @@ class Mixture:
             given.codes[self.class_node] = classes
             logs[rows, classes] = member.marginals(given).log_evidence
         return logs, None
-
-
-def log_class_posteriors(model: Model, log_joint: Floats) -> Floats:
-    """The logs of what `pooling.pool` gives, as `[row, class]`, but free of underflow."""
-    with np.errstate(invalid="ignore"):
-        if model.pooling is None:
-            weights = np.log([member.weight for member in model.members])
-            logits = log_sum(log_joint + weights[:, np.newaxis, np.newaxis], axis=0)
-        else:
-            logits = pooled_logits(model.pooling, log_joint)
-        return logits - log_sum(logits, axis=1)[:, np.newaxis]
-
-
-def log_sum(logs: Floats, axis: int) -> Floats:
-    return np.asarray(np.logaddexp.reduce(logs, axis=axis))
 
 
 def _merged(one: Marginals, other: Marginals) -> Marginals:

@@ -11,7 +11,8 @@ import numpy as np
 from bnserve.arrays import Codes, Floats
 from bnserve.inference.conflicts import check_possible
 from bnserve.inference.evidence import Evidence
-from bnserve.inference.mixture import Mixture, log_sum
+from bnserve.inference.mixture import Mixture
+from bnserve.inference.pooling import log_sum
 from bnserve.inference.propagation import MAXIMUM
 from bnserve.inference.queries import sampling_warning
 

@@ -16,7 +16,8 @@ from bnserve.inference.cases import CaseReader, Row, is_amount
 from bnserve.inference.conflicts import check_possible
 from bnserve.inference.evidence import Columns, Evidence
 from bnserve.inference.junction_tree import check_steps
-from bnserve.inference.mixture import Mixture, log_class_posteriors, log_sum
+from bnserve.inference.mixture import Mixture
+from bnserve.inference.pooling import log_class_posteriors, log_sum
 from bnserve.inference.queries import MAX_ANSWER_CELLS, Posteriors, by_state, sampling_warning
 from bnserve.inference.solver import Errors
 from bnserve.network import Variable

@@ -3,7 +3,7 @@
 import numpy as np
 
 from bnserve.arrays import Floats, kernel
-from bnserve.model import Pooling
+from bnserve.model import Model, Pooling
 
 
 def pool(log_joint: Floats, weights: Floats, pooling: Pooling | None, posteriors: Floats) -> bool:
@@ -11,11 +11,26 @@ def pool(log_joint: Floats, weights: Floats, pooling: Pooling | None, posteriors
     if log_joint.shape != (len(weights), *posteriors.shape):
         raise AssertionError("The scores do not fit the model.")
     if pooling is not None:
-        log_joint, weights = pooled_logits(pooling, log_joint)[np.newaxis], np.ones(1)
+        log_joint, weights = _pooled_logits(pooling, log_joint)[np.newaxis], np.ones(1)
     return _mix(np.ascontiguousarray(log_joint), weights, posteriors)
 
 
-def pooled_logits(pooling: Pooling, log_joint: Floats) -> Floats:
+def log_class_posteriors(model: Model, log_joint: Floats) -> Floats:
+    """The logs of what `pool` gives, as `[row, class]`, but free of underflow."""
+    with np.errstate(invalid="ignore"):
+        if model.pooling is None:
+            weights = np.log([member.weight for member in model.members])
+            logits = log_sum(log_joint + weights[:, np.newaxis, np.newaxis], axis=0)
+        else:
+            logits = _pooled_logits(model.pooling, log_joint)
+        return logits - log_sum(logits, axis=1)[:, np.newaxis]
+
+
+def log_sum(logs: Floats, axis: int) -> Floats:
+    return np.asarray(np.logaddexp.reduce(logs, axis=axis))
+
+
+def _pooled_logits(pooling: Pooling, log_joint: Floats) -> Floats:
     """The log class posteriors as `[row, class]`, up to a constant for each row."""
     return np.asarray(np.einsum("m,mrc->rc", pooling.exponents, log_joint) + pooling.bias)
 

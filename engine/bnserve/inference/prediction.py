@@ -10,7 +10,7 @@ from bnserve.arrays import UNOBSERVED, Codes, Floats, Ints
 from bnserve.errors import BnserveError
 from bnserve.inference.class_scores import ClassScorer, TooWide
 from bnserve.inference.decisions import Classes, decide
-from bnserve.inference.general_scores import log_class_joint
+from bnserve.inference.importance import TOO_RARE
 from bnserve.inference.mixture import Mixture
 from bnserve.inference.pooling import pool
 from bnserve.model import Model
@@ -87,16 +87,23 @@ class Predictor:
         posteriors, errors = np.empty((rows, self.scorer.classes)), None
         for first in range(0, rows, self._block):
             block = slice(first, first + self._block)
-            try:
-                log_joint = self.scorer.log_joint(codes[:, block])
-            except TooWide:
-                log_joint, block_errors = log_class_joint(self.mixture, codes[:, block])
-                if block_errors is not None:
-                    errors = np.zeros_like(posteriors) if errors is None else errors
-                    errors[block] = block_errors
+            log_joint, block_errors = self.log_joint(codes[:, block])
+            if block_errors is not None:
+                errors = np.zeros_like(posteriors) if errors is None else errors
+                errors[block] = block_errors
             if not pool(log_joint, self._weights, self.model.pooling, posteriors[block]):
                 _refuse_impossible(posteriors[block], first_row + first, "under this model")
         return posteriors, errors
+
+    def log_joint(self, codes: Codes) -> tuple[Floats, Floats | None]:
+        """The scorer's `[member, row, class]`. Where the junction trees stand in and sample, errors too."""
+        try:
+            return self.scorer.log_joint(codes), None
+        except TooWide:
+            log_joint, errors = self.mixture.log_class_joint(self.mixture.on_features(codes))
+        if errors is not None and (log_joint.max(axis=(0, 2)) == -np.inf).any():
+            raise BnserveError(TOO_RARE)
+        return log_joint, errors
 
     def _for_population(
         self, posteriors: Floats, errors: Floats | None, prior: Floats

@@ -1,8 +1,6 @@
 """Decides whether a column is categorical, numeric or left out, and codes it."""
 
 from dataclasses import dataclass, field, replace
-from itertools import pairwise
-from math import isfinite
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +11,7 @@ import pyarrow.compute as pc
 from bnserve.arrays import Codes
 from bnserve.errors import BnserveError, LimitError, quote
 from bnserve.limits import MAX_CLASSES, MAX_STATES
-from bnserve.network import bin_names
+from bnserve.network import are_cuts, bin_names
 from bnserve.tables.categories import WIDE, States, find_states, pool_rare
 from bnserve.tables.cells import NESTED, Gaps, cell_text, gaps_of
 from bnserve.tables.columns import CodedColumn, Column
@@ -132,7 +130,7 @@ def check_override(name: str, override: ColumnOverride, is_target: bool) -> None
         return
     if override.kind == "categorical":
         raise BnserveError(f"Column {quote(name)} cannot both be categorical and have cuts.")
-    if not all(map(isfinite, cuts)) or any(low >= high for low, high in pairwise(cuts)):
+    if not are_cuts(cuts):
         raise BnserveError(f"The cuts of {quote(name)} must be finite and increasing.")
     if len(cuts) + 2 > MAX_STATES:
         raise LimitError(f"Column {quote(name)} has {len(cuts):,} cuts; the limit is {MAX_STATES - 2:,}.")

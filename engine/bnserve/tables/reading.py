@@ -1,6 +1,5 @@
 """Reads a table from a path, from bytes or from an open file. The format is told from the content."""
 
-import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, cast
 
@@ -8,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from bnserve.errors import BnserveWarning, quote
+from bnserve.errors import quote, warn
 from bnserve.options import parse
 from bnserve.tables.blocks import Block, Records, keys_of
 from bnserve.tables.cells import NESTED, gaps_of, to_cell
@@ -60,8 +59,7 @@ def read_table(
     frame = pd.DataFrame(kept, copy=False)
     if spellings:
         frame.attrs[SPELLING_ATTRIBUTE] = spellings
-    for note in notes:
-        warnings.warn(note, BnserveWarning, stacklevel=2)
+    warn(notes)
     return frame
 
 

@@ -71,7 +71,7 @@ class Texts:
         return len(self.array)
 
     def __iter__(self) -> Iterator[Any]:
-        return iter(self.array.to_pylist())
+        return iter(list[Any](self.array.to_pylist()))
 
     def indexed(self) -> Indexed:
         return self.indexed_within(MOST_INDEXED) or _from_dictionary(self.array.dictionary_encode())
