@@ -11,13 +11,15 @@ def serve(port: int) -> None:
         from mlflow.server.fastapi_app import app
         from mlflow.server.handlers import initialize_backend_stores
         from starlette.responses import FileResponse
+        from uvicorn.protocols.http import h11_impl
 
         # This server has no login. MLflow would still try to import that optional plugin while it serves,
         # and other requests fail on the half-imported module. None tells Python that it is not there.
         sys.modules["mlflow.server.auth"] = None  # type: ignore[assignment]
         # Before any request: two that arrive together would each begin to make the database, and ruin it.
         initialize_backend_stores()
-    FileResponse.chunk_size = 2**20  # at its usual 64 KiB, sending a dataset takes longer than parsing it
+    # In their usual pieces of 64 KiB, sending or taking a dataset lasts longer than parsing it.
+    FileResponse.chunk_size, h11_impl.HIGH_WATER_LIMIT = 2**20, 2**22
     uvicorn.run(app, host="127.0.0.1", port=port, access_log=False, timeout_graceful_shutdown=2)
 
 
