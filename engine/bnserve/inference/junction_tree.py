@@ -24,6 +24,8 @@ MAX_CALL_STEPS = 2.0**34
 # A row that costs more than this gets an elimination order of its own, if that is cheaper.
 HARD_ROW_STEPS = 2.0**27
 MAX_HARD_PATTERNS = 200
+# A lone row is worth that search sooner.
+_LONE_ROW_STEPS = 2.0**24
 
 _NO_WEIGHTS = np.empty(0)
 
@@ -115,9 +117,10 @@ def run(
     """Do one of the kernel's jobs on every row. MAXIMUM and DRAWS give `draws` columns of states a row."""
     weights = np.ones(evidence.rows) if row_weights is None else np.array(row_weights, np.float64)
     call = _Call(tree, tables, evidence, targets or tree.no_columns, job, weights, draws, seed)
-    done = call.run(tree.graph, HARD_ROW_STEPS)
-    if done.steps.max(initial=0) > HARD_ROW_STEPS:
-        _run_hard_rows(call, done)
+    most_steps = min(_LONE_ROW_STEPS, HARD_ROW_STEPS) if evidence.rows == 1 else HARD_ROW_STEPS
+    done = call.run(tree.graph, most_steps)
+    if done.steps.max(initial=0) > most_steps:
+        _run_hard_rows(call, done, np.flatnonzero(done.steps > most_steps))
     return done
 
 
@@ -174,9 +177,9 @@ class _Call(NamedTuple):
         return graphs[steps[1] < steps[0]], min(steps)
 
 
-def _run_hard_rows(call: _Call, done: Pass) -> None:
+def _run_hard_rows(call: _Call, done: Pass, hard: Ints) -> None:
     spent = 0.0
-    for rows in _patterns(call.evidence, np.flatnonzero(done.steps > HARD_ROW_STEPS)):
+    for rows in _patterns(call.evidence, hard):
         part = call._replace(evidence=call.evidence.take(rows), row_weights=call.row_weights[rows])
         graph, steps = part.best_graph()
         if steps > MAX_ROW_STEPS:

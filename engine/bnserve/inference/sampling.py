@@ -28,7 +28,7 @@ def sample(mixture: Mixture, case: Evidence, rows: int, seed: int) -> pd.DataFra
     states, effective = mixture.draw(pooled, int(rows), int(seed))
     dtypes = {names: pd.CategoricalDtype([*names]) for names in {variable.states for variable in variables}}
     columns = {
-        variable.name: pd.Categorical.from_codes(codes, dtype=dtypes[variable.states])
+        variable.name: pd.Categorical.from_codes(codes, dtype=dtypes[variable.states], validate=False)
         for variable, codes in zip(variables, states, strict=True)
     }
     frame = pd.DataFrame(columns, copy=False)
