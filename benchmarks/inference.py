@@ -23,7 +23,7 @@ Case = dict[str, str]
 def run() -> list[Row]:
     gum.setNumberOfThreads(1)
     measured = [measure(data_path("networks", f"{name}.bif")) for name in NETWORKS]
-    queries, reads, firsts = zip(*measured, strict=True)
+    queries, firsts = zip(*measured, strict=True)
     mean = Row(
         "All posteriors, geometric mean",
         geometric_mean(row.ours for row in queries),
@@ -31,10 +31,10 @@ def run() -> list[Row]:
         theirs=geometric_mean(row.theirs for row in queries),
         target=10,
     )
-    return [*queries, mean, *reads, *firsts]
+    return [*queries, mean, *firsts]
 
 
-def measure(path: Path) -> tuple[Row, Row, Row]:
+def measure(path: Path) -> tuple[Row, Row]:
     net, peer = read_network(path), gum.loadBN(str(path))
     names, cases = list(net.model.index), possible_cases(net)
     for case in cases:
@@ -55,19 +55,13 @@ def measure(path: Path) -> tuple[Row, Row, Row]:
         theirs=min(peer_time(kind(peer)) for kind in ENGINES),
         target=2,
     )
-    read = Row(
-        f"Read {path.name}",
-        best_time(lambda: read_network(path), 3),
-        peer="pyAgrum",
-        theirs=best_time(lambda: gum.loadBN(str(path)), 3),
-    )
     first = Row(
         f"Build the tree and answer the first query, {path.stem}",
         best_time(lambda: BayesNet(net.model).query(cases[0]), 3),
         peer="pyAgrum",
         theirs=min(map(first_peer_time, ENGINES)),
     )
-    return query, read, first
+    return query, first
 
 
 def possible_cases(net: BayesNet) -> list[Case]:

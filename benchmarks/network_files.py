@@ -12,7 +12,19 @@ from benchmarks.timing import Row, best_time
 from bnserve import BayesNet, read_network
 from bnserve.formats.stored import dump_model, load_model
 
-NETWORKS = ["alarm", "andes", "pigs", "water", "munin1", "munin", "pathfinder", "barley", "diabetes"]
+NETWORKS = [
+    "alarm",
+    "hepar2",
+    "win95pts",
+    "andes",
+    "pigs",
+    "water",
+    "munin1",
+    "munin",
+    "pathfinder",
+    "barley",
+    "diabetes",
+]
 
 
 def run() -> list[Row]:

@@ -23,7 +23,7 @@ _WORDS = pa.array(["none", "low", "middle", "high", "extreme"])
 
 
 def run() -> list[Row]:
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory() as folder, pd.option_context("mode.max_threads", 1):
         files = [row for cells in ("digits", "words", "decimals") for row in _files(Path(folder), cells)]
     return [*files, *_frames()]
 
