@@ -8,8 +8,8 @@ import numpy as np
 
 from bnserve.arrays import Ints
 from bnserve.control import Control
+from bnserve.counting.state_table import StateTable
 from bnserve.discretize.binning import Binning, discretize, evidence_codes
-from bnserve.discretize.state_table import StateTable
 from bnserve.errors import BnserveError, quote, suggest
 from bnserve.learners import Learner
 from bnserve.model import Model

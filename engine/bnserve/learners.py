@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from bnserve.control import Control
-from bnserve.discretize.state_table import StateTable
+from bnserve.counting.state_table import StateTable
 from bnserve.ensemble import learner as ensemble
 from bnserve.errors import BnserveError, quote, suggest
 from bnserve.options import option

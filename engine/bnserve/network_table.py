@@ -6,7 +6,6 @@ from dataclasses import replace
 import numpy as np
 
 from bnserve.arrays import UNOBSERVED
-from bnserve.discretize.binning import recode
 from bnserve.errors import BnserveError, quote, quote_all, suggest
 from bnserve.model import Model
 from bnserve.network import Network, Variable
@@ -14,6 +13,7 @@ from bnserve.spec import TrainingSpec
 from bnserve.tables.cells import GAP_WORDS, TEXT_GAPS
 from bnserve.tables.columns import CodedColumn, CodedTable, Column
 from bnserve.tables.encoding import Encoder
+from bnserve.tables.lookup import translate
 from bnserve.tables.overrides import NO_OVERRIDE, ColumnOverride
 
 
@@ -116,12 +116,8 @@ def _as_states(coded: CodedColumn, variable: Variable, known: Column | None, bas
     else:
         cells = coded.labels if coded.highs is None else coded.highs.tolist()
         states = [encoder.state_of(0, cell) for cell in cells]
-    codes = np.empty(len(coded.codes), np.int16)
-    recode(
-        coded.codes,
-        np.array([*states, len(variable.states) - 1 if variable.gap_state else UNOBSERVED]),
-        codes,
-    )
+    gap = len(variable.states) - 1 if variable.gap_state else UNOBSERVED
+    codes = translate(coded.codes, np.array([*states, gap]))
     labels = base.labels if variable.name == base.target else variable.states
     return CodedColumn(
         column, codes, variable.states, labels, cuts=None if variable.gap_state else variable.cuts

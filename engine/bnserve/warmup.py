@@ -1,5 +1,7 @@
 """Compile the kernels, or load them from numba's cache, before a user waits for them."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
@@ -9,6 +11,7 @@ from bnserve.model import check_model
 from bnserve.spec import Evaluation, TrainingSpec
 from bnserve.tables import lookup
 from bnserve.tables.coding import code_frame
+from bnserve.tables.overrides import ColumnOverride
 from bnserve.training import train
 
 # A loop that has no chord, so that an elimination order has to be searched for.
@@ -21,21 +24,21 @@ _LOOP = [
     ("category", "class"),
 ]
 _OPTIONS = {"expert": {"arcs": _LOOP, "hidden": {"cause": 2}, "restarts": 0, "max_steps": 2}}
+# States that a byte cannot hold have kernels of their own.
+_MANY_BINS = ColumnOverride(cuts=tuple(np.linspace(-3, 3, 256).tolist()))
 
 
 def warm_up() -> None:
     """Train every learner on a small made-up table, and question each model in every way."""
     lookup.warm_up()
     table = _table()
-    coded = code_frame(table, {}, "class")
-    for learner in LEARNERS.values():
-        if learner.structure is not None:
-            spec = TrainingSpec(
-                "class", learner.name, _OPTIONS.get(learner.name, {}), evaluation=Evaluation(2)
-            )
-            model = train(coded, spec).model
-            check_model(model)
-            _question(BayesNet(model), table)
+    plain, wide = code_frame(table, {}, "class"), code_frame(table, {"number": _MANY_BINS}, "class")
+    for name in [name for name in LEARNERS if name != "auto"]:
+        spec = TrainingSpec("class", name, _OPTIONS.get(name, {}), evaluation=Evaluation(2))
+        model = train(plain, spec).model
+        check_model(model)
+        _question(BayesNet(model), table)
+        train(wide, replace(spec, evaluation=Evaluation(0)))
 
 
 def _question(net: BayesNet, table: pd.DataFrame) -> None:

@@ -54,15 +54,17 @@ def test_tables_follow_their_recursions(seed, monkeypatch):
 @pytest.mark.parametrize("seed", range(4))
 def test_left_out_factors_equal_refitting_without_the_row(seed):
     data = states_of(random_categories(seed, rows=40))
-    factors = ClassFamily.count(data, 2, (0, 1)).left_out(data, backoff.STRENGTHS)
+    family = ClassFamily.count(data, 2, (0, 1))
+    factors = np.zeros((3, len(backoff.STRENGTHS), data.sizes[CLASS], data.rows), np.float32)
+    family.add_left_out(factors, data, backoff.STRENGTHS)
+    assert family.left_out_score(data, backoff.STRENGTHS[1]).tolist() == factors[-1, 1].tolist()
     for row, codes in enumerate(data.codes.T):
         others = ClassFamily.count(data.take(np.delete(np.arange(data.rows), row)), 2, (0, 1))
         known = np.cumprod(codes[:2] < data.sizes[:2]).sum()
         for depth, (choice, strength) in product(range(3), enumerate(backoff.STRENGTHS)):
             used = min(depth, known)
-            wanted = (
-                1.0 if codes[2] == data.sizes[2] else others.table(strength, used)[:, *codes[:used], codes[2]]
-            )
+            table = others.with_parents(used).table(strength)
+            wanted = 1.0 if codes[2] == data.sizes[2] else table[:, *codes[:used], codes[2]]
             assert np.exp(factors[depth, choice, :, row]) == pytest.approx(wanted, rel=1e-5)
 
 

@@ -15,8 +15,8 @@ from sklearn.naive_bayes import CategoricalNB
 
 from bnserve import BnserveError
 from bnserve.control import Control
-from bnserve.structure.counts import count_family
-from bnserve.structure.information import class_information, pair_gains
+from bnserve.counting.families import count_family
+from bnserve.counting.information import class_information, pair_gains
 from tests.engine.tables import fit, random_categories, states_of
 
 

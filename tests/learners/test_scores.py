@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 from pgmpy.structure_score import BIC, K2, BDeu
 from scipy.stats import chi2, chi2_contingency
 
+from bnserve.counting.independence import g_test
+from bnserve.parameters.left_out import left_out_class
 from bnserve.structure.family_scores import FamilyScores
-from bnserve.structure.independence import g_test
-from bnserve.structure.left_out import left_out_class
 from tests.learners.tables import noisy_copy, states_of, tangled, with_gaps, words
 
 PEERS = {"bdeu": lambda table: BDeu(table, equivalent_sample_size=3), "bic": BIC, "k2": K2}

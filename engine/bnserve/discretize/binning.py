@@ -2,17 +2,19 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
-from scipy.special import chdtrc, xlogy
 
-from bnserve.arrays import UNOBSERVED, Codes, Floats, Ints, kernel
+from bnserve.arrays import UNOBSERVED, Codes, Floats, Ints
 from bnserve.control import Control
-from bnserve.discretize.cuts import cut_values, mdl_positions, quantile_positions, uniform_positions
-from bnserve.discretize.state_table import StateTable, code_type, numeric_variable
-from bnserve.network import GAP_STATE, Variable
+from bnserve.counting.families import count_columns
+from bnserve.counting.independence import g_test_of_counts
+from bnserve.counting.state_table import StateTable, code_type
+from bnserve.discretize.cuts import cut_values, quantile_positions, uniform_positions, usual_positions
+from bnserve.network import GAP_STATE, Variable, bin_names
 from bnserve.tables.columns import CodedColumn
+from bnserve.tables.lookup import translate
 
 FEW_VALUES = 3
 GRID_BINS = 254
@@ -27,8 +29,7 @@ class Binning:
     bins: int = 5
 
 
-@dataclass(frozen=True)
-class _Binned:
+class _Binned(NamedTuple):
     variable: Variable
     has_gaps: bool
     weak: bool = False
@@ -43,29 +44,25 @@ def discretize(
     def codes_of(column: CodedColumn) -> Codes:
         return column.codes if rows is None else column.codes[rows]
 
-    labels = np.zeros(len(codes_of(columns[0])), np.int16)
-    classes = 1
-    if target is not None:
-        labels, classes = codes_of(columns[target]).astype(np.int16), columns[target].levels
+    labels = np.zeros(len(codes_of(columns[0])), np.int8) if target is None else codes_of(columns[target])
+    classes = 1 if target is None else columns[target].levels
     gap_level = GAP_TEST_LEVEL / max(len(columns) - 1, 1)
 
-    binned = []
+    binned, slots = [], []
+    states: Codes = np.empty((len(columns), len(labels)), np.uint8)
     for node, column in enumerate(columns):
         control.report(node / len(columns))
         codes = codes_of(column)
         plain = column.lows is None and column.column.gaps != "state" and rows is None and codes.min() >= 0
         if node == target or plain:
-            binned.append(_Binned(Variable(column.column.name, column.states, column.cuts), False))
+            each = _Binned(Variable(column.column.name, column.states, column.cuts), False)
         else:
-            binned.append(_bin(column, _counts(codes, column.levels, labels, classes), binning, gap_level))
-
-    slots = [len(each.variable.states) + each.has_gaps for each in binned]
-    states = np.empty((len(columns), len(labels)), code_type(max(slots)))
-    for column, each, out in zip(columns, binned, states, strict=True):
-        if each.variable.states is column.states and not each.has_gaps:
-            out[:] = codes_of(column)
-        else:
-            recode(codes_of(column), _state_of_level(column, each.variable, len(each.variable.states)), out)
+            each = _bin(column, _counts(codes, column.levels, labels, classes), binning, gap_level)
+            codes = translate(codes, _state_of_level(column, each.variable, len(each.variable.states)))
+        binned.append(each)
+        slots.append(len(each.variable.states) + each.has_gaps)
+        states = states.astype(np.promote_types(states.dtype, code_type(slots[-1])), copy=False)
+        states[node] = codes
     return StateTable(
         tuple(each.variable for each in binned),
         states,
@@ -82,50 +79,44 @@ def evidence_codes(columns: Sequence[CodedColumn], variables: Sequence[Variable]
     codes = np.full((len(variables), len(rows)), UNOBSERVED, np.int16)
     for variable, out in zip(variables, codes, strict=True):
         if (column := by_name.get(variable.name)) is not None:
-            recode(column.codes[rows], _state_of_level(column, variable, UNOBSERVED), out)
+            translate(column.codes[rows], _state_of_level(column, variable, UNOBSERVED), out)
     return codes
 
 
-def recode(codes: Codes, new_codes: Ints, out: Codes) -> None:
-    """`out = new_codes[codes]`, so the code -1 takes the last entry."""
-    if len(codes) != len(out) or codes.min(initial=0) < -1 or codes.max(initial=0) >= len(new_codes):
-        raise AssertionError("A code is out of range.")
-    _look_up(codes, np.append(new_codes[-1], new_codes), out)
-
-
-@kernel
-def _look_up(codes: Codes, after_the_gap: Ints, out: Codes) -> None:
-    for row in range(len(codes)):
-        out[row] = after_the_gap[np.uint32(codes[row] + 1)]
+def numeric_variable(name: str, cuts: Sequence[float], gap_state: bool) -> Variable:
+    return Variable(name, bin_names(cuts) + (GAP_STATE,) * gap_state, tuple(cuts), gap_state)
 
 
 def _state_of_level(column: CodedColumn, variable: Variable, unobserved: int) -> Ints:
+    """The variable's state for each of the column's levels, and then for a gap."""
     gap = len(variable.states) - 1 if variable.gap_state else unobserved
     if variable.cuts is not None and column.highs is not None:
         # Levels that are the user's own bins stand in order, whatever their values.
         own_bins = column.cuts == variable.cuts
-        states = np.arange(column.levels) if own_bins else np.searchsorted(variable.cuts, column.highs)
-        return np.append(states, gap)
+        states = np.arange(column.levels) if own_bins else np.array(variable.cuts).searchsorted(column.highs)
+        return np.concatenate([states, [gap]])
     known = {state: code for code, state in enumerate(variable.states)}
     return np.array([*(known.get(state, unobserved) for state in column.states), gap])
 
 
 def _bin(column: CodedColumn, counts: Ints, binning: Binning, gap_level: float) -> _Binned:
-    gaps, counts = counts[0], counts[1:]
+    totals = np.einsum("lc->l", counts)  # Along a short axis, this is several times as fast as `sum`.
+    gaps, counts, totals, has_gaps = counts[0], counts[1:], totals[1:], bool(totals[0])
     name, choice = column.column.name, column.column.gaps
-    has_gaps = bool(gaps.any())
     gap_state = choice == "state" or (
-        choice == "auto" and has_gaps and _independence(np.stack([gaps, counts.sum(axis=0)])) < gap_level
+        choice == "auto"
+        and has_gaps
+        and g_test_of_counts(np.array([gaps, np.einsum("lc->c", counts)])).p_value < gap_level
     )
     has_gaps &= not gap_state
-    seen = np.flatnonzero(counts.any(axis=1))
+    (seen,) = totals.nonzero()
     if column.lows is None or column.highs is None:
-        states = tuple(column.states[level] for level in seen) or column.states[:1] or ("(none)",)
+        states = tuple(column.states[level] for level in seen.tolist()) or column.states[:1] or ("(none)",)
         return _Binned(Variable(name, states + (GAP_STATE,) * gap_state, gap_state=gap_state), has_gaps)
     if column.cuts is not None:
         return _Binned(numeric_variable(name, column.cuts, gap_state), has_gaps)
     lows, highs = column.lows[seen], column.highs[seen]
-    positions, informative = _positions(counts[seen], lows, highs, binning)
+    positions, informative = _positions(counts.take(seen, axis=0), lows, highs, binning)
     cuts = cut_values(positions, lows, highs)
     if binning.method == "grid" and len(seen) > FEW_VALUES:
         # Naming every bin of a grid would cost more than the learning. They get names once they are merged.
@@ -142,34 +133,12 @@ def _positions(counts: Ints, lows: Floats, highs: Floats, binning: Binning) -> t
         return quantile_positions(counts.sum(axis=1), GRID_BINS), True
     if binning.method == "quantile" or classes == 1:
         return quantile_positions(counts.sum(axis=1), binning.bins), True
-    if levels <= FEW_VALUES:
-        return np.arange(1, levels), True
-    positions, passed = mdl_positions(counts)
-    # The best cut that fails the test is noise. The median is as good a place to find an interaction.
-    return (positions, True) if passed else (quantile_positions(counts.sum(axis=1), 2), False)
-
-
-def _independence(counts: Ints) -> float:
-    """The G test's p-value for a table of counts."""
-    counts = counts[counts.any(axis=1)][:, counts.any(axis=0)]
-    freedom = (counts.shape[0] - 1) * (counts.shape[1] - 1)
-    expected = np.outer(counts.sum(axis=1), counts.sum(axis=0) / counts.sum())
-    return float(chdtrc(freedom, max(2 * xlogy(counts, counts / expected).sum(), 0))) if freedom else 1.0
+    return (np.arange(1, levels), True) if levels <= FEW_VALUES else usual_positions(counts)
 
 
 def _counts(codes: Codes, levels: int, labels: Codes, classes: int) -> Ints:
     """`counts[level + 1, class]`, with the gaps first."""
-    counts = np.zeros((levels + 1, classes), np.int64)
-    if not _count_levels(codes, labels, counts):
-        raise AssertionError("A code is out of range.")
-    return counts
-
-
-@kernel
-def _count_levels(codes: Codes, labels: Codes, counts: Ints) -> bool:
-    for row in range(len(labels)):
-        level, label = np.uint32(codes[row] + 1), np.uint32(labels[row])
-        if level >= counts.shape[0] or label >= counts.shape[1]:
-            return False
-        counts[level, label] += 1
-    return True
+    pair = np.empty((2, len(labels)), code_type(max(levels + 1, classes)))
+    pair[0], pair[1] = codes, labels
+    pair[0] += 1
+    return count_columns(pair, (levels + 1, classes))

@@ -6,21 +6,30 @@ from dataclasses import replace
 import numpy as np
 
 from bnserve.arrays import Codes, Ints, kernel
-from bnserve.discretize.state_table import StateTable, numeric_variable
+from bnserve.counting.families import count_family
+from bnserve.counting.state_table import StateTable
+from bnserve.discretize.binning import numeric_variable
+from bnserve.discretize.cuts import usual_positions
 from bnserve.network import Variable
-from bnserve.structure.counts import count_family
 
 
 def grid_counts(data: StateTable, node: int) -> Ints:
     """`counts[bin, class]` of a numeric node, without its gaps."""
-    return count_family(data, (node, data.class_node))[: len(data.variables[node].cuts or ()) + 1]
+    return count_family(data, (node, data.class_node))[: data.bins(node)]
+
+
+def usual_bins(data: StateTable) -> tuple[dict[int, Ints], set[int]]:
+    """The usual positions of each node that is on a grid, and the nodes whose cuts the class chose."""
+    found = {node: usual_positions(grid_counts(data, node)) for node in sorted(data.adjustable)}
+    by_class = {node for node, (_, passed) in found.items() if passed}
+    return {node: positions for node, (positions, _) in found.items()}, by_class
 
 
 def coarsen(data: StateTable, positions: Mapping[int, Ints]) -> StateTable:
     """Keep only some cuts of some numeric nodes. Position `i` is the cut between bins `i - 1` and `i`."""
     variables, slots, codes = list(data.variables), data.slots.copy(), data.codes.copy()
     for node, kept in positions.items():
-        bins = len(variables[node].cuts or ()) + 1
+        bins = data.bins(node)
         variables[node] = coarse_variable(variables[node], kept)
         slots[node] += len(kept) + 1 - bins
         _merge_bins(codes[node], kept, bins, data.slots[node])

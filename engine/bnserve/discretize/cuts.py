@@ -5,7 +5,7 @@ A cut is given as a position: cut `i` falls between level `i - 1` and level `i`.
 
 import numpy as np
 
-from bnserve.arrays import Flags, Floats, Ints, kernel
+from bnserve.arrays import Flags, Floats, Ints, kernel, subkernel
 
 _NO_DRAWS = np.empty(0)
 _LOGS = np.log(np.maximum(np.arange(4096), 1))
@@ -15,12 +15,11 @@ def quantile_positions(totals: Ints, bins: int) -> Ints:
     """Cuts that give bins about equal counts. Equal values stay together, so there may be fewer bins."""
     if len(totals) <= bins:
         return np.arange(1, len(totals))
-    below = np.cumsum(totals)[:-1]
-    wanted = totals.sum() * np.arange(1, bins) / bins
-    after = np.minimum(np.searchsorted(below, wanted), len(below) - 1)
-    before = np.maximum(after - 1, 0)
-    nearest: Ints = np.where(wanted - below[before] <= below[after] - wanted, before, after)
-    return np.unique(nearest + 1)
+    below = totals.cumsum()
+    halfway = (below[:-2] + below[1:-1]) / 2
+    is_cut = np.zeros(len(totals), np.bool_)
+    is_cut[halfway.searchsorted(below[-1] * np.arange(1, bins) / bins) + 1] = True
+    return is_cut.nonzero()[0]
 
 
 def uniform_positions(highs: Floats, low: float, bins: int) -> Ints:
@@ -36,6 +35,13 @@ def mdl_positions(counts: Ints) -> tuple[Ints, bool]:
     If none passes, the best cut is given all the same.
     """
     return _cut(counts, _NO_DRAWS, 1, len(counts))
+
+
+def usual_positions(counts: Ints) -> tuple[Ints, bool]:
+    """The MDL cuts, and true; or, if none passes, the median, and false."""
+    positions, passed = mdl_positions(counts)
+    # The best cut that fails the test is noise. The median is as good a place to find an interaction.
+    return (positions, True) if passed else (quantile_positions(counts.sum(axis=1), 2), False)
 
 
 def drawn_positions(counts: Ints, rng: np.random.Generator, least_depth: int, most_depth: int) -> Ints:
@@ -75,51 +81,62 @@ def _find_middles(below: Floats, above: Floats, cuts: Floats) -> None:
 @kernel
 def _split(counts: Ints, draws: Floats, least_depth: int, most_depth: int, is_cut: Flags) -> bool:
     levels, classes = counts.shape
-    below = np.zeros((levels + 1, classes), np.int64)
-    for level in range(levels):
+    below = np.empty((levels + 1, classes), np.int64)
+    for level in range(levels + 1):
         for label in range(classes):
-            below[level + 1, label] = below[level, label] + counts[level, label]
-    gains = np.zeros(levels)
-    passes = np.zeros(levels, np.bool_)
-    any_passed = False
-    spans = [(0, levels, 0)]
-    while spans:
-        start, end, depth = spans.pop()
-        rows, entropy, present = _entropy(below, start, end)
-        # The cost of naming the cut, and the classes on each side of it.
-        places = max(end - start if len(draws) else rows, 2) - 1
-        cost = np.log(places) + present * np.log(3.0) + np.log1p(-2.0 * 3.0 ** -max(present, 1))
-        chosen, passed = -1, False
-        for cut in range(start + 1, end):
-            left_rows, left, left_present = _entropy(below, start, cut)
-            right_rows, right, right_present = _entropy(below, cut, end)
-            gain = rows * entropy - left_rows * left - right_rows * right
-            margin = gain + present * entropy - left_present * left - right_present * right - cost
-            gains[cut] = max(gain, 1e-9) if left_rows > 0 and right_rows > 0 else 0.0
-            passes[cut] = margin > 0 and gains[cut] > 1e-9
-            passed |= passes[cut]
-            if gains[cut] > (gains[chosen] + 1e-9 if chosen >= 0 else 0.0):
-                chosen = cut
-        if chosen < 0:
-            continue
-        if len(draws):
-            total = 0.0
-            for cut in range(start + 1, end):
-                total += gains[cut] * (passes[cut] == passed)
-            remaining = total * draws[chosen]
-            for cut in range(start + 1, end):
-                if gains[cut] > 0 and passes[cut] == passed and remaining >= 0:
-                    chosen = cut
-                    remaining -= gains[cut]
-        any_passed |= passes[chosen]
-        is_cut[chosen] = passes[chosen] or depth < least_depth
-        if (passes[chosen] or depth + 1 < least_depth) and depth + 1 < most_depth:
-            spans.append((start, chosen, depth + 1))
-            spans.append((chosen, end, depth + 1))
+            below[level, label] = below[level - 1, label] + counts[level - 1, label] if level else 0
+    # The span that begins at a level ends at `ends[level]`. Spans are settled from left to right.
+    ends, depths = np.zeros(levels + 1, np.int64), np.zeros(levels + 1, np.int64)
+    gains, ends[0] = np.empty(levels), levels
+    start, any_passed = int(np.int64(0)), False  # With the literal 0, numba would compile the callees twice.
+    while start < levels:
+        end, depth = ends[start], depths[start] + 1
+        cut, passed = _choose_cut(below, start, end, draws, gains)
+        any_passed |= passed
+        if cut:
+            is_cut[cut] = passed or depth <= least_depth
+        if cut and (passed or depth < least_depth) and depth < most_depth:
+            ends[start], ends[cut] = cut, end
+            depths[start] = depths[cut] = depth
+        else:
+            start = end
     return any_passed
 
 
-@kernel
+@subkernel
+def _choose_cut(below: Ints, start: int, end: int, draws: Floats, gains: Floats) -> tuple[int, bool]:
+    """A span's best cut or, with `draws`, a drawn one; 0 if it has none. And whether it passes the test."""
+    rows, entropy, present = _entropy(below, start, end)
+    # The cost of naming the cut, and the classes on each side of it.
+    places = max(end - start if len(draws) else rows, 2) - 1
+    cost = np.log(places) + present * np.log(3.0) + np.log1p(-2.0 * 3.0 ** float(-max(present, 1)))
+    best, top, any_passes = 0, -1e-9, False
+    for cut in range(start + 1, end):
+        left_rows, left, left_present = _entropy(below, start, cut)
+        right_rows, right, right_present = _entropy(below, cut, end)
+        gain = rows * entropy - left_rows * left - right_rows * right
+        margin = gain + present * entropy - left_present * left - right_present * right - cost
+        gain = max(gain, 1e-9) if left_rows > 0 and right_rows > 0 else 0.0
+        passes = margin > 0 and gain > 1e-9
+        any_passes |= passes
+        gains[cut] = gain if passes else -gain
+        if gain > top + 1e-9:
+            best, top = cut, gain
+    if best == 0 or len(draws) == 0:
+        return best, best > 0 and gains[best] > 0
+    # The gains of the cuts that fail are negative. Those are drawn from only if all fail.
+    sign, remaining = 1.0 if any_passes else -1.0, 0.0
+    for cut in range(start + 1, end):
+        remaining += max(sign * gains[cut], 0.0)
+    remaining *= draws[best]
+    for cut in range(start + 1, end):
+        if sign * gains[cut] > 0 and remaining >= 0:
+            best = cut
+            remaining -= sign * gains[cut]
+    return best, any_passes
+
+
+@subkernel
 def _entropy(below: Ints, start: int, end: int) -> tuple[int, float, int]:
     """The rows, the class entropy in nats and the classes present, over a span of levels."""
     rows, weighted, present = 0, 0.0, 0

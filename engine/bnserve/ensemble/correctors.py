@@ -11,8 +11,8 @@ import numpy as np
 
 from bnserve.arrays import Codes, Floats, Ints, kernel
 from bnserve.control import Control
+from bnserve.counting.state_table import StateTable
 from bnserve.discretize.coarsening import coarse_variable
-from bnserve.discretize.state_table import StateTable
 from bnserve.ensemble.members import Bag
 from bnserve.ensemble.partitions import MOST_SLOTS, STEP_DAMPING, Partition, cells_of, find_partition
 from bnserve.network import Network

@@ -8,17 +8,18 @@ import numpy as np
 
 from bnserve.arrays import Codes, Floats, Ints
 from bnserve.control import Control
+from bnserve.counting.families import count_family
+from bnserve.counting.state_table import StateTable
+from bnserve.discretize.binning import numeric_variable
 from bnserve.discretize.cuts import quantile_positions
-from bnserve.discretize.state_table import StateTable, numeric_variable
 from bnserve.ensemble.correctors import fit_correctors
 from bnserve.ensemble.members import Bag, draw_member
 from bnserve.model import Member, Pooling, state_map
 from bnserve.network import Network, Variable
 from bnserve.options import option
-from bnserve.parameters.class_backoff import Singles, left_out_prior, of_true_class, posteriors_of
 from bnserve.parameters.counted import Fitted, state_shares
+from bnserve.parameters.left_out import Singles, left_out_prior, of_true_class, posteriors_of
 from bnserve.results import Report
-from bnserve.structure.counts import count_family
 from bnserve.structure.graphs import Structure
 
 _BAGS = 4
@@ -75,9 +76,11 @@ def draw_members(data: StateTable, options: EnsembleOptions, control: Control) -
             if number and control.out_of_time():
                 break
             control.report((bag + len(networks) / len(numbers)) / count)
-            drawn = draw_member(bags[bag], number, scored_rows, options.max_parents, most_cells, control.seed)
-            networks.append(drawn.network)
-            total += drawn.scores
+            network, scores = draw_member(
+                bags[bag], number, scored_rows, options.max_parents, most_cells, control.seed
+            )
+            networks.append(network)
+            total += scores
         return networks, total / np.float32(max(len(networks), 1))
 
     filled = takewhile(lambda drawn: drawn[0], control.map(draw_bag, range(count)))
@@ -151,7 +154,7 @@ def _common_variables(
     for node, fine in enumerate(data.variables):
         counts = count_family(data, (node,))[: len(fine.states)]
         if node in data.adjustable and fine.cuts:
-            median = fine.cuts[quantile_positions(counts[: len(fine.cuts) + 1], 2)[0] - 1]
+            median = fine.cuts[quantile_positions(counts[: data.bins(node)], 2)[0] - 1]
             variables[node] = numeric_variable(
                 fine.name, sorted(used.get(fine.name) or [median]), fine.gap_state
             )

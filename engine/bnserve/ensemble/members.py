@@ -7,14 +7,15 @@ import numpy as np
 
 from bnserve.arrays import Floats, Ints
 from bnserve.control import Control
+from bnserve.counting.information import class_information, pair_gains
+from bnserve.counting.state_table import StateTable, some_rows
 from bnserve.discretize.coarsening import coarsen, grid_counts
 from bnserve.discretize.cuts import drawn_positions, mdl_positions
-from bnserve.discretize.state_table import StateTable
 from bnserve.network import Network
-from bnserve.parameters.class_backoff import Singles, of_true_class, posteriors_of
+from bnserve.parameters.class_backoff import ClassFamily
 from bnserve.parameters.counted import network_of, state_shares
-from bnserve.structure.information import class_information, pair_gains
-from bnserve.structure.k_tree import MOST_TABLE_CELLS, Pruned, grow, prune
+from bnserve.parameters.left_out import Singles, odds_of, of_true_class
+from bnserve.structure.k_tree import MOST_TABLE_CELLS, grow, prune
 
 MOST_FEATURES = 100
 # The least and the most depth of cutting, taken in turn. Coarse members afford more parents.
@@ -39,6 +40,9 @@ class Bag:
     def states(self) -> StateTable:
         return self.data.take(self.rows)
 
+    def some(self, most: int, rng: np.random.Generator) -> Ints:
+        return self.rows[some_rows(len(self.rows), most, rng)]
+
     @cached_property
     def grids(self) -> dict[int, Ints]:
         return {node: grid_counts(self.states, node) for node in sorted(self.data.adjustable)}
@@ -50,33 +54,24 @@ class Bag:
         return np.maximum(class_information(binned, unbiased=True)[self.data.features], 0) + 1e-4
 
 
-@dataclass(frozen=True, eq=False)
-class Drawn:
-    """`scores[class, row]` is the network's log P(features | class) for rows left out of its counts."""
-
-    network: Network
-    scores: Singles
-
-
 def draw_member(
     bag: Bag, number: int, scored_rows: Ints, most_parents: int, most_cells: int, seed: int
-) -> Drawn:
+) -> tuple[Network, Singles]:
+    """A network, and its log P(features | class) as `[class, row]`, each scored row being left out."""
     control = Control(seed)
     rng = control.rng(1, number)
     data = _draw_states(bag, _CUT_DEPTHS[number % len(_CUT_DEPTHS)], most_cells, rng)
     count, classes = data.class_node, int(data.sizes[-1])
 
-    paired = data.take(_some(bag.rows, _PAIRED_ROWS, rng))
-    gains = pair_gains(paired, range(count), count, control, unbiased=True)
+    cells = min(MOST_TABLE_CELLS, most_cells // max(count, 1), max(_CELLS_A_ROW * data.rows, 64 * classes))
+    paired = data.take(bag.some(_PAIRED_ROWS, rng))
+    gains = pair_gains(paired, range(count), count, control, unbiased=True, most_cells=cells)
     gains *= np.exp(rng.normal(scale=_PARENT_NOISE, size=gains.shape))
-    table_cells = min(
-        MOST_TABLE_CELLS, most_cells // max(count, 1), max(_CELLS_A_ROW * data.rows, 64 * classes)
-    )
-    families = grow(data, gains, most_parents, table_cells)
+    families = grow(data, gains, most_parents, cells)
 
-    sample = data.take(_some(bag.rows, min(_PRUNING_ROWS, max(_PRUNING_SCORES // classes, 100)), rng))
-    pruned = prune(data, families, sample, lambda scores: _squared_error(scores, sample))
-    return Drawn(_network(data, pruned), _scores(data.take(scored_rows), pruned))
+    sample = data.take(bag.some(min(_PRUNING_ROWS, max(_PRUNING_SCORES // classes, 100)), rng))
+    families, strength = prune(data, families, sample, lambda scores: _squared_error(scores, sample))
+    return _network(data, families, strength), _scores(data.take(scored_rows), families, strength)
 
 
 def _draw_states(bag: Bag, depths: tuple[int, int], most_cells: int, rng: np.random.Generator) -> StateTable:
@@ -96,25 +91,22 @@ def _draw_states(bag: Bag, depths: tuple[int, int], most_cells: int, rng: np.ran
     return coarsen(data.select(order), positions)
 
 
-def _some(rows: Ints, most: int, rng: np.random.Generator) -> Ints:
-    return rows if len(rows) <= most else np.sort(rng.choice(rows, most, replace=False))
-
-
 def _squared_error(scores: Singles, sample: StateTable) -> Singles:
-    posteriors = posteriors_of(scores * _SOFTENING)
-    truth = of_true_class(posteriors, sample.codes[sample.class_node])
-    return np.einsum("...cr,...cr->...", posteriors, posteriors) - 2 * truth.sum(axis=-1)  # type: ignore[no-any-return]
+    """Summed over the rows, less a constant."""
+    odds = odds_of(scores * _SOFTENING)
+    totals, truth = odds.sum(axis=-2), of_true_class(odds, sample.codes[sample.class_node])
+    squares = np.einsum("...cr,...cr->...r", odds, odds)
+    return np.asarray(((squares / totals - 2 * truth) / totals).sum(axis=-1))
 
 
-def _network(data: StateTable, pruned: Pruned) -> Network:
-    tables = [family.table(pruned.strength, pruned.parents_used) for family in pruned.families]
-    return network_of(
-        data, pruned.graph | {data.class_node: ()}, [*tables, state_shares(data, data.class_node)]
-    )
+def _network(data: StateTable, families: list[ClassFamily], strength: float) -> Network:
+    graph = {family.node: (data.class_node, *family.parents.tolist()) for family in families}
+    tables = [*(family.table(strength) for family in families), state_shares(data, data.class_node)]
+    return network_of(data, graph | {data.class_node: ()}, tables)
 
 
-def _scores(rows: StateTable, pruned: Pruned) -> Singles:
-    scores = np.zeros((rows.sizes[rows.class_node], rows.rows), np.float32)
-    for family in pruned.families:
-        scores += family.left_out_score(rows, pruned.strength, pruned.parents_used)
-    return scores
+def _scores(rows: StateTable, families: list[ClassFamily], strength: float) -> Singles:
+    scores = np.zeros((1, 1, rows.sizes[rows.class_node], rows.rows), np.float32)
+    for family in families:
+        family.add_left_out(scores, rows, np.array([strength]))
+    return np.asarray(scores[0, 0])

@@ -5,9 +5,9 @@ from math import prod
 
 import numpy as np
 
-from bnserve.arrays import Codes, Floats, Ints, kernel
-from bnserve.discretize.state_table import StateTable
-from bnserve.parameters.class_backoff import Singles
+from bnserve.arrays import Codes, Floats, Ints, kernel, subkernel
+from bnserve.counting.state_table import StateTable
+from bnserve.parameters.left_out import Singles
 
 # Added to a cell's curvature, so that a step is small where few rows are uncertain.
 STEP_DAMPING = 4.0
@@ -70,19 +70,15 @@ def cells_of(
     cells, shape = np.zeros(rows, np.int64), []
     for node, positions in partition.items():
         slots = int(data.slots[node])
-        starts = [*positions, *range(_bins(data, node), slots)] if positions else range(1, slots)
+        starts = [*positions, *range(data.bins(node), slots)] if positions else range(1, slots)
         _split_cells(cells, codes[node], np.array(starts, dtype=np.int64), slots)
         shape.append(len(starts) + 1)
     return cells, shape
 
 
-def _bins(data: StateTable, node: int) -> int:
-    return len(data.variables[node].cuts or ()) + 1
-
-
 def _fits(data: StateTable, partition: Partition, node: int, cells: int) -> bool:
     if node in data.adjustable:
-        return cells * (2 + int(data.slots[node]) - _bins(data, node)) <= _MOST_CELLS
+        return cells * (2 + int(data.slots[node]) - data.bins(node)) <= _MOST_CELLS
     return node not in partition and cells * int(data.slots[node]) <= MOST_SLOTS
 
 
@@ -92,7 +88,7 @@ def _offer(
     codes, slots = residuals[node], int(data.slots[node])
     if node not in data.adjustable:
         return _gain_of_states(codes, slots, cells, count, residuals.terms), 0
-    bins = _bins(data, node)
+    bins = data.bins(node)
     step = max(bins / _COARSE_BINS, 1.0)
     return _best_cut(codes, bins, 1 + shift * (step - 1), step, bins, cells, count, residuals.terms)
 
@@ -101,7 +97,7 @@ def _refine(
     data: StateTable, residuals: _Residuals, node: int, cells: Ints, count: int, position: int
 ) -> tuple[float, int]:
     """The best of all the cuts near one that was found among a few."""
-    bins = _bins(data, node)
+    bins = data.bins(node)
     first, end = max(position - bins // _COARSE_BINS, 1), min(position + bins // _COARSE_BINS + 1, bins)
     return _best_cut(residuals[node], bins, float(first), 1.0, end, cells, count, residuals.terms)
 
@@ -112,11 +108,11 @@ def _sample_residuals(posteriors: Floats, labels: Codes, rows: Ints, draws: Floa
     classes = posteriors.shape[1]
     # Of two classes, one tells all.
     width = 1 if classes == 2 else classes
-    chances = np.empty(len(rows))
+    chances, total = np.empty(len(rows)), 0.0
     for place, row in enumerate(rows):
         chances[place] = np.sqrt(max(1 - posteriors[row, labels[row]], 0.0)) + 1e-3
-    scale = _SEARCHED_ROWS / chances.sum()
-    count = 0
+        total += chances[place]
+    scale, count = _SEARCHED_ROWS / total, 0
     for place in range(len(rows)):
         chances[place] = min(chances[place] * scale, 1.0)
         count += draws[place] < chances[place]
@@ -144,33 +140,13 @@ def _split_cells(cells: Ints, codes: Codes, starts: Ints, slots: int) -> None:
 
 
 @kernel
-def _sums(codes: Codes, groups: Ints, size: int, cells: Ints, count: int, terms: Singles) -> Singles:
-    """The terms summed by `[group of the code, cell]`."""
-    width = terms.shape[1]
-    sums = np.zeros((size, count, width), np.float32)
-    for row in range(len(cells)):
-        group, cell = np.uint64(groups[codes[row]]), np.uint64(cells[row])
-        for term in range(width):
-            sums[group, cell, term] += terms[row, term]
-    return sums
-
-
-@kernel
-def _gain(sums: Singles, chance: float) -> float:
-    """What a damped Newton step in each cell would gain, less a share of what it gains by chance."""
-    width, total = sums.shape[1] // 2, 0.0
-    for cell in range(len(sums)):
-        for label in range(width):
-            gradient, curvature = sums[cell, label], sums[cell, width + label]
-            total += (gradient * gradient - chance * curvature) / (curvature + STEP_DAMPING)
-    return total
-
-
-@kernel
 def _gain_of_states(codes: Codes, slots: int, cells: Ints, count: int, terms: Singles) -> float:
-    sums = _sums(codes, np.arange(slots), slots, cells, count, terms)
+    starts, sums = np.empty(slots, np.int64), np.empty(slots * count * terms.shape[1], np.float32)
+    for code in range(slots):
+        starts[code] = code * count
+    _add_up(codes, starts, cells, terms, sums)
     # Many states gain more by chance than a cut does.
-    return _gain(sums.reshape(slots * count, terms.shape[1]), (slots - 2) / slots)
+    return _gain(sums, terms.shape[1], (slots - 2) / slots)
 
 
 @kernel
@@ -178,26 +154,47 @@ def _best_cut(
     codes: Codes, bins: int, first: float, step: float, end: int, cells: Ints, count: int, terms: Singles
 ) -> tuple[float, int]:
     """The best of the cuts at `first`, `first + step` and so on before `end`. Gaps get cells of their own."""
-    positions = np.empty(bins, np.int64)
-    groups = np.empty(bins + 1, np.int64)
-    cuts = 0
+    positions, starts = np.empty(bins, np.int64), np.empty(bins + 1, np.int64)
+    cuts, width = 0, terms.shape[1]
     for code in range(bins):
-        if code < end and code >= int(first + cuts * step):
+        if code < end and code >= np.floor(first + cuts * step):
             positions[cuts] = code
             cuts += 1
-        groups[code] = cuts
-    groups[bins] = cuts + 1
-    sums = _sums(codes, groups, cuts + 2, cells, count, terms)
-    running = sums.reshape(cuts + 2, -1)
-    for group in range(1, cuts + 1):
-        for term in range(running.shape[1]):
-            running[group, term] += running[group - 1, term]
-    above = np.empty(running.shape[1], np.float32)
+        starts[code] = cuts * count
+    starts[bins] = (cuts + 1) * count
+    size = count * width
+    sums, above = np.empty((cuts + 2) * size, np.float32), np.empty(size, np.float32)
+    _add_up(codes, starts, cells, terms, sums)
+    for place in range(size, (cuts + 1) * size):
+        sums[place] += sums[place - size]
     best, position = -np.inf, 0
     for cut in range(cuts):
-        for term in range(len(above)):
-            above[term] = running[cuts, term] - running[cut, term]
-        gain = _gain(sums[cut], 0.0) + _gain(above.reshape(count, terms.shape[1]), 0.0)
+        below = sums[cut * size : (cut + 1) * size]
+        for place in range(size):
+            above[place] = sums[cuts * size + place] - below[place]
+        gain = _gain(below, width, 0.0) + _gain(above, width, 0.0)
         if gain > best:
             best, position = gain, positions[cut]
-    return best + _gain(sums[cuts + 1], 0.0), position
+    return best + _gain(sums[(cuts + 1) * size :], width, 0.0), position
+
+
+@subkernel
+def _add_up(codes: Codes, starts: Ints, cells: Ints, terms: Singles, sums: Singles) -> None:
+    """Fill in the flat `sums[starts[code] + cell, term]`."""
+    for place in range(len(sums)):
+        sums[place] = 0
+    for row in range(len(cells)):
+        start = np.uint64((starts[codes[row]] + cells[row]) * terms.shape[1])
+        for term in range(terms.shape[1]):
+            sums[start + np.uint64(term)] += terms[row, term]
+
+
+@subkernel
+def _gain(sums: Singles, width: int, chance: float) -> float:
+    """What a damped Newton step in each cell would gain, less a share of what it gains by chance."""
+    total = 0.0
+    for start in range(0, len(sums), width):
+        for place in range(start, start + width // 2):
+            gradient, curvature = sums[np.uint64(place)], sums[np.uint64(place + width // 2)]
+            total += (gradient * gradient - chance * curvature) / (curvature + STEP_DAMPING)
+    return total

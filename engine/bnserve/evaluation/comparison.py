@@ -39,10 +39,10 @@ def _losses(held_out: HeldOut, metric: str) -> Floats:
 def choose(losses: Floats, sizes: Sequence[float]) -> int:
     """The default, or the best of those that really beat it; then the simplest that truly ties with that."""
     excess, error = _excess(losses, losses[0])
-    leader = min(np.flatnonzero(excess < -_REAL_DIFFERENCE * error), key=excess.item, default=0)
+    leader = min(np.flatnonzero(excess < -_REAL_DIFFERENCE * error).tolist(), key=excess.item, default=0)
     excess, error = _excess(losses, losses[leader])
     tied = (excess + _SURELY * error < _NEGLIGIBLE) | _identical(losses, losses[leader])
-    return int(min([leader, *np.flatnonzero(tied)], key=lambda place: sizes[place]))
+    return min([leader, *np.flatnonzero(tied).tolist()], key=lambda place: sizes[place])
 
 
 def still_hopeful(losses: Floats, done: float) -> list[bool]:

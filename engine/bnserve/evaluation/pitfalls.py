@@ -5,12 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from bnserve.arrays import Ints
+from bnserve.counting.families import count_family
+from bnserve.counting.information import class_information
+from bnserve.counting.state_table import StateTable
 from bnserve.discretize.cuts import mdl_positions
-from bnserve.discretize.state_table import StateTable
 from bnserve.errors import quote, quote_all
 from bnserve.results import HeldOut
-from bnserve.structure.counts import count_family
-from bnserve.structure.information import class_information
 
 _FEWEST_ROWS = 30
 _SCREENED_ROWS = 1_000
@@ -51,7 +51,7 @@ def rare_class_warnings(held_out: HeldOut, classes: Sequence[str]) -> list[str]:
 def _leaks(data: StateTable, node: int) -> bool:
     counts = count_family(data, (node, data.class_node))
     if node in data.adjustable:
-        bins = len(data.variables[node].cuts or ()) + 1
+        bins = data.bins(node)
         counts = np.vstack(
             [np.add.reduceat(counts[:bins], [0, *mdl_positions(counts[:bins])[0]]), counts[bins:]]
         )

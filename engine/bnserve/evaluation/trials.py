@@ -8,6 +8,7 @@ import numpy as np
 
 from bnserve.arrays import Floats, Ints
 from bnserve.control import Control
+from bnserve.counting.state_table import some_rows
 from bnserve.discretize.binning import evidence_codes
 from bnserve.errors import Cancelled
 from bnserve.evaluation.folds import Folds
@@ -73,8 +74,7 @@ def run_trials(
 
     def run_fold(place: int) -> None:
         training, testing = folds.split(numbers[place])
-        if most_rows is not None and len(training) > most_rows:
-            training = np.sort(control.rng(numbers[place]).choice(training, most_rows, replace=False))
+        training = training[some_rows(len(training), most_rows or len(training), control.rng(numbers[place]))]
         fitter = Fitter(problem, training)
         for turn, trial in enumerate(trials):
             if trial.failure or ((numbers[place] or turn) and control.out_of_time()):

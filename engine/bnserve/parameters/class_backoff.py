@@ -8,16 +8,16 @@ about the class.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from itertools import accumulate
+from operator import mul
 
 import numpy as np
-from numpy.typing import NDArray
 
-from bnserve.arrays import Codes, Floats, Ints, kernel
-from bnserve.discretize.state_table import StateTable
-from bnserve.structure.counts import count_family
-
-Singles = NDArray[np.float32]
+from bnserve.arrays import Codes, Floats, Ints, kernel, starts_of, subkernel
+from bnserve.counting.families import count_family
+from bnserve.counting.state_table import StateTable
+from bnserve.parameters.backoff import without_gaps
+from bnserve.parameters.left_out import Singles
 
 _CLASS_FREE = 0.45
 _UNIFORM = 0.1
@@ -26,171 +26,168 @@ _CLASS_FREE_STRENGTH = 2.0
 
 @dataclass(frozen=True, eq=False)
 class ClassFamily:
-    """A feature, its parents other than the class (the strongest first), and their counts."""
+    """A feature, its parents other than the class (the strongest first), and their counts.
+
+    The kernels lay the tables with no, one, two and more parents end to end, as levels, after one level
+    for the first guess. Level `i` begins at `starts[i]`. The newest parent is a level's outermost axis, so a
+    level is a few blocks, each of which backs off to the whole level before.
+    """
 
     data: StateTable
     node: int
     parents: Ints
-    counts: Ints  # [parents' slots, node's slot, class]
+    starts: Ints
+    counts: Ints  # [class, cell of the last level]
 
     @classmethod
     def count(cls, data: StateTable, node: int, parents: Sequence[int] = ()) -> "ClassFamily":
-        counts = count_family(data, (*parents, node, data.class_node), named_for=node)
-        return cls(data, node, np.array(parents, dtype=np.int64), counts.reshape(-1, *counts.shape[-2:]))
+        counts = count_family(data, (data.class_node, *reversed(parents), node))
+        starts = starts_of([counts.shape[-1], *accumulate(counts.shape[:0:-1], mul)])
+        return cls(data, node, np.array(parents, dtype=np.int64), starts, counts.reshape(len(counts), -1))
 
-    def left_out(self, sample: StateTable, strengths: Floats) -> Singles:
-        """log P(x | class, the first parents) as `[parents used, strength, class, row]`, for rows of `data`.
+    def with_parents(self, most: int) -> "ClassFamily":
+        """The family without its weaker parents."""
+        if most >= len(self.parents):
+            return self
+        starts = self.starts[: most + 3]
+        counts = self.counts.reshape(len(self.counts), -1, starts[-1] - starts[-2]).sum(axis=1)
+        return ClassFamily(self.data, self.node, self.parents[:most], starts, counts)
 
-        Each row's own count is taken out. A gap in the node gives 0; a gap in a parent ends the parents.
+    def table(self, strength: float) -> Floats:
+        """The table with the axes `(class, *parents, node)`."""
+        data, parents = self.data, self.parents.tolist()
+        table = self._chances(np.array([strength]), 0)[0, :, 0, self.starts[-2] :]
+        table = table.reshape(len(table), *data.slots[[*parents[::-1], self.node]].tolist())
+        table = table.transpose(0, *range(len(parents), 0, -1), -1)
+        return without_gaps(table, (len(table), *data.sizes[[*parents, self.node]].tolist()))
+
+    def add_left_out(self, scores: Singles, sample: StateTable, strengths: Floats) -> None:
+        """Add log P(x | class, parents) to `scores[parents used, strength, class, row]`, for rows of `data`.
+
+        The last of the scores uses all the parents. Each row's own count is taken out. A gap in the node
+        adds nothing, and a gap in a parent ends the parents.
         """
-        factors = self._left_out(sample, self.parents, strengths)
-        return np.log(factors, out=factors)
-
-    def left_out_score(self, sample: StateTable, strength: float, parents_used: int) -> Singles:
-        """One `[class, row]` part of `left_out`."""
-        return np.log(self._left_out(sample, self.parents[:parents_used], np.array([strength]))[-1, 0])  # type: ignore[no-any-return]
-
-    def _left_out(self, sample: StateTable, parents: Ints, strengths: Floats) -> Singles:
-        if sample.variables is not self.data.variables:
-            raise AssertionError("The sample is not from the counted table.")
-        data = self.data
-        return _left_out(
-            self.counts,
-            data.slots,
-            data.sizes,
-            parents,
-            self.node,
-            data.class_node,
-            sample.codes,
-            strengths,
+        data, shape = self.data, (len(strengths), len(self.counts), sample.rows)
+        if sample.variables is not data.variables or scores.shape[1:] != shape:
+            raise AssertionError("The sample is not from the counted table, or the scores do not fit it.")
+        logs = np.log(self._chances(strengths, 1), dtype=np.float32)
+        _add_logs(
+            logs, self.starts, sample.codes, data.sizes, self.node, self.parents, data.class_node, scores
         )
 
-    def table(self, strength: float, parents_used: int | None = None) -> Floats:
-        """The table with the axes `(class, *parents, node)`."""
-        data, parents = self.data, self.parents[:parents_used]
-        states = int(data.sizes[self.node])
-        table = _table(self.counts, data.slots[parents], states, strength)
-        sizes = (len(table), *data.sizes[parents].tolist(), states)
-        table = table.reshape(len(table), *data.slots[parents].tolist(), states)
-        return table if table.shape == sizes else table[tuple(map(slice, sizes))].copy()
+    def left_out_score(self, sample: StateTable, strength: float) -> Singles:
+        """What `add_left_out` adds with all the parents, as `[class, row]`."""
+        scores = np.zeros((1, 1, len(self.counts), sample.rows), np.float32)
+        self.add_left_out(scores, sample, np.array([strength]))
+        return np.asarray(scores[0, 0])
 
+    def _chances(self, strengths: Floats, left_out: int) -> Floats:
+        """`chances[strength, class, own, cell]`, with `left_out` rows of the cell, 0 or 1, taken out.
 
-def left_out_prior(data: StateTable, sample: StateTable) -> Singles:
-    """log P(class), up to a constant, as `[class, row]`. Each row's own count is taken out."""
-    counts = count_family(data, (data.class_node,))
-    own = np.arange(len(counts))[:, np.newaxis] == sample.codes[data.class_node]
-    return np.log(counts[:, np.newaxis] - own + 0.5).astype(np.float32)  # type: ignore[no-any-return]
-
-
-def posteriors_of(scores: NDArray[Any]) -> NDArray[Any]:
-    """Normalise log scores `[..., class, row]`."""
-    posteriors = np.exp(np.maximum(scores - scores.max(axis=-2, keepdims=True), -60))
-    return np.divide(posteriors, posteriors.sum(axis=-2, keepdims=True), out=posteriors)  # type: ignore[no-any-return]
-
-
-def of_true_class(values: NDArray[Any], labels: Codes) -> NDArray[Any]:
-    """`[..., class, row]` to `[..., row]`."""
-    return values[..., labels, np.arange(len(labels))]
-
-
-def mean_log_loss(scores: NDArray[Any], labels: Codes) -> NDArray[Any]:
-    """Of log scores `[..., class, row]`. One row's loss is capped, so that an outlier cannot decide."""
-    return -np.log(np.maximum(of_true_class(posteriors_of(scores), labels), 1e-6)).mean(axis=-1)  # type: ignore[no-any-return]
+        `own` is how many of those rows are of this class.
+        """
+        states, classes, cells = self.data.sizes[self.node], len(self.counts), self.starts[-1]
+        sums = np.zeros((2, classes + 1, cells))
+        _sum_levels(self.counts, self.starts, states, sums)
+        chances = np.empty((len(strengths), classes, left_out + 1, cells))
+        _back_off(sums, self.starts, states, strengths, chances)
+        return chances
 
 
 @kernel
-def _merged(counts: Ints, contexts: int, states: int) -> Floats:
-    """The counts of the first parents alone, with one more state and one more class for their totals."""
-    classes, span = counts.shape[2], len(counts) // contexts
-    merged = np.zeros((contexts, states + 1, classes + 1))
-    for context in range(contexts):
-        for finer in range(context * span, (context + 1) * span):
+def _sum_levels(counts: Ints, starts: Ints, states: int, sums: Floats) -> None:
+    """Fill in n as `sums[0, class, cell]`, and N as `sums[1, class, cell]`. A last class stands for all."""
+    classes, slots = len(counts), starts[1]
+    for label in range(classes):
+        for context in range(0, counts.shape[1], slots):
+            total = 0
             for state in range(states):
-                for label in range(classes):
-                    merged[context, state, label] += counts[finer, state, label]
-        for state in range(states):
-            total = 0.0
-            for label in range(classes):
-                total += merged[context, state, label]
-                merged[context, states, label] += merged[context, state, label]
-            merged[context, state, classes] = total
-            merged[context, states, classes] += total
-    return merged
-
-
-@kernel
-def _table(counts: Ints, parent_slots: Ints, states: int, strength: float) -> Floats:
-    classes = counts.shape[2]
-    table, class_free = np.empty((classes, 1, states)), np.full((1, states), 1.0 / states)
-    for depth in range(len(parent_slots) + 1):
-        fan_out = parent_slots[depth - 1] if depth else 1
-        contexts = len(class_free) * fan_out
-        merged = _merged(counts, contexts, states)
-        deeper, deeper_free = np.empty((classes, contexts, states)), np.empty((contexts, states))
-        for context in range(contexts):
-            coarser, own = context // fan_out, merged[context]
+                total += counts[label, context + state]
             for state in range(states):
-                deeper_free[context, state] = (
-                    own[state, classes] + _CLASS_FREE_STRENGTH * class_free[coarser, state]
-                ) / (own[states, classes] + _CLASS_FREE_STRENGTH)
-            for label in range(classes):
-                scale = 1 / (own[states, label] + strength)
-                for state in range(states):
-                    free = deeper_free[context, state]
-                    lower = table[label, coarser, state] if depth else free
-                    guess = _CLASS_FREE * free + (1 - _CLASS_FREE - _UNIFORM) * lower + _UNIFORM / states
-                    deeper[label, context, state] = (own[state, label] + strength * guess) * scale
-        table, class_free = deeper, deeper_free
-    return table
+                sums[0, label, starts[-2] + context + state] = counts[label, context + state]
+                sums[1, label, starts[-2] + context + state] = total
+        for kind in range(2):
+            own, whole = sums[kind, label], sums[kind, classes]
+            for level in range(len(starts) - 2, 1, -1):
+                coarser = own[starts[level - 1] : starts[level]]
+                for start in range(starts[level], starts[level + 1], len(coarser)):
+                    block = own[start:]
+                    for cell in range(len(coarser)):
+                        coarser[cell] += block[cell]
+            for cell in range(len(own)):
+                whole[cell] += own[cell]
 
 
 @kernel
-def _left_out(
-    counts: Ints,
-    slots: Ints,
-    sizes: Ints,
-    parents: Ints,
-    node: int,
-    target: int,
+def _back_off(sums: Floats, starts: Ints, states: int, strengths: Floats, chances: Floats) -> None:
+    _, classes, owns, cells = chances.shape
+    slots, free = starts[1], np.empty(cells)
+    for cell in range(slots):
+        free[cell] = 1 / states
+    _smooth(sums, classes, owns - 1, _CLASS_FREE_STRENGTH, starts, (0.0, 1.0, 0.0), sums[0, 0], free)
+    blend = (_CLASS_FREE, 1 - _CLASS_FREE - _UNIFORM, _UNIFORM / states)
+    for choice in range(len(strengths)):
+        for label in range(classes):
+            for own in range(owns):
+                out = chances[choice, label, own]
+                for cell in range(slots):
+                    out[cell] = free[slots + cell]
+                _smooth(sums, label, own, strengths[choice], starts, blend, free, out)
+                # The first guess has served. Rows that lack the node are sent there, and get no factor.
+                for cell in range(slots):
+                    out[cell] = 1.0
+
+
+@subkernel
+def _smooth(
+    sums: Floats,
+    label: int,
+    taken: int,
+    strength: float,
+    starts: Ints,
+    blend: tuple[float, float, float],
+    free: Floats,
+    out: Floats,
+) -> None:
+    """Fill in the levels of `out` after the first. A guess blends `free`, the level before and a constant."""
+    for level in range(1, len(starts) - 1):
+        lower = out[starts[level - 1] : starts[level]]
+        for start in range(starts[level], starts[level + 1], len(lower)):
+            hits, totals = sums[0, label, start:], sums[1, label, start:]
+            class_free, block = free[start:], out[start:]
+            for cell in range(len(lower)):
+                guess = blend[0] * class_free[cell] + blend[1] * lower[cell] + blend[2]
+                block[cell] = (max(hits[cell] - taken, 0.0) + strength * guess) / (
+                    max(totals[cell] - taken, 0.0) + strength
+                )
+
+
+@kernel
+def _add_logs(
+    logs: Singles,
+    starts: Ints,
     codes: Codes,
-    strengths: Floats,
-) -> Singles:
-    # Single precision, and loops along the rows, so that the arithmetic is done eight rows at a time.
-    single = np.float32
-    classes, rows, states = counts.shape[2], codes.shape[1], sizes[node]
-    factors = np.empty((len(parents) + 1, len(strengths), classes, rows), single)
-    free, nothing = np.full(rows, 1 / states, single), np.ones(rows, single)
-    hits, totals = np.zeros((classes + 1, rows), single), np.zeros((classes + 1, rows), single)
-    context, whole = np.zeros(rows, np.uint32), np.empty(rows, np.bool_)
+    sizes: Ints,
+    node: int,
+    parents: Ints,
+    target: int,
+    scores: Singles,
+) -> None:
+    rows, labels = codes.shape[1], codes[target]
+    cells, whole = np.empty(rows, np.uint32), np.empty(rows, np.uint32)
     for row in range(rows):
-        whole[row] = codes[node, row] < states
-    contexts = 1
-    for depth in range(len(parents) + 1):
-        if depth:
-            parent = parents[depth - 1]
-            contexts *= slots[parent]
+        whole[row] = codes[node, row] < sizes[node]
+        cells[row] = whole[row] * starts[1] + codes[node, row]
+    unscored = max(len(parents) + 1 - len(scores), 0)
+    for depth in range(unscored + len(scores)):
+        if 0 < depth <= len(parents):
+            column, states = codes[parents[depth - 1]], sizes[parents[depth - 1]]
+            block = np.uint32(starts[depth + 1] - starts[depth])
             for row in range(rows):
-                context[row] = context[row] * slots[parent] + codes[parent, row]
-                whole[row] &= codes[parent, row] < sizes[parent]
-        merged = _merged(counts, contexts, states)
-        for row in range(rows):
-            if whole[row]:
-                for label in range(classes + 1):
-                    own = label == codes[target, row] or label == classes
-                    hits[label, row] = merged[context[row], codes[node, row], label] - own
-                    totals[label, row] = merged[context[row], states, label] - own
-        weight = single(_CLASS_FREE_STRENGTH)
-        for row in range(rows):
-            free[row] = (hits[classes, row] + weight * free[row]) / (totals[classes, row] + weight)
-        for choice in range(len(strengths)):
-            strength, uniform = single(strengths[choice]), single(_UNIFORM / states)
-            for label in range(classes):
-                lower = factors[depth - 1, choice, label] if depth else free
-                unchanged, out = lower if depth else nothing, factors[depth, choice, label]
-                own_hits, own_totals = hits[label], totals[label]
+                whole[row] &= column[row] < states
+                cells[row] += whole[row] * block * (column[row] + np.uint32(1))
+        for choice in range(len(logs) if depth >= unscored else 0):
+            for label in range(logs.shape[1]):
+                table, out = logs[choice, label], scores[depth - unscored, choice, label]
                 for row in range(rows):
-                    guess = single(_CLASS_FREE) * free[row] + single(1 - _CLASS_FREE - _UNIFORM) * lower[row]
-                    value = (own_hits[row] + strength * (guess + uniform)) / (own_totals[row] + strength)
-                    fallback = unchanged[row]
-                    out[row] = value if whole[row] else fallback
-    return factors
+                    out[row] += table[np.uint8(labels[row] == label), cells[row]]

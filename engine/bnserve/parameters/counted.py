@@ -3,20 +3,20 @@
 from dataclasses import dataclass, field
 from functools import reduce
 from math import prod
-from typing import Any
 
 import numpy as np
 
 from bnserve.arrays import Floats
 from bnserve.control import Control
-from bnserve.discretize.state_table import StateTable
+from bnserve.counting.families import count_family
+from bnserve.counting.state_table import StateTable
 from bnserve.limits import check_model_size, check_table_size
 from bnserve.model import Member, Pooling
 from bnserve.network import Network, Variable
 from bnserve.parameters.backoff import STRENGTHS, estimate
-from bnserve.parameters.class_backoff import ClassFamily, left_out_prior, mean_log_loss
+from bnserve.parameters.class_backoff import ClassFamily
+from bnserve.parameters.left_out import Singles, left_out_prior, mean_log_loss, odds_of
 from bnserve.results import Report
-from bnserve.structure.counts import count_family
 from bnserve.structure.graphs import Graph, Structure
 from bnserve.table_options import TableOptions
 
@@ -104,9 +104,12 @@ def _best_strength(data: StateTable, networks: list[dict[int, ClassFamily]], con
     sample = data.sample(min(max(rows, _FEWEST_LEFT_OUT_ROWS), _MOST_LEFT_OUT_ROWS), control.rng())
     prior = left_out_prior(data, sample)
 
-    def log_joint(place: int) -> Any:
+    def log_joint(place: int) -> Singles:
         control.report(place / len(networks))
-        return sum((family.left_out(sample, STRENGTHS)[-1] for family in networks[place].values()), prior)
+        scores = np.tile(prior, (1, len(STRENGTHS), 1, 1))
+        for family in networks[place].values():
+            family.add_left_out(scores, sample, STRENGTHS)
+        return scores
 
     mixture = reduce(np.logaddexp, control.map(log_joint, range(len(networks))))
-    return float(STRENGTHS[mean_log_loss(mixture, sample.codes[data.class_node]).argmin()])
+    return float(STRENGTHS[mean_log_loss(odds_of(mixture), sample.codes[data.class_node]).argmin()])

@@ -8,7 +8,7 @@ import numpy as np
 
 from bnserve.arrays import UNOBSERVED, Codes, Flags, Floats
 from bnserve.control import Control
-from bnserve.discretize.state_table import StateTable
+from bnserve.counting.state_table import StateTable
 from bnserve.errors import LimitError
 from bnserve.inference.junction_tree import compile_tree
 from bnserve.limits import check_model_size

@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 
 from bnserve.control import Control
-from bnserve.discretize.state_table import StateTable
+from bnserve.counting.information import by_information
+from bnserve.counting.state_table import StateTable
 from bnserve.errors import BnserveError, quote, suggest
 from bnserve.options import option
 from bnserve.results import Report
 from bnserve.structure.graphs import Graph, Structure
-from bnserve.structure.information import by_information
 from bnserve.table_options import TableOptions
 
 MAX_TABLES = 20_000

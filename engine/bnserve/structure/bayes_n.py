@@ -6,16 +6,15 @@ from math import prod
 from typing import Any
 
 from bnserve.control import Control
-from bnserve.discretize.coarsening import coarsen
-from bnserve.discretize.state_table import StateTable
+from bnserve.counting.families import table_budget
+from bnserve.counting.independence import GTest, corrected_level, g_test
+from bnserve.counting.information import by_information
+from bnserve.counting.state_table import StateTable
+from bnserve.discretize.coarsening import coarsen, usual_bins
 from bnserve.limits import MAX_PARENTS
 from bnserve.options import option
 from bnserve.results import Report
-from bnserve.structure.counts import table_budget
 from bnserve.structure.graphs import Structure
-from bnserve.structure.grid_cuts import usual_positions
-from bnserve.structure.independence import GTest, corrected_level, g_test
-from bnserve.structure.information import by_information
 from bnserve.structure.named import check_known, check_once
 from bnserve.structure.scored_graph import MOST_REPORTED_ARCS
 from bnserve.structure.screening import most_informative
@@ -52,7 +51,7 @@ def count_tests(variables: int, depth: int) -> int:
 
 
 def learn(data: StateTable, options: BayesNOptions, control: Control) -> Structure:
-    positions, by_class = usual_positions(data)
+    positions, by_class = usual_bins(data)
     data = coarsen(data, positions)
     sample = data.sample(options.max_rows, control.rng())
     nodes, warnings = most_informative(sample, options.max_columns, control)

@@ -6,13 +6,13 @@ import numpy as np
 
 from bnserve.arrays import Ints
 from bnserve.control import Control
-from bnserve.discretize.state_table import StateTable
+from bnserve.counting.information import MAX_PAIRED_NODES
+from bnserve.counting.state_table import StateTable
 from bnserve.options import option
 from bnserve.results import Report
 from bnserve.structure.climbing import Climber, Effort
 from bnserve.structure.constraints import Constraints, SearchOptions
 from bnserve.structure.graphs import Structure
-from bnserve.structure.information import MAX_PAIRED_NODES
 from bnserve.structure.scored_graph import family_scores, structure_of
 from bnserve.structure.screening import dependences, most_informative
 

@@ -7,9 +7,9 @@ from math import prod
 import numpy as np
 
 from bnserve.control import Control
-from bnserve.discretize.state_table import StateTable
+from bnserve.counting.families import table_budget
+from bnserve.counting.state_table import StateTable
 from bnserve.limits import MAX_PARENTS
-from bnserve.structure.counts import table_budget
 from bnserve.structure.screening import dependences
 
 _MOST_TABLE_CELLS = 2**17

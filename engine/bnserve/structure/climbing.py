@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bnserve.arrays import Flags, Floats, Ints, kernel, starts_of
+from bnserve.arrays import Flags, Floats, Ints, kernel, starts_of, subkernel
 from bnserve.control import Control
 from bnserve.structure.constraints import Constraints
 from bnserve.structure.family_scores import FamilyScores
@@ -23,7 +23,10 @@ _MOST_CACHED_GAINS = 2**23
 
 
 class _Arcs(NamedTuple):
-    """The arcs that may be in the graph, grouped by child. `mirror` is the reverse arc, or -1."""
+    """The arcs that may be in the graph, grouped by child. `mirror` is the reverse arc, or -1.
+
+    `parents[node]` lists the node's parents in the graph, and then has -1.
+    """
 
     starts: Ints
     parent: Ints
@@ -32,6 +35,7 @@ class _Arcs(NamedTuple):
     present: Flags
     gain: Floats
     tabu_until: Ints
+    parents: Ints
 
 
 @dataclass(frozen=True)
@@ -48,7 +52,7 @@ class Climber:
 
     def __init__(self, scores: FamilyScores, constraints: Constraints, candidates: Sequence[Ints]) -> None:
         self._scores, self._constraints, self._candidates = scores, constraints, candidates
-        self._arcs = _lay_out(candidates, constraints.required)
+        self._arcs = _lay_out(candidates, constraints.required, constraints.max_parents)
         self._starts = self._arcs.starts.tolist()
         self._known: dict[tuple[int, Parents], tuple[float, Floats, Flags]] = {}
         self._cached = self._steps = 0
@@ -136,6 +140,7 @@ class Climber:
             self._cached += len(known[1]) + 50
         span = slice(self._starts[node], self._starts[node] + len(known[1]))
         self._family_scores[node], self._arcs.gain[span], self._arcs.present[span] = known
+        self._arcs.parents[node, : len(parents) + 1] = (*parents, -1)
         self._parents[node] = parents
 
     def _gains(self, node: int, parents: Parents) -> tuple[float, Floats, Flags]:
@@ -152,7 +157,7 @@ class Climber:
         return score, gains, present
 
 
-def _lay_out(candidates: Sequence[Ints], required: Sequence[Parents]) -> _Arcs:
+def _lay_out(candidates: Sequence[Ints], required: Sequence[Parents], max_parents: int) -> _Arcs:
     """Required arcs follow each node's candidates. One spare entry at the end takes the index -1."""
     groups = [
         np.append(free, np.array(held, np.int64)) for free, held in zip(candidates, required, strict=True)
@@ -166,62 +171,50 @@ def _lay_out(candidates: Sequence[Ints], required: Sequence[Parents]) -> _Arcs:
     _, arcs, mirrors = np.intersect1d(keys, reversed_keys, assume_unique=True, return_indices=True)
     mirror = np.full(len(parent), -1)
     mirror[arcs] = mirrors
-    return _Arcs(
-        starts, parent, child, mirror, present, np.full(len(present), -inf), np.zeros(len(present), int)
-    )
+    gain, tabu_until = np.full(len(present), -inf), np.zeros(len(present), np.int64)
+    parents = np.full((len(groups), max(max_parents, *map(len, required)) + 1), -1)
+    return _Arcs(starts, parent, child, mirror, present, gain, tabu_until, parents)
 
 
 @kernel
 def _best_move(arcs: _Arcs, step: int, record_gain: float) -> tuple[int, bool, float]:
     """The arc to add, remove or reverse, or -1. A tabu move is open only if it gains enough for a record."""
-    above = _ancestors(arcs)
+    queue, queued = np.empty(len(arcs.parents), np.int64), np.zeros(len(arcs.parents), np.int64)
     best, reverse, top = -1, False, -np.inf
     for arc in range(len(arcs.parent)):
-        parent, child, gain = arcs.parent[arc], arcs.child[arc], arcs.gain[arc]
-        floor = record_gain if arcs.tabu_until[arc] >= step else -np.inf
-        if gain > max(top + 1e-9, floor) and (arcs.present[arc] or not _has(above, parent, child)):
-            best, reverse, top = arc, False, gain
-        if not arcs.present[arc]:
+        gain, present = arcs.gain[arc], arcs.present[arc]
+        if gain <= top and not present:
             continue
-        gain += arcs.gain[arcs.mirror[arc]]
-        if gain > max(top + 1e-9, floor):
-            detour = False
-            for other in range(arcs.starts[child], arcs.starts[child + 1]):
-                detour |= arcs.present[other] and _has(above, arcs.parent[other], parent)
-            if not detour:
-                best, reverse, top = arc, True, gain
+        parent, child, mirror = arcs.parent[arc], arcs.child[arc], arcs.mirror[arc]
+        floor = record_gain if arcs.tabu_until[arc] >= step else -np.inf
+        if gain > max(top + 1e-9, floor) and (
+            present or not (arcs.present[mirror] or _has_detour(arcs.parents, child, parent, queue, queued))
+        ):
+            best, reverse, top = arc, False, gain
+        gain += arcs.gain[mirror]
+        if (
+            present
+            and gain > max(top + 1e-9, floor)
+            and not _has_detour(arcs.parents, parent, child, queue, queued)
+        ):
+            best, reverse, top = arc, True, gain
     return best, reverse, top
 
 
-@kernel
-def _has(above: Ints, node: int, ancestor: int) -> bool:
-    return bool(above[node, ancestor >> 6] >> (ancestor & 63) & 1)
-
-
-@kernel
-def _ancestors(arcs: _Arcs) -> Ints:
-    """A row of bits for each node, by a depth-first walk that finishes parents before their children."""
-    nodes = len(arcs.starts) - 1
-    above = np.zeros((nodes, (nodes + 63) // 64), np.int64)
-    next_arc, stack = arcs.starts.copy(), np.empty(nodes, np.int64)
-    for first in range(nodes):
-        stack[0], depth = first, 0
-        while depth >= 0:
-            node = stack[depth]
-            arc, end = next_arc[node], arcs.starts[node + 1]
-            while arc < end and not arcs.present[arc]:
-                arc += 1
-            next_arc[node] = arc
-            if arc == end:
-                depth -= 1
-                continue
-            parent = arcs.parent[arc]
-            if next_arc[parent] < arcs.starts[parent + 1]:
-                depth += 1
-                stack[depth] = parent
-                continue
-            for word in range(above.shape[1]):
-                above[node, word] |= above[parent, word]
-            above[node, parent >> 6] |= 1 << (parent & 63)
-            next_arc[node] += 1
-    return above
+@subkernel
+def _has_detour(parents: Ints, start: int, end: int, queue: Ints, queued: Ints) -> bool:
+    """Whether a path of two or more arcs leads from `start` to `end`. `queued` is left all zero."""
+    queue[0], length, done, found = end, 1, 0, False
+    while done < length and not found:
+        for parent in parents[queue[done]]:
+            if parent < 0:
+                break
+            if parent == start:
+                found = done > 0
+            elif not queued[parent]:
+                queue[length], queued[parent] = parent, 1
+                length += 1
+        done += 1
+    for place in range(length):
+        queued[queue[place]] = 0
+    return found

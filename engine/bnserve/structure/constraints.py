@@ -7,7 +7,7 @@ from itertools import chain
 import numpy as np
 
 from bnserve.arrays import Flags, Ints
-from bnserve.discretize.state_table import StateTable
+from bnserve.counting.state_table import StateTable
 from bnserve.errors import BnserveError, quote
 from bnserve.limits import MAX_PARENTS
 from bnserve.options import option

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from bnserve.control import Control
-from bnserve.discretize.state_table import StateTable, code_type
+from bnserve.counting.information import MAX_PAIRED_NODES
+from bnserve.counting.state_table import StateTable, code_type
 from bnserve.errors import BnserveError, LimitError, quote, quote_all
 from bnserve.limits import MAX_PARENTS, MAX_STATES
 from bnserve.network import Variable
@@ -15,7 +16,6 @@ from bnserve.options import option
 from bnserve.parameters.incomplete import IncompleteOptions
 from bnserve.results import Report
 from bnserve.structure.graphs import Graph, Structure
-from bnserve.structure.information import MAX_PAIRED_NODES
 from bnserve.structure.named import Arcs, check_known, ends_of, parents_of
 from bnserve.structure.screening import dependences
 from bnserve.structure.width import is_narrow

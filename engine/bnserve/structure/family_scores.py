@@ -6,13 +6,13 @@ the pattern of gaps alone says about the node is taken off: tables sum gaps out,
 
 from collections.abc import Sequence
 from math import inf, lgamma, log, prod
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
-from bnserve.arrays import Codes, Floats, Ints, kernel, starts_of
-from bnserve.discretize.state_table import StateTable
-from bnserve.structure.counts import count_family
+from bnserve.arrays import Codes, Floats, Ints, kernel, starts_of, subkernel
+from bnserve.counting.families import count_family
+from bnserve.counting.state_table import StateTable
 
 Score = Literal["bdeu", "bic", "k2"]
 
@@ -35,7 +35,7 @@ class _Index(NamedTuple):
     first_slots: Ints
     commonest: Ints
     row_starts: Ints
-    rows: Any
+    rows: Codes
 
 
 class FamilyScores:
@@ -131,7 +131,8 @@ def _extend(
 
 @kernel
 def _family_score(counts: Ints, axes: Ints, rule: _Rule) -> float:
-    node, whole_contexts, patterns = axes[-1], 1, 1
+    one = int(np.int64(1))  # With the literal 1, numba would compile `_table_score` a second time.
+    node, whole_contexts, patterns = axes[-1], one, 1
     for axis in range(len(axes) - 1):
         whole_contexts *= rule.sizes[axes[axis]]
         patterns *= 1 + rule.slots[axes[axis]] - rule.sizes[axes[axis]]
@@ -150,11 +151,10 @@ def _family_score(counts: Ints, axes: Ints, rule: _Rule) -> float:
         for state in range(width):
             by_pattern[pattern * width + state] += counts[context * width + state]
             alone[state] += counts[context * width + state]
-    one = len(alone) // width  # The literal 1 would compile the callee a second time.
     return score - _table_score(by_pattern, node, one, rule) + _table_score(alone, node, one, rule)
 
 
-@kernel
+@subkernel
 def _table_score(counts: Ints, node: int, whole_contexts: int, rule: _Rule) -> float:
     """BIC charges for the contexts that have no gap, or for those that occur if they are more."""
     width, states = rule.slots[node], rule.sizes[node]

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from bnserve.discretize.state_table import StateTable
+from bnserve.counting.state_table import StateTable
 from bnserve.results import Report
 
 # Each node's parents: the class first, then the strongest. A node that is not a key is not in the network.

@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 
 from bnserve.control import Control
-from bnserve.discretize.state_table import StateTable
+from bnserve.counting.information import by_information, pair_gains
+from bnserve.counting.state_table import StateTable
 from bnserve.options import option
-from bnserve.parameters.class_backoff import mean_log_loss
+from bnserve.parameters.left_out import judged_rows, mean_log_loss, odds_of
 from bnserve.results import Report
 from bnserve.structure.graphs import Structure, unconnected
-from bnserve.structure.information import by_information, pair_gains
 from bnserve.structure.k_tree import MOST_TABLE_CELLS, grow, prune
 from bnserve.table_options import TableOptions
 
@@ -28,18 +28,18 @@ def learn(data: StateTable, options: KdbOptions, control: Control) -> Structure:
     order = by_information(data)[:MOST_FEATURES]
     ordered = data.select(order)
     paired = ordered.sample(_PAIRED_ROWS, control.rng(0))
-    gains = pair_gains(paired, range(len(order)), ordered.target, control.part(0, 0.5), unbiased=True)
-    families = grow(ordered, gains, options.k, min(MOST_TABLE_CELLS, _MOST_CELLS // max(len(order), 1)))
-    used = options.k
+    cells = min(MOST_TABLE_CELLS, _MOST_CELLS // max(len(order), 1))
+    gains = pair_gains(
+        paired, range(len(order)), ordered.target, control.part(0, 0.5), unbiased=True, most_cells=cells
+    )
+    families = grow(ordered, gains, options.k, cells)
     if options.select:
         control.report(0.6)
-        sample = ordered.sample(
-            max(_LEFT_OUT_SCORES // int(data.sizes[data.class_node]), 200), control.rng(1)
-        )
-        pruned = prune(ordered, families, sample, lambda scores: mean_log_loss(scores, sample.codes[-1]))
-        families, used = pruned.families, pruned.parents_used
+        sample = ordered.take(judged_rows(ordered, _LEFT_OUT_SCORES, control.rng(1)))
+        labels = sample.codes[sample.class_node]
+        families, _ = prune(ordered, families, sample, lambda scores: mean_log_loss(odds_of(scores), labels))
     graph = unconnected(data) | {
-        order[family.node]: (data.class_node, *(order[parent] for parent in family.parents[:used]))
+        order[family.node]: (data.class_node, *(order[parent] for parent in family.parents))
         for family in families
     }
     k = max((len(parents) - 1 for parents in graph.values() if parents), default=0)

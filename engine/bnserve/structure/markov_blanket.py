@@ -9,15 +9,23 @@ import numpy as np
 
 from bnserve.arrays import Floats
 from bnserve.control import Control
-from bnserve.discretize.state_table import StateTable
+from bnserve.counting.information import class_information
+from bnserve.counting.state_table import StateTable
 from bnserve.errors import BnserveError, quote
 from bnserve.options import option
-from bnserve.parameters.class_backoff import ClassFamily, Singles, mean_log_loss
+from bnserve.parameters.class_backoff import ClassFamily
+from bnserve.parameters.left_out import (
+    MOST_COUNTED_ROWS,
+    Singles,
+    judged_rows,
+    left_out_class,
+    lucky_gain,
+    mean_log_loss,
+    odds_of,
+)
 from bnserve.results import Report
 from bnserve.structure.blankets import Blanket, Placements
 from bnserve.structure.graphs import Structure
-from bnserve.structure.information import class_information
-from bnserve.structure.left_out import MOST_COUNTED_ROWS, judged_rows, left_out_class, lucky_gain
 from bnserve.structure.named import check_known
 from bnserve.structure.screening import most_informative
 from bnserve.structure.width import narrow_graph
@@ -124,7 +132,7 @@ class _Search:
             scores = self._factor(self._data.class_node, blanket.parents).copy()
             for child, others in blanket.children.items():
                 scores += self._factor(child, others)
-            self._losses[key] = float(mean_log_loss(scores, self._sample.codes[-1]))
+            self._losses[key] = float(mean_log_loss(odds_of(scores), self._sample.codes[-1]))
         return self._losses[key]
 
     def _climb(self, order: list[int], control: Control) -> Blanket:
@@ -146,5 +154,4 @@ class _Search:
     def _left_out(self, node: int, parents: tuple[int, ...]) -> Singles:
         if node == self._data.target:
             return left_out_class(self._data, self._sample, parents)
-        family = ClassFamily.count(self._data, node, parents)
-        return family.left_out_score(self._sample, _BACK_OFF_STRENGTH, len(parents))
+        return ClassFamily.count(self._data, node, parents).left_out_score(self._sample, _BACK_OFF_STRENGTH)

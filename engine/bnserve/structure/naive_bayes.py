@@ -1,7 +1,7 @@
 """Naive Bayes: the class is the only parent of every feature."""
 
 from bnserve.control import Control
-from bnserve.discretize.state_table import StateTable
+from bnserve.counting.state_table import StateTable
 from bnserve.structure.graphs import Structure, unconnected
 from bnserve.table_options import TableOptions
 

@@ -3,13 +3,12 @@
 from dataclasses import dataclass
 from itertools import chain, combinations
 from math import comb, inf
-from typing import Any
 
 import numpy as np
 
-from bnserve.arrays import Floats, Ints, kernel, starts_of
+from bnserve.arrays import Codes, Floats, Ints, kernel, starts_of
 from bnserve.control import Control
-from bnserve.discretize.state_table import StateTable
+from bnserve.counting.state_table import StateTable
 from bnserve.errors import LimitError
 from bnserve.limits import MAX_PARENTS
 from bnserve.options import option
@@ -157,7 +156,7 @@ def _keep_unbeaten(sets: Ints, order: Ints) -> int:
 
 @kernel
 def _choose_sinks(
-    sets: Ints, scores: Floats, starts: Ints, first: int, end: int, best: Floats, sinks: Any
+    sets: Ints, scores: Floats, starts: Ints, first: int, end: int, best: Floats, sinks: Codes
 ) -> None:
     """Each subset's best graph ends in some node, which has its best parents among the others."""
     for subset in range(first, end):

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from math import inf, prod
 
 from bnserve.control import Control
-from bnserve.discretize.state_table import StateTable
+from bnserve.counting.families import table_budget
+from bnserve.counting.state_table import StateTable
 from bnserve.results import Report
 from bnserve.structure.constraints import Constraints, SearchOptions
-from bnserve.structure.counts import table_budget
 from bnserve.structure.family_scores import FamilyScores
 from bnserve.structure.graphs import Structure
 from bnserve.structure.width import narrow_graph

@@ -6,8 +6,8 @@ import numpy as np
 
 from bnserve.arrays import Floats
 from bnserve.control import Control
-from bnserve.discretize.state_table import StateTable
-from bnserve.structure.information import MAX_PAIRED_NODES, class_information, pair_gains
+from bnserve.counting.information import MAX_PAIRED_NODES, class_information, pair_gains
+from bnserve.counting.state_table import StateTable
 
 _PAIRED_CELLS = 10**10
 _FEWEST_ROWS = 500

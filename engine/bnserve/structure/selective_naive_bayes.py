@@ -7,23 +7,25 @@ import numpy as np
 
 from bnserve.arrays import Codes, Ints
 from bnserve.control import Control
-from bnserve.discretize.coarsening import coarsen, grid_counts
+from bnserve.counting.information import by_information
+from bnserve.counting.state_table import StateTable
+from bnserve.discretize.coarsening import coarsen, grid_counts, usual_bins
 from bnserve.discretize.cuts import quantile_positions
-from bnserve.discretize.state_table import StateTable
 from bnserve.options import option
 from bnserve.parameters.backoff import STRENGTHS
-from bnserve.parameters.class_backoff import (
-    ClassFamily,
+from bnserve.parameters.class_backoff import ClassFamily
+from bnserve.parameters.left_out import (
+    MOST_COUNTED_ROWS,
     Singles,
+    judged_rows,
     left_out_prior,
+    lucky_gain,
     mean_log_loss,
+    odds_of,
     of_true_class,
 )
 from bnserve.results import Report
 from bnserve.structure.graphs import Structure, unconnected
-from bnserve.structure.grid_cuts import usual_positions
-from bnserve.structure.information import by_information
-from bnserve.structure.left_out import MOST_COUNTED_ROWS, judged_rows, lucky_gain
 from bnserve.structure.screening import most_informative
 from bnserve.table_options import TableOptions
 
@@ -60,7 +62,7 @@ class _Feature:
 
 def learn(data: StateTable, options: SelectiveOptions, control: Control) -> Structure:
     counted = data.sample(MOST_COUNTED_ROWS, control.rng())
-    positions, _ = usual_positions(counted)
+    positions, _ = usual_bins(counted)
     features, search, warnings = _prepare(counted, positions, options.max_columns, control.part(0, 0.3))
     choices, curve = search.run(options.restarts, control.part(0.3, 1))
 
@@ -129,11 +131,11 @@ class _Search:
         return sum((each[choice] for each, choice in zip(self._factors, choices, strict=True)), self._prior)
 
     def _merits(self, tries: Singles) -> list[Merit]:
-        below_top = tries - tries.max(axis=1, keepdims=True)
-        own = of_true_class(below_top, self._labels)
-        logs = own - np.log(np.exp(np.maximum(below_top, -60)).sum(axis=1))
-        log_scores = np.maximum(logs, np.log(1e-6)).mean(axis=1, dtype=np.float64).round(6)
-        return list(zip((own == 0).mean(axis=1).tolist(), log_scores.tolist(), strict=True))
+        odds = odds_of(tries)
+        accuracies = (of_true_class(odds, self._labels) == 1).sum(axis=1) / len(self._labels)
+        return list(
+            zip(accuracies.tolist(), (-mean_log_loss(odds, self._labels)).round(6).tolist(), strict=True)
+        )
 
 
 def _prepare(
@@ -151,7 +153,7 @@ def _prepare(
         control.report(turn / len(nodes))
         feature = _feature(data, node, positions.get(node), rows)
         # A feature that tells nothing by itself could raise the accuracy only by luck.
-        losses = mean_log_loss(prior + feature.factors, labels)
+        losses = mean_log_loss(odds_of(prior + feature.factors), labels)
         if losses[1:].min() < losses[0] - lucky_gain(len(data.features), len(rows)):
             features.append(feature)
     return features, _Search(features, prior, labels), warnings
@@ -165,7 +167,5 @@ def _feature(data: StateTable, node: int, first: Ints | None, rows: Ints) -> _Fe
         tried = [first, *(quantile_positions(totals, bins) for bins in _BIN_COUNTS)]
         binnings = list({each.tobytes(): each for each in tried}.values())
         tables = [coarsen(alone, {0: each}) for each in binnings]
-    factors = [
-        ClassFamily.count(table, 0).left_out_score(table.take(rows), STRENGTHS[0], 0) for table in tables
-    ]
+    factors = [ClassFamily.count(table, 0).left_out_score(table.take(rows), STRENGTHS[0]) for table in tables]
     return _Feature(node, binnings, np.stack([np.zeros_like(factors[0]), *factors]))

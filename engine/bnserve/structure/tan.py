@@ -5,13 +5,13 @@ from typing import Literal
 
 import numpy as np
 
-from bnserve.arrays import Floats, Ints, kernel
+from bnserve.arrays import Floats, Ints
 from bnserve.control import Control
-from bnserve.discretize.state_table import StateTable
+from bnserve.counting.information import MAX_PAIRED_NODES, by_information, pair_gains
+from bnserve.counting.state_table import StateTable
 from bnserve.options import option
 from bnserve.results import Report
 from bnserve.structure.graphs import Structure, unconnected
-from bnserve.structure.information import MAX_PAIRED_NODES, by_information, pair_gains
 from bnserve.table_options import TableOptions
 
 
@@ -44,20 +44,13 @@ def learn(data: StateTable, options: TanOptions, control: Control) -> Structure:
     return Structure(data, (graph,), Report({"score_gain": gain}, warnings=warnings))
 
 
-@kernel
 def _spanning_forest(gains: Floats, floor: float) -> tuple[Ints, Floats]:
     """Prim's maximum spanning forest over the gains above a floor: each node's parent or -1, and its gain."""
-    count = len(gains)
-    parents = np.full(count, -1, np.int64)
-    strengths = np.full(count, floor)
-    placed = np.zeros(count, np.bool_)
-    for _ in range(count):
-        best = -1
-        for node in range(count):
-            if not placed[node] and (best < 0 or strengths[node] > strengths[best]):
-                best = node
-        placed[best] = True
-        for node in range(count):
-            if not placed[node] and gains[best, node] > strengths[node]:
-                parents[node], strengths[node] = best, gains[best, node]
+    parents, strengths = np.full(len(gains), -1), np.full(len(gains), floor)
+    waiting = np.arange(len(gains))
+    while len(waiting):
+        best = waiting[strengths[waiting].argmax()]
+        waiting = waiting[waiting != best]
+        closer = waiting[gains[best, waiting] > strengths[waiting]]
+        parents[closer], strengths[closer] = best, gains[best, closer]
     return parents, strengths

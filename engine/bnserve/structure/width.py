@@ -6,7 +6,7 @@ from math import inf
 from scipy.cluster.hierarchy import DisjointSet
 
 from bnserve.control import Control
-from bnserve.discretize.state_table import StateTable
+from bnserve.counting.state_table import StateTable
 from bnserve.inference.class_scores import MAX_ELIMINATION_CELLS
 from bnserve.inference.triangulation import elimination_order, total_cells
 from bnserve.structure.graphs import Graph, unconnected

@@ -6,22 +6,29 @@ from math import prod
 import numpy as np
 
 from bnserve.arrays import Codes, Ints, kernel
-from bnserve.discretize.state_table import StateTable
+from bnserve.counting.state_table import StateTable
 from bnserve.limits import MAX_MODEL_CELLS, MAX_TABLE_CELLS, check_table_size
 
 _BLOCK = 2048
 _COPIES = 4
 
 
-def count_family(data: StateTable, family: Sequence[int], named_for: int | None = None) -> Ints:
+def count_family(data: StateTable, family: Sequence[int]) -> Ints:
     """The counts with one axis a node, over slots: a node's gaps come after its states.
 
-    A family that is too large is refused in the name of its last node, or of `named_for`.
+    A family that is too large is refused in the name of its last node.
     """
     nodes = np.array(family, dtype=np.int64)
     shape = data.slots[nodes].tolist()
-    check_table_size(data.variables[family[-1] if named_for is None else named_for].name, prod(shape))
+    check_table_size(data.variables[family[-1]].name, prod(shape))
     return _count(data.codes, data.slots, nodes).reshape(shape)
+
+
+def count_columns(codes: Codes, slots: Sequence[int]) -> Ints:
+    """The counts of unsigned `codes[column, row]`, with one axis a column."""
+    if codes.dtype.kind != "u" or len(codes) != len(slots) or (codes.max(axis=1) >= slots).any():
+        raise AssertionError("A code is out of range.")
+    return _count(codes, np.array(slots), np.arange(len(slots))).reshape(slots)
 
 
 def table_budget(tables: int, wanted: int = 2**20) -> int:

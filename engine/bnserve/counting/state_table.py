@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from bnserve.arrays import Codes, Ints
-from bnserve.network import GAP_STATE, Variable, bin_names
+from bnserve.network import Variable
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +46,10 @@ class StateTable:
         """The nodes, other than the class, that have more than one state."""
         return [node for node, size in enumerate(self.sizes.tolist()) if size > 1 and node != self.target]
 
+    def bins(self, node: int) -> int:
+        """A numeric node's states, less the one for gaps."""
+        return len(self.variables[node].cuts or ()) + 1
+
     def take(self, rows: Ints) -> "StateTable":
         return replace(self, codes=self.codes.take(rows, axis=1))
 
@@ -62,13 +66,12 @@ class StateTable:
         )
 
     def sample(self, most_rows: int, rng: np.random.Generator) -> "StateTable":
-        if self.rows <= most_rows:
-            return self
-        return self.take(np.sort(rng.choice(self.rows, most_rows, replace=False)))
+        return self if self.rows <= most_rows else self.take(some_rows(self.rows, most_rows, rng))
 
 
-def numeric_variable(name: str, cuts: Sequence[float], gap_state: bool) -> Variable:
-    return Variable(name, bin_names(cuts) + (GAP_STATE,) * gap_state, tuple(cuts), gap_state)
+def some_rows(rows: int, most: int, rng: np.random.Generator) -> Ints:
+    """Up to `most` positions among so many rows, in order."""
+    return np.arange(rows) if rows <= most else np.sort(rng.choice(rows, most, replace=False))
 
 
 def code_type(slots: int) -> type[np.uint8] | type[np.uint16]:

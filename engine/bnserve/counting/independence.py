@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import chdtrc
 
-from bnserve.arrays import Floats, Ints, kernel
-from bnserve.discretize.state_table import StateTable
-from bnserve.structure.counts import count_family
+from bnserve.arrays import Ints, kernel, subkernel
+from bnserve.counting.families import count_family
+from bnserve.counting.state_table import StateTable
 
 # However sparse a table is, chance does not raise G's mean further above its degrees of freedom.
 _MOST_INFLATION = 1.5
@@ -43,7 +43,12 @@ class GTest(NamedTuple):
 def g_test(data: StateTable, node: int, other: int, given: Sequence[int] = ()) -> GTest:
     """On the rows that have both nodes. A gap in one of `given` counts as a state."""
     counts = count_family(data, (*given, other, node))
-    return GTest(*_g_test(counts.reshape(-1, *counts.shape[-2:]), data.sizes[other], data.sizes[node]))
+    return g_test_of_counts(counts[..., : data.sizes[other], : data.sizes[node]])
+
+
+def g_test_of_counts(counts: Ints) -> GTest:
+    """Whether the last two axes are independent, given any others."""
+    return GTest(*_g_test(np.ascontiguousarray(counts).reshape(-1, *counts.shape[-2:])))
 
 
 def corrected_level(alpha: float, tests: int) -> float:
@@ -52,11 +57,12 @@ def corrected_level(alpha: float, tests: int) -> float:
 
 
 @kernel
-def _g_test(counts: Ints, height: int, width: int) -> tuple[float, int, float, float]:
+def _g_test(counts: Ints) -> tuple[float, int, float, float]:
+    _, height, width = counts.shape
     information = entropy = by_chance = 0.0
     freedom = 0
     for stratum in range(len(counts)):
-        by_row, by_column, total = np.zeros(height), np.zeros(width), 0.0
+        by_row, by_column, total = np.zeros(height, np.int64), np.zeros(width, np.int64), 0.0
         for x in range(height):
             for y in range(width):
                 count = counts[stratum, x, y]
@@ -80,8 +86,8 @@ def _g_test(counts: Ints, height: int, width: int) -> tuple[float, int, float, f
     return 2 * information, freedom, by_chance / freedom, 100 * information / entropy
 
 
-@kernel
-def _margin(counts: Floats, total: float) -> tuple[float, int, float]:
+@subkernel
+def _margin(counts: Ints, total: float) -> tuple[float, int, float]:
     """The entropy times the rows, the states that occur, and the margin's term in Williams's correction."""
     entropy, present, spread = 0.0, 0, -1.0
     for count in counts:
