@@ -12,11 +12,11 @@ from hypothesis import strategies as st
 from bnserve.errors import BnserveError
 from bnserve.tables.cells import gaps_of, to_cell
 from bnserve.tables.columns import Column
+from bnserve.tables.converting import from_arrow
 from bnserve.tables.dates import date_text, parse_date
 from bnserve.tables.lookup import bin_numbers, index_texts, translate
 from bnserve.tables.numerals import parse_number
 from bnserve.tables.parsing import Scale, read_numbers
-from bnserve.tables.vectors import from_arrow
 
 
 @pytest.mark.parametrize(

@@ -321,7 +321,7 @@ def test_a_column_may_change_its_looks_in_a_late_block(small_chunks, monkeypatch
 
 
 def test_a_long_file_is_not_held_whole(tmp_path, monkeypatch):
-    monkeypatch.setattr("bnserve.tables.files.streams.CHUNK_BYTES", 2**18)
+    monkeypatch.setattr("bnserve.tables.files.text.CHUNK_BYTES", 2**18)
     monkeypatch.setattr("bnserve.tables.gathering._HELD_BYTES", 2**18)
     path = tmp_path / "long.csv"
     rows = "".join(",".join([f"{row}.125", "a long category"] * 10) + "\n" for row in range(5000))

@@ -19,9 +19,10 @@ from bnserve.model import Model
 from bnserve.tables.blocks import Block, columns_of
 from bnserve.tables.cells import Gaps, gaps_of, text_of, to_float
 from bnserve.tables.columns import Cell, Column, Decimals
+from bnserve.tables.converting import from_any
 from bnserve.tables.numerals import parse_number
 from bnserve.tables.parsing import split_numbers
-from bnserve.tables.vectors import Numbers, from_any
+from bnserve.tables.vectors import Numbers
 from bnserve_store.errors import NotFound
 from bnserve_store.store import Store
 from bnserve_store.versions import Version

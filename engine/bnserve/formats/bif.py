@@ -17,7 +17,8 @@ from bnserve.formats.draft import (
     unsupported,
 )
 from bnserve.formats.names import Spelling
-from bnserve.formats.scanner import Scanner, error_at, write_rows
+from bnserve.formats.numbers import write_rows
+from bnserve.formats.scanner import Scanner, error_at
 from bnserve.network import Network, Variable
 
 # What every common reader takes, which is less than what some tools write.

@@ -10,7 +10,8 @@ import numpy as np
 from bnserve.arrays import Floats
 from bnserve.errors import BnserveError, quote, suggest
 from bnserve.formats.draft import Family, describe_row, read_cells, shape_of
-from bnserve.formats.scanner import error_at, read_json_numbers, read_numbers
+from bnserve.formats.numbers import read_json_numbers, read_numbers
+from bnserve.formats.scanner import error_at
 from bnserve.limits import MAX_PARENTS, MAX_STATES
 
 STRING = r'"[^"\n]*+"'

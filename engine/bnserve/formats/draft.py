@@ -8,7 +8,8 @@ import numpy as np
 
 from bnserve.arrays import Floats
 from bnserve.errors import BnserveError, LimitError, quote, quote_all, suggest
-from bnserve.formats.scanner import check_parts, error_at, read_numbers
+from bnserve.formats.numbers import read_numbers
+from bnserve.formats.scanner import check_parts, error_at
 from bnserve.limits import MAX_PARENTS, MAX_STATES, check_model_size, check_table_size
 from bnserve.network import Network, Variable
 

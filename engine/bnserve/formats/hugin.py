@@ -16,8 +16,9 @@ from bnserve.formats.draft import Draft, Family, Table, read_cells, shape_of, un
 from bnserve.formats.intervals import fill_names, read_edges
 from bnserve.formats.names import Spelling
 from bnserve.formats.notes import NOTE
+from bnserve.formats.numbers import write_numbers
 from bnserve.formats.positions import mirror, place_nodes, read_coordinates
-from bnserve.formats.scanner import MAX_DEPTH, Scanner, check_depth, error_at, write_numbers
+from bnserve.formats.scanner import MAX_DEPTH, Scanner, check_depth, error_at
 from bnserve.limits import MAX_PARENTS, MAX_STATES
 from bnserve.network import Network, Variable, are_cuts, number_name
 

@@ -5,7 +5,8 @@ from contextlib import ExitStack
 
 from charset_normalizer.utils import any_specified_encoding
 
-from bnserve.tables.files.streams import Content, encoding_of
+from bnserve.tables.files.streams import Content
+from bnserve.tables.files.text import encoding_of
 
 MAX_FILE_BYTES = 2**27
 

@@ -12,7 +12,7 @@ from bnserve.formats.document import (
     to_document,
     to_json,
 )
-from bnserve.formats.scanner import write_numbers
+from bnserve.formats.numbers import write_numbers
 from bnserve.model import Model
 
 _FORMAT = "bnserve"

@@ -14,8 +14,9 @@ from bnserve.formats.draft import ROUNDED, Draft, Family, Table, read_cells, sha
 from bnserve.formats.intervals import fill_names, read_edges
 from bnserve.formats.names import Spelling
 from bnserve.formats.notes import NOTE
+from bnserve.formats.numbers import read_numbers, write_rows
 from bnserve.formats.positions import Point, place_nodes, read_coordinates
-from bnserve.formats.scanner import error_at, read_numbers, write_rows
+from bnserve.formats.scanner import error_at
 from bnserve.formats.xml_tree import Element, add, line_of, only_child, parse, text_of, to_text
 from bnserve.limits import MAX_PARENTS
 from bnserve.network import Network, Variable, are_cuts, bin_names, number_name

@@ -8,7 +8,7 @@ from bnserve.errors import BnserveError, printable, quote
 from bnserve.formats import properties
 from bnserve.formats.draft import Draft, Table, read_cells, unsupported
 from bnserve.formats.names import Spelling
-from bnserve.formats.scanner import write_rows
+from bnserve.formats.numbers import write_rows
 from bnserve.formats.xml_tree import Element, add, line_of, only_child, parse, text_of, to_text
 from bnserve.network import Network
 

@@ -8,5 +8,6 @@
 - Prediction (`encoding`): `matching_names` finds the model's columns, `matching_states` reads their cells by
   the rules that the model kept, and `writing` turns the answers into a file.
 
-Both hold a column as one of the `vectors`, and read a cell with `cells`, `numerals` and `dates`.
+Both hold a column as one of the `vectors`, which `converting` makes, and read a cell with `cells`, `numerals`
+and `dates`.
 """

@@ -12,13 +12,13 @@ from bnserve.tables import kinds
 from bnserve.tables.blocks import Style
 from bnserve.tables.cells import words_of
 from bnserve.tables.columns import CodedTable, Column
+from bnserve.tables.converting import frame_arrays, from_any
 from bnserve.tables.files.streams import Source
 from bnserve.tables.gathering import gather
 from bnserve.tables.interpreting import Context, Reading, interpret, interpret_table
 from bnserve.tables.limits import MAX_BYTES
 from bnserve.tables.overrides import NO_OVERRIDE, ColumnOverride
 from bnserve.tables.read_options import ReadOptions
-from bnserve.tables.vectors import frame_arrays, from_any
 
 Overrides = Mapping[str, ColumnOverride]
 

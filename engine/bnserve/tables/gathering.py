@@ -12,13 +12,15 @@ import pyarrow as pa
 
 from bnserve.errors import BnserveError, quote_all
 from bnserve.tables.blocks import Block, Style, columns_of
+from bnserve.tables.converting import from_any
 from bnserve.tables.files.formats import TableFile, open_table
 from bnserve.tables.files.opened import Request
 from bnserve.tables.files.streams import Source
+from bnserve.tables.joining import concatenate
 from bnserve.tables.limits import MIB, check_shape
 from bnserve.tables.lookup import MOST_INDEXED, index_texts
 from bnserve.tables.read_options import ReadOptions
-from bnserve.tables.vectors import Indexed, Numbers, Texts, Vector, concatenate, from_any, narrowest
+from bnserve.tables.vectors import Indexed, Numbers, Texts, Vector, narrowest
 
 _HELD_BYTES = 32 * MIB
 _ALWAYS_INDEXED = 32

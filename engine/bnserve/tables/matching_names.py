@@ -15,7 +15,8 @@ import pyarrow as pa
 from bnserve.errors import BnserveError, quote, quote_all
 from bnserve.tables.blocks import Records, keys_of
 from bnserve.tables.cells import ABSENT, clean, folded, to_cell
-from bnserve.tables.vectors import Cells, frame_arrays, from_any
+from bnserve.tables.converting import frame_arrays, from_any
+from bnserve.tables.vectors import Cells
 
 _MOST_KEYS_COMPARED = 10
 _LONGEST_KEY = 200

@@ -34,9 +34,10 @@ from bnserve.tables.cells import (
     to_cell,
 )
 from bnserve.tables.columns import Cell, Column
+from bnserve.tables.converting import from_objects
 from bnserve.tables.lookup import Shorts, bin_numbers, translate
 from bnserve.tables.parsing import Scale, read_each, read_numbers
-from bnserve.tables.vectors import Cells, Indexed, Numbers, Texts, Vector, from_objects
+from bnserve.tables.vectors import Cells, Indexed, Numbers, Texts, Vector
 
 GAP = -2
 UNSEEN = -3

@@ -13,7 +13,8 @@ from bnserve.errors import BnserveError, quote
 from bnserve.tables import dates, numerals
 from bnserve.tables.cells import NESTED, TRUTHS, Gaps, to_cell, to_float
 from bnserve.tables.columns import Cell, Column, Decimals
-from bnserve.tables.vectors import NO_ROWS, Indexed, Numbers, Texts, Vector, from_arrow
+from bnserve.tables.converting import from_arrow
+from bnserve.tables.vectors import NO_ROWS, Indexed, Numbers, Texts, Vector
 
 _ISO_DATE = r"^[1-9]\d{3}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d{1,6})?)?)?$"
 _USUAL_GAPS = pa.array(["", "?", "-", ".", "NA", "N/A", "n/a", "null", "NULL", "None", "#N/A"])

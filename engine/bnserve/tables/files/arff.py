@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from bnserve.errors import BnserveError, quote
 from bnserve.tables.files.opened import Opened, Request, distinct_names
-from bnserve.tables.files.streams import whole_lines
+from bnserve.tables.files.text import whole_lines
 from bnserve.tables.limits import check_shape, check_sparse
 
 START = re.compile(rb"(?i)(?:\s|%[^\n]*+)*+@relation\b")

@@ -17,7 +17,8 @@ from bnserve.tables.files.decimal_marks import decimal_mark
 from bnserve.tables.files.dialects import Dialect, find_dialect
 from bnserve.tables.files.layout import SAMPLE_ROWS, find_layout
 from bnserve.tables.files.opened import Opened, Request
-from bnserve.tables.files.streams import CHUNK_BYTES, check_row_size, whole_lines
+from bnserve.tables.files.streams import CHUNK_BYTES
+from bnserve.tables.files.text import check_row_size, whole_lines
 from bnserve.tables.limits import MAX_ROW_BYTES
 
 _SEPARATOR_LINE = re.compile(rb'"?sep=([\t -~])"?[,;\t]*\n')

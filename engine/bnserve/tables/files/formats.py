@@ -14,7 +14,8 @@ from bnserve.tables.files.columnar import open_arrow, open_parquet
 from bnserve.tables.files.delimited import open_delimited
 from bnserve.tables.files.footers import without_footer
 from bnserve.tables.files.opened import Opened, Request
-from bnserve.tables.files.streams import Content, Source, text_chunks
+from bnserve.tables.files.streams import Content, Source
+from bnserve.tables.files.text import text_chunks
 from bnserve.tables.files.workbooks import open_workbook
 from bnserve.tables.limits import MAX_BYTES, check_shape
 

@@ -13,7 +13,7 @@ from bnserve.tables.blocks import Records, keys_of
 from bnserve.tables.cells import clean
 from bnserve.tables.files.grids import grid_blocks, open_grid
 from bnserve.tables.files.opened import Opened, Request, distinct_names
-from bnserve.tables.files.streams import check_row_size, whole_lines
+from bnserve.tables.files.text import check_row_size, whole_lines
 from bnserve.tables.limits import MAX_JSON_OBJECT_BYTES, MIB, check_shape, check_sparse
 
 # After a code fence or a comment it is malformed JSON, and no table with a title.
