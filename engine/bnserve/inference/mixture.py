@@ -70,12 +70,10 @@ class Mixture:
         """The evidence with one more likelihood on the class, which makes its posterior the pooled one."""
         if self.model.pooling is None:
             return evidence
-        others = evidence.without(self.class_node)
-        mixed = log_sum(
-            np.array([log + self._class_logs(member, others)[0] for log, member in self.mixed]), axis=0
-        )
+        log_joint = self._class_scores(evidence.without(self.class_node))
+        mixed = log_sum(log_joint + self.log_weights[:, np.newaxis, np.newaxis], axis=0)
         with np.errstate(invalid="ignore"):
-            logs = log_class_posteriors(self.model, self._class_scores(others))
+            logs = log_class_posteriors(self.model, log_joint)
             logs -= mixed - log_sum(mixed, axis=1)[:, np.newaxis]
         logs[~np.isfinite(logs)] = -np.inf
         logs += evidence.log_likelihoods.get(self.class_node, 0.0)
@@ -118,12 +116,15 @@ class Mixture:
         return self._compiled[index]
 
     def _class_scores(self, evidence: Evidence) -> Floats:
-        """As `log_class_joint`, but for a constant. The scorer takes only hard evidence on the features."""
+        """As `log_class_joint`, but for a constant where a member has no weight."""
         codes = evidence.codes[self.feature_nodes]
         on_features = np.count_nonzero(codes >= 0) == np.count_nonzero(evidence.codes >= 0)
         if self._scorer is not None and on_features and not evidence.log_likelihoods:
             with suppress(TooWide):
-                return self._scorer.log_joint(codes)
+                log_joint = self._scorer.log_joint(codes)
+                shares = np.array([member.binned(evidence)[1] for _, member in self.mixed])
+                log_joint[self.log_weights > -np.inf] += shares[:, :, np.newaxis]
+                return log_joint
         return self.log_class_joint(evidence)[0]
 
     def _class_logs(self, member: MemberSolver, evidence: Evidence) -> tuple[Floats, Floats | None]:

@@ -69,6 +69,8 @@ def columns_of(rows: Rows) -> Mapping[str, Any]:
 
 def keys_of(records: Records) -> Collection[str]:
     """Every key, in the order of first use."""
+    if len(records) == 1:
+        return records[0].keys()
     keys: dict[str, Any] = {}
     for record in records:
         if not record.keys() <= keys.keys():
