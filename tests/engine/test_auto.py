@@ -28,6 +28,9 @@ def test_the_last_candidate_runs_every_fold_only_to_be_evaluated():
     table, options = spiral(0, 1000), {"candidates": ["ensemble", "naive_bayes"]}
     quick, evaluated = fit(table, options=options), fit(table, options=options, evaluation={})
     assert "log_loss_std" not in quick.leaderboard_[0].scores.metrics
+    chosen, dropped = quick.leaderboard_
+    behind = dropped.scores.metrics["log_loss"] - chosen.scores.metrics["log_loss"]
+    assert f"the first fold, its log_loss was {behind:.3f} worse" in evaluated.leaderboard_[1].note
     assert "log_loss" not in quick.metrics_
     assert (
         evaluated.metrics_["log_loss"] == fit(table, learner="ensemble", evaluation={}).metrics_["log_loss"]

@@ -29,11 +29,15 @@ def coarsen(data: StateTable, positions: Mapping[int, Ints]) -> StateTable:
     """Keep only some cuts of some numeric nodes. Position `i` is the cut between bins `i - 1` and `i`."""
     variables, slots, codes = list(data.variables), data.slots.copy(), data.codes.copy()
     for node, kept in positions.items():
-        bins = data.bins(node)
         variables[node] = coarse_variable(variables[node], kept)
-        slots[node] += len(kept) + 1 - bins
-        _merge_bins(codes[node], kept, bins, data.slots[node])
+        codes[node], slots[node] = merge_bins(data, node, kept, codes[node])
     return replace(data, variables=tuple(variables), codes=codes, slots=slots, adjustable=frozenset())
+
+
+def merge_bins(data: StateTable, node: int, positions: Ints, codes: Codes) -> tuple[Codes, int]:
+    """Some of a node's codes under only these cuts, and how many slots they then have."""
+    merged = np.empty_like(codes)
+    return merged, _merge_bins(codes, positions, data.bins(node), data.slots[node], merged)
 
 
 def coarse_variable(variable: Variable, positions: Ints) -> Variable:
@@ -43,12 +47,12 @@ def coarse_variable(variable: Variable, positions: Ints) -> Variable:
 
 
 @kernel
-def _merge_bins(codes: Codes, positions: Ints, bins: int, slots: int) -> None:
-    merged = np.empty(slots, codes.dtype)
-    passed = 0
+def _merge_bins(codes: Codes, positions: Ints, bins: int, slots: int, merged: Codes) -> int:
+    new_codes, passed = np.empty(slots, np.int64), 0
     for code in range(slots):
         if code >= bins or (passed < len(positions) and code == positions[passed]):
             passed += 1
-        merged[code] = passed
+        new_codes[code] = passed
     for row in range(len(codes)):
-        codes[row] = merged[codes[row]]
+        merged[row] = new_codes[codes[row]]
+    return passed + 1

@@ -44,13 +44,10 @@ class Bag:
         return self.rows[some_rows(len(self.rows), most, rng)]
 
     @cached_property
-    def grids(self) -> dict[int, Ints]:
-        return {node: grid_counts(self.states, node) for node in sorted(self.data.adjustable)}
-
-    @cached_property
     def information(self) -> Floats:
         """What each of the table's `features` says about the class, above zero."""
-        binned = coarsen(self.states, {node: mdl_positions(grid)[0] for node, grid in self.grids.items()})
+        positions = {node: mdl_positions(grid_counts(self.states, node))[0] for node in self.data.adjustable}
+        binned = coarsen(self.states, positions)
         return np.maximum(class_information(binned, unbiased=True)[self.data.features], 0) + 1e-4
 
 
@@ -81,7 +78,8 @@ def _draw_states(bag: Bag, depths: tuple[int, int], most_cells: int, rng: np.ran
     order: list[int] = []
     positions, room = {}, most_cells // int(data.sizes[data.class_node])
     for node in [data.features[rank] for rank in ranks[:MOST_FEATURES]]:
-        cuts = drawn_positions(bag.grids[node], rng, *depths) if node in bag.grids else None
+        on_grid = node in data.adjustable
+        cuts = drawn_positions(grid_counts(bag.states, node), rng, *depths) if on_grid else None
         room -= int(data.slots[node]) if cuts is None else len(cuts) + 2
         if room < 0 and order:
             break

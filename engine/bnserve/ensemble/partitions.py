@@ -7,6 +7,7 @@ import numpy as np
 
 from bnserve.arrays import Codes, Floats, Ints, kernel, subkernel
 from bnserve.counting.state_table import StateTable
+from bnserve.discretize.coarsening import merge_bins
 from bnserve.parameters.left_out import Singles
 
 # Added to a cell's curvature, so that a step is small where few rows are uncertain.
@@ -69,10 +70,12 @@ def cells_of(
     """Each row's cell, and the slots of each feature: its states, and then its gaps if it has any."""
     cells, shape = np.zeros(rows, np.int64), []
     for node, positions in partition.items():
-        slots = int(data.slots[node])
-        starts = [*positions, *range(data.bins(node), slots)] if positions else range(1, slots)
-        _split_cells(cells, codes[node], np.array(starts, dtype=np.int64), slots)
-        shape.append(len(starts) + 1)
+        own, slots = codes[node], int(data.slots[node])
+        if positions:
+            own, slots = merge_bins(data, node, np.array(positions), own)
+        cells *= slots
+        cells += own
+        shape.append(slots)
     return cells, shape
 
 
@@ -130,16 +133,6 @@ def _sample_residuals(posteriors: Floats, labels: Codes, rows: Ints, draws: Floa
 
 
 @kernel
-def _split_cells(cells: Ints, codes: Codes, starts: Ints, slots: int) -> None:
-    merged = np.zeros(slots, np.int64)
-    for start in starts:
-        for code in range(start, slots):
-            merged[code] += 1
-    for row in range(len(cells)):
-        cells[row] = cells[row] * (len(starts) + 1) + merged[codes[row]]
-
-
-@kernel
 def _gain_of_states(codes: Codes, slots: int, cells: Ints, count: int, terms: Singles) -> float:
     starts, sums = np.empty(slots, np.int64), np.empty(slots * count * terms.shape[1], np.float32)
     for code in range(slots):
@@ -165,13 +158,15 @@ def _best_cut(
     size = count * width
     sums, above = np.empty((cuts + 2) * size, np.float32), np.empty(size, np.float32)
     _add_up(codes, starts, cells, terms, sums)
-    for place in range(size, (cuts + 1) * size):
-        sums[place] += sums[place - size]
-    best, position = -np.inf, 0
+    for group in range(cuts):
+        before, running = sums[group * size :], sums[(group + 1) * size :]
+        for place in range(size):
+            running[place] += before[place]
+    best, position, whole = -np.inf, 0, sums[cuts * size :]
     for cut in range(cuts):
         below = sums[cut * size : (cut + 1) * size]
         for place in range(size):
-            above[place] = sums[cuts * size + place] - below[place]
+            above[place] = whole[place] - below[place]
         gain = _gain(below, width, 0.0) + _gain(above, width, 0.0)
         if gain > best:
             best, position = gain, positions[cut]
@@ -184,9 +179,9 @@ def _add_up(codes: Codes, starts: Ints, cells: Ints, terms: Singles, sums: Singl
     for place in range(len(sums)):
         sums[place] = 0
     for row in range(len(cells)):
-        start = np.uint64((starts[codes[row]] + cells[row]) * terms.shape[1])
+        own = sums[np.uint64((starts[codes[row]] + cells[row]) * terms.shape[1]) :]
         for term in range(terms.shape[1]):
-            sums[start + np.uint64(term)] += terms[row, term]
+            own[term] += terms[row, term]
 
 
 @subkernel

@@ -77,7 +77,7 @@ def select(
     for rows in cross_fitting_parts(predictions[0].folds):
         posteriors[rows] = predictions[choose(losses[:, ~rows], sizes)].posteriors[rows]
     held_out = replace(predictions[0], posteriors=posteriors, choices=decide(posteriors, None))
-    board = [_line(problem, trial, winner, trial in finalists) for trial in trials]
+    board = [_line(problem, trial, winner, trial in finalists, options.metric) for trial in trials]
     return Selection(winner.entrant, held_out, _ranked(board, options.metric))
 
 
@@ -94,7 +94,7 @@ def _on_shared_folds(problem: Problem, trials: Sequence[Trial]) -> list[HeldOut]
     return [trial.held_out(problem, shared) for trial in trials]
 
 
-def _line(problem: Problem, trial: Trial, winner: Trial, finalist: bool) -> Candidate:
+def _line(problem: Problem, trial: Trial, winner: Trial, finalist: bool, metric: str) -> Candidate:
     learner = trial.entrant.learner
     options = schema_of(learner.options).dump(trial.entrant.options)
     if trial.failure:
@@ -104,10 +104,16 @@ def _line(problem: Problem, trial: Trial, winner: Trial, finalist: bool) -> Cand
     scores = score(trial.held_out(problem), problem.classes)
     scores = replace(scores, metrics={**scores.metrics, **trial.size})
     if not finalist:
-        scored = "the first fold" if len(trial.results) == 1 else f"the first {len(trial.results)} folds"
-        note = f"It was unlikely to be chosen after {scored}, and its metrics cover no more."
-        return Candidate(learner.name, options, "dropped", scores, note)
+        return Candidate(learner.name, options, "dropped", scores, _standing(problem, trial, winner, metric))
     return Candidate(learner.name, options, "chosen" if trial is winner else "finished", scores)
+
+
+def _standing(problem: Problem, dropped: Trial, winner: Trial, metric: str) -> str:
+    """Its metrics cover fewer folds than the winner's, so this compares the two on the same ones."""
+    own, rival = row_losses(_on_shared_folds(problem, [dropped, winner]), metric).mean(axis=1)
+    ran = "the first fold" if len(dropped.results) == 1 else f"the first {len(dropped.results)} folds"
+    way = "worse" if own >= rival else "better"
+    return f"On {ran}, its {metric} was {abs(own - rival):.3f} {way} than {winner.entrant.learner.name}'s."
 
 
 def _ranked(board: list[Candidate], metric: str) -> tuple[Candidate, ...]:
