@@ -4,7 +4,7 @@ import io
 import os
 import warnings
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -141,10 +141,12 @@ class Client(Api):
 
 
 def _array(cells: pd.Series) -> pa.Array:
-    try:
-        return pa.array(cells, from_pandas=True)
-    except (pa.ArrowException, OverflowError):  # mixed types; to a model, 1 and "1" are one state
-        return pa.array(cells.astype("string"), from_pandas=True)
+    """Intervals, periods and mixed types go as text. To a model, 1 and "1" are one state."""
+    values = cells.cat.categories if isinstance(cells.dtype, pd.CategoricalDtype) else cells
+    if not isinstance(values.dtype, pd.IntervalDtype | pd.PeriodDtype):
+        with suppress(pa.ArrowException, OverflowError):
+            return pa.array(cells, from_pandas=True)
+    return pa.array(cells.map(str, na_action="ignore"), from_pandas=True)
 
 
 def _frame(arrow: io.BytesIO, about: Json) -> pd.DataFrame:

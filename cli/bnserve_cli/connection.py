@@ -3,9 +3,10 @@
 import io
 import json
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
+from datetime import timedelta
 from typing import IO, Any
 from urllib.parse import quote as quote_url
 
@@ -176,14 +177,16 @@ def to_json(value: object) -> bytes:
 
 
 def _plain(value: Any) -> object:
-    """A pandas Series counts as a mapping, and NA and NaT as null."""
+    """As a model reads it in Python: a Series is a mapping, a duration is seconds, an interval is text."""
     if hasattr(value, "items"):
         return dict(value.items())
     if str(value) in ("<NA>", "NaT"):
         return None
+    if isinstance(value, timedelta):
+        return value.total_seconds()
     if hasattr(value, "isoformat"):
         return value.isoformat()
-    return list(value)
+    return list(value) if isinstance(value, Iterable) else str(value)
 
 
 def _refusal(response: httpx.Response) -> ApiError:

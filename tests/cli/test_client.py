@@ -5,6 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from bnserve import BayesNetClassifier
 from bnserve.errors import BnserveError, BnserveWarning
 from bnserve_cli import ApiError
 from tests.examples import ADD_ONE, LAMP_BIF, RED_ROW, RED_ROW_YES, paint_rows
@@ -24,6 +25,29 @@ def test_a_frame_trains_and_keeps_its_labels_and_categories(client, name):
     assert client.training(name)["options"]["smoothing"] == 1
     client.delete_job(job["id"])
     assert client.jobs(model=name).columns.tolist() == ["id", "model", "status"]
+
+
+@pytest.mark.filterwarnings("ignore::bnserve.errors.BnserveWarning")
+def test_pandas_own_types_give_the_model_that_python_gives(client, name):
+    rng = np.random.default_rng(0)
+    y = np.arange(120) % 2
+    steps = (y + rng.integers(3, size=(6, len(y)))).clip(0, 3)
+    frame = pd.DataFrame(
+        {
+            "cut": pd.cut(np.where(steps[0] == 1, np.nan, steps[0]), [-0.5, 0.5, 2.5, 3.5]),
+            "interval": pd.interval_range(0, 4)[steps[1]],
+            "quarter": pd.period_range("2024Q1", periods=4, freq="Q")[steps[2]],
+            "month": pd.Categorical(pd.period_range("2024-01", periods=4, freq="M")[steps[3]]),
+            "wait": pd.to_timedelta(steps[4], "h"),
+            "mixed": pd.Categorical(np.array([1, 2.5, 3, "high"], object)[steps[5]]),
+        }
+    )
+    request = {"learner": "naive_bayes", "options": {"smoothing": 1}}
+    expected = BayesNetClassifier(**request).fit(frame, y).predict_proba(frame)[:, 1].tolist()
+    client.train(frame.assign(y=y), name=name, target="y", **request)
+    assert set(client.model(name)["features"]) == set(frame)
+    assert client.predict(name, frame)["posterior_1"].tolist() == near(expected)
+    assert client.predict(name, frame.to_dict("records"))["posterior_1"].tolist() == near(expected)
 
 
 def test_predictions_line_up_with_the_frame(client, paint):
