@@ -91,18 +91,14 @@ class Store:
         origin = uuid.uuid4().hex
         if idempotency_key is not None:
             origin = hashlib.sha256(dump_model(model) + idempotency_key.encode()).hexdigest()[:32]
-        version = idempotency_key is not None and self.registry.only_version_from(name, origin)
-        if not version:
-            params = {"learner": model.learner, "target": model.target, "file": filename}
-            content = RunContent("import", params, metrics=size_of(model))
-            logged = self.runs.log_model(name, origin, model, content)
-            version = self.registry.register(Draft.of(name, origin, logged, model, size_of(model), ()))
-            self.registry.name_run(version)
-            with suppress(Unavailable):  # the version is whole without its pictures
-                if self.settings.reports:
-                    self.broker.send_report(name, version.version)
+        earlier = None if idempotency_key is None else self.registry.only_version_from(name, origin)
+        version = earlier or self._register_import(name, origin, model, filename)
         self.aliases.promote(version, Claim(False, "An import does not replace the champion."))
-        return self.registry.version(name, version.version)
+        version = self.registry.version(name, version.version)  # with its aliases
+        if earlier is None and self.settings.reports:
+            with suppress(Unavailable):  # the version is whole without its pictures
+                self.broker.send_report(name, version.version)
+        return version
 
     def evaluate(self, ref: str, data: str | Upload) -> Evaluation:
         """Score a version on a labelled dataset, or on a file that is not kept, and log it as a run."""
@@ -171,6 +167,14 @@ class Store:
         self._refuse_if_needed(dataset_id, lambda order: dataset_id in order.needs)
         self.datasets.remove(dataset_id)
 
+    def _register_import(self, name: str, origin: str, model: Model, filename: str | None) -> Version:
+        params = {"learner": model.learner, "target": model.target, "file": filename}
+        size = {"arcs": len(model.arcs), "parameters": model.free_parameters, "features": len(model.features)}
+        logged = self.runs.log_model(name, origin, model, RunContent("import", params, metrics=size))
+        version = self.registry.register(Draft.of(name, origin, logged, model, size, ()))
+        self.registry.name_run(version)
+        return version
+
     def _refuse_if_needed(self, what: str, needs: Callable[[Order], object]) -> None:
         if jobs := [job_id for job_id, order in self.jobs.active().items() if needs(order)]:
             raise Conflict(
@@ -180,10 +184,6 @@ class Store:
     def _refresh(self, name: str) -> None:
         with suppress(Unavailable):  # the change is made, and the refresher will follow it
             self.cache.refresh(name)
-
-
-def size_of(model: Model) -> dict[str, float]:
-    return {"arcs": len(model.arcs), "parameters": model.free_parameters, "features": len(model.features)}
 
 
 def _counted(blocks: Iterable[Block], sizes: list[int]) -> Iterator[Block]:

@@ -4,7 +4,7 @@ import { post } from "../api.js";
 import { fill, h, styled } from "../dom.js";
 import { percent } from "../format.js";
 import { outcome, warnings } from "../widgets.js";
-import { barParts, barsOf, probabilityOf, stateLabel } from "./bars.js";
+import { barParts, barsOf, hasUnshownStates, probabilityOf, stateLabel } from "./bars.js";
 import { reasonsFor } from "./reasons.js";
 
 const MOST_TESTS = 5;
@@ -75,6 +75,8 @@ export class Findings {
     const node = this.case.nodes.get(this.case.about);
     const [title, prior] = [this.titleOf(node.name), this.priors[node.name]];
     const bars = barsOf(node, prior, posterior);
+    if (hasUnshownStates(node))
+      bars.sort((a, b) => probabilityOf(b, posterior) - probabilityOf(a, posterior));
     const { choice, weights, rarity } = await reasonsFor(this.model, this.path, this.case, bars, posterior);
     const probability = probabilityOf(choice, posterior);
     const isByRule = bars.some((bar) => probabilityOf(bar, posterior) > probability + 1e-9);
