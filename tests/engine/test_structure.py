@@ -46,11 +46,11 @@ def bic_gain(table, one, other):
     return likelihood_gain(table, one, other) - freedom * log(len(table)) / 2
 
 
-@given(st.integers(0, 10**6))
-def test_counts_equal_a_tally(seed):
+@given(st.integers(0, 10**6), st.sampled_from([[4], [1, 4], [2, 0, 4]]))
+def test_counts_equal_a_tally(seed, family):
     data = states_of(random_categories(seed, rows=50 + seed % 3000))
-    counts = count_family(data, (2, 0, 4))
-    tally = Counter(zip(*data.codes[[2, 0, 4]].tolist(), strict=True))
+    counts = count_family(data, family)
+    tally = Counter(zip(*data.codes[family].tolist(), strict=True))
     assert {cell: n for cell, n in np.ndenumerate(counts) if n} == tally
 
 

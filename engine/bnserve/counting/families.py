@@ -11,6 +11,7 @@ from bnserve.limits import MAX_MODEL_CELLS, MAX_TABLE_CELLS, check_table_size
 
 _BLOCK = 2048
 _COPIES = 4
+_FEW_CELLS = 6
 
 
 def count_family(data: StateTable, family: Sequence[int]) -> Ints:
@@ -42,7 +43,7 @@ def _count(codes: Codes, slots: Ints, nodes: Ints) -> Ints:
     for node in nodes:
         size *= slots[node]
     # In a small table, neighbouring rows count in separate copies, and so do not wait for each other.
-    copies = _COPIES if size * _COPIES <= min(rows // 4, _BLOCK) else 1
+    copies = _COPIES if size > _FEW_CELLS and size * _COPIES <= min(rows // 4, _BLOCK) else 1
     counts = np.zeros(size * copies, np.int64)
     cells = np.empty(min(rows, _BLOCK), np.uint32)
     for first in range(0, rows, _BLOCK):
@@ -53,8 +54,16 @@ def _count(codes: Codes, slots: Ints, nodes: Ints) -> Ints:
             column, fan_out = codes[node, first : first + block], np.uint32(slots[node])
             for row in range(block):
                 cells[row] = cells[row] * fan_out + column[row]
-        for row in range(block):
-            counts[cells[row]] += 1
+        if size > _FEW_CELLS:
+            for row in range(block):
+                counts[cells[row]] += 1
+            continue
+        # A pass for each cell is quicker still, as it compares many rows at a time.
+        for cell in range(size):
+            total = np.uint32(0)
+            for row in range(block):
+                total = np.uint32(total + (cells[row] == np.uint32(cell)))
+            counts[cell] += total
     for cell in range(size, size * copies):
         counts[cell % size] += counts[cell]
     return counts[:size]
