@@ -7,7 +7,7 @@ import sys
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from itertools import count
 from typing import Any
 
@@ -51,15 +51,21 @@ class Worker(ThreadWorker):  # type: ignore[misc]
         super().run()
 
     def handle(self, conn: Any) -> Any:
-        keep_alive = super().handle(conn)
+        # In a crowd, quick questions that all began at once would fill the threads for slow requests.
+        waits_its_turn = self._is_crowded() and _speaks_soon(conn.sock)
+        with self._turns.take() if waits_its_turn else nullcontext():
+            keep_alive = super().handle(conn)
         # A busy connection keeps its thread while there are enough for all: handing it back and forth
         # takes longer than a prediction.
-        while keep_alive is True and self.nr_conns <= self.cfg.threads and _speaks_soon(conn.sock):
+        while keep_alive is True and not self._is_crowded() and _speaks_soon(conn.sock):
             with self._turns.take():
                 keep_alive = super().handle(conn)
         if keep_alive is False:
             _linger(conn.sock)
         return keep_alive
+
+    def _is_crowded(self) -> bool:
+        return bool(self.nr_conns > self.cfg.threads)
 
 
 def _speaks_soon(connection: socket.socket) -> bool:

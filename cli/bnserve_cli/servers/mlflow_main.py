@@ -19,7 +19,7 @@ def serve(port: int) -> None:
         # Before any request: two that arrive together would each begin to make the database, and ruin it.
         initialize_backend_stores()
     # In their usual pieces of 64 KiB, sending or taking a dataset lasts longer than parsing it.
-    FileResponse.chunk_size, h11_impl.HIGH_WATER_LIMIT = 2**20, 2**22
+    FileResponse.chunk_size, h11_impl.HIGH_WATER_LIMIT = 2**20, 2**22  # type: ignore[attr-defined]
     uvicorn.run(app, host="127.0.0.1", port=port, access_log=False, timeout_graceful_shutdown=2)
 
 
