@@ -89,7 +89,9 @@ def topological_order(parents: Sequence[Sequence[int]], names: Sequence[str]) ->
         raise BnserveError(f"The arcs form a cycle: {cycle}.") from None
 
 
-def reachable(links: Sequence[Iterable[int]], starts: Iterable[int]) -> set[int]:
+def reachable(
+    links: Sequence[Iterable[int]] | Mapping[int, Iterable[int]], starts: Iterable[int]
+) -> set[int]:
     """These nodes and all that their links lead to. With parents for links, that is their ancestry."""
     reached = frontier = set(starts)
     while frontier:

@@ -7,7 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import entropy
 
+from bnserve.control import Control
+from bnserve.discretize.binning import Binning, discretize
 from bnserve.discretize.cuts import cut_values, drawn_positions, mdl_positions
+from bnserve.tables.coding import code_frame
 from tests.engine.tables import fit
 
 
@@ -85,3 +88,12 @@ def test_a_column_with_more_states_than_a_byte_holds():
     table = pd.DataFrame({"code": [f"k{n % 300}" for n in range(30_000)], "y": np.arange(30_000) % 300 % 7})
     for learner in ("tan", "ensemble"):
         assert fit(table, learner=learner).score(table[["code"]], table["y"]) == 1
+
+
+@pytest.mark.parametrize("bins", [2, 5, 9])
+@pytest.mark.parametrize("distinct", [4, 127, 900])
+def test_each_row_gets_the_state_of_its_own_bin(bins, distinct):
+    values = np.random.default_rng(bins).integers(distinct, size=2000) / 4
+    rows = np.flatnonzero(values != values[0])
+    data = discretize(code_frame({"x": values}).coded, None, rows, Binning("quantile", bins), Control())
+    assert data.codes[0].tolist() == np.searchsorted(data.variables[0].cuts, values[rows]).tolist()

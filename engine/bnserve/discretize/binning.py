@@ -14,11 +14,12 @@ from bnserve.counting.state_table import StateTable, code_type
 from bnserve.discretize.cuts import cut_values, quantile_positions, uniform_positions, usual_positions
 from bnserve.network import GAP_STATE, Variable, bin_names
 from bnserve.tables.columns import CodedColumn
-from bnserve.tables.lookup import translate
+from bnserve.tables.lookup import translate, translate_into
 
 FEW_VALUES = 3
 GRID_BINS = 254
 GAP_TEST_LEVEL = 0.01
+_FEW_CUTS = 4
 
 
 @dataclass(frozen=True)
@@ -58,7 +59,7 @@ def discretize(
             each = _Binned(Variable(column.column.name, column.states, column.cuts), False)
         else:
             each = _bin(column, _counts(codes, column.levels, labels, classes), binning, gap_level)
-            codes = translate(codes, _state_of_level(column, each.variable, len(each.variable.states)))
+            codes = _states_of(codes, column, each)
         binned.append(each)
         slots.append(len(each.variable.states) + each.has_gaps)
         states = states.astype(np.promote_types(states.dtype, code_type(slots[-1])), copy=False)
@@ -79,12 +80,24 @@ def evidence_codes(columns: Sequence[CodedColumn], variables: Sequence[Variable]
     codes = np.full((len(variables), len(rows)), UNOBSERVED, np.int16)
     for variable, out in zip(variables, codes, strict=True):
         if (column := by_name.get(variable.name)) is not None:
-            translate(column.codes[rows], _state_of_level(column, variable, UNOBSERVED), out)
+            translate_into(column.codes[rows], _state_of_level(column, variable, UNOBSERVED), out)
     return codes
 
 
 def numeric_variable(name: str, cuts: Sequence[float], gap_state: bool) -> Variable:
     return Variable(name, bin_names(cuts) + (GAP_STATE,) * gap_state, tuple(cuts), gap_state)
+
+
+def _states_of(codes: Codes, column: CodedColumn, binned: _Binned) -> Codes:
+    variable = binned.variable
+    table = _state_of_level(column, variable, len(variable.states))
+    if variable.cuts is None or len(variable.cuts) > _FEW_CUTS or binned.has_gaps or variable.gap_state:
+        return translate(codes, table)
+    # Comparing with a few cuts is many times as fast as looking each row up.
+    states = np.zeros(len(codes), np.uint8)
+    for first_level in table[:-1].searchsorted(range(1, len(variable.states))).tolist():
+        states += (codes >= first_level).view(np.uint8)
+    return states
 
 
 def _state_of_level(column: CodedColumn, variable: Variable, unobserved: int) -> Ints:
@@ -139,6 +152,6 @@ def _positions(counts: Ints, lows: Floats, highs: Floats, binning: Binning) -> t
 def _counts(codes: Codes, levels: int, labels: Codes, classes: int) -> Ints:
     """`counts[level + 1, class]`, with the gaps first."""
     pair = np.empty((2, len(labels)), code_type(max(levels + 1, classes)))
-    pair[0], pair[1] = codes, labels
-    pair[0] += 1
+    np.add(codes, 1, out=pair[0], casting="unsafe")
+    pair[1] = labels
     return count_columns(pair, (levels + 1, classes))

@@ -1,1 +1,1 @@
-"""States to parent sets: one module a learner, and the counts, scores and tests they share."""
+"""States to parent sets: one module a learner, and the scores and limits they share."""

@@ -1,5 +1,6 @@
 """A class's Markov blanket as a value, and the places that a feature can take in it."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from math import prod
@@ -10,6 +11,7 @@ from bnserve.control import Control
 from bnserve.counting.families import table_budget
 from bnserve.counting.state_table import StateTable
 from bnserve.limits import MAX_PARENTS
+from bnserve.network import reachable
 from bnserve.structure.screening import dependences
 
 _MOST_TABLE_CELLS = 2**17
@@ -50,11 +52,7 @@ class Blanket:
         return Blanket(self.parents, {**self.children, node: others})
 
     def leads_to(self, start: int, end: int) -> bool:
-        reached = frontier = {end}
-        while frontier and start not in reached:
-            frontier = {other for node in frontier for other in self.children.get(node, ())} - reached
-            reached = reached | frontier
-        return start in reached
+        return start in reachable(defaultdict(tuple, self.children), [end])
 
 
 class Placements:

@@ -31,6 +31,8 @@ def frame_arrays(frame: pd.DataFrame) -> Iterable[Any]:
 
 
 def from_any(column: Any) -> Vector:
+    if type(column) is np.ndarray:
+        return _from_numpy(column)
     if isinstance(column, (list, tuple, range)):
         return from_objects(column)
     return from_arrow(column) if isinstance(column, (pa.Array, pa.ChunkedArray)) else from_pandas(column)
@@ -46,6 +48,10 @@ def from_pandas(array: Any) -> Vector:
         if isinstance(array.dtype, pd.SparseDtype):
             return from_pandas(array.to_dense())
         return from_arrow(pa.array(array)) if _suits_arrow(array) else from_objects(array.tolist())
+    return _from_numpy(array)
+
+
+def _from_numpy(array: NDArray[Any]) -> Vector:
     kind = array.dtype.kind if array.ndim == 1 and array.dtype.isnative else "O"
     if kind == "O":
         return from_objects(array.tolist())

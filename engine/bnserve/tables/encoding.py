@@ -77,12 +77,14 @@ class Encoder:
             matchers, first_row, warnings = self._matchers_for(data.style), data.first_row, [*data.warnings]
             data = data.rows
         keys, columns, rows = self._names.inputs_in(data, first_row)
-        codes = _match(matchers, columns, rows, first_row)
+        codes, least = _match(matchers, columns, rows, first_row)
         if is_table and (absent := [name for name in self._expected if name not in keys]):
             warnings.append(f"These columns are absent, and are summed out: {quote_all(absent)}.")
         if not self._names.known.issuperset(keys):
             lacking = np.flatnonzero((codes == UNOBSERVED).any(axis=1))
             warnings += self._names.misspelt(keys, {self._names.inputs[at] for at in lacking})
+        if least >= UNOBSERVED:
+            return Encoded(codes, tuple(warnings), 0, 0)
         return self._settle(codes, columns, gaps, warnings)
 
     def state_of(self, position: int, cell: Any) -> int:
@@ -102,8 +104,6 @@ class Encoder:
 
     def _settle(self, codes: Shorts, columns: Sequence[Cells], gaps: GapRule, warnings: list[str]) -> Encoded:
         """Count and report GAP and UNSEEN, and put states or UNOBSERVED in their place."""
-        if codes.min(initial=0) >= UNOBSERVED:
-            return Encoded(codes, tuple(warnings), 0, 0)
         empty, unseen = codes == GAP, codes == UNSEEN
         unseen_count = int(np.count_nonzero(unseen))
         if unseen_count:
@@ -125,19 +125,22 @@ class Encoder:
         return warnings
 
 
-def _match(matchers: Sequence[Matcher], columns: Sequence[Cells], rows: int, first_row: int) -> Shorts:
-    """`codes[variable, row]`, with GAP and UNSEEN among them."""
+def _match(
+    matchers: Sequence[Matcher], columns: Sequence[Cells], rows: int, first_row: int
+) -> tuple[Shorts, int]:
+    """`codes[variable, row]`, with GAP and UNSEEN among them, and the least of them."""
     if rows <= _FEW_ROWS:
         # An error is left to the other way, which knows the cell's place.
         with suppress(BnserveError, TypeError):
-            return np.array(_match_each(matchers, columns), np.int16).reshape(len(matchers), rows)
+            states = _match_each(matchers, columns)
+            return np.array(states, np.int16).reshape(len(matchers), rows), min(states, default=0)
     codes = np.empty((len(matchers), rows), np.int16)
     for matcher, cells, out in zip(matchers, columns, codes, strict=True):
         try:
             matcher.match_column(cells, out)
         except BadCell as bad:
             raise bad.placed(matcher.variable.name, first_row) from None
-    return codes
+    return codes, int(codes.min(initial=0))
 
 
 def _match_each(matchers: Sequence[Matcher], columns: Sequence[Cells]) -> list[int]:

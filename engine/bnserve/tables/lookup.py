@@ -18,13 +18,18 @@ _MIXER = np.uint64(0x9E3779B97F4A7C15)
 _FIRST_BYTES = np.array([2 ** (8 * count) - 1 for count in range(9)], np.uint64)
 
 
-def translate(codes: NDArray[Any], table: NDArray[Any], out: Shorts | None = None) -> Shorts:
+def translate(codes: NDArray[Any], table: NDArray[Any]) -> Shorts:
     """`table[codes]`, where a code outside the table, such as -1, takes the last entry."""
-    out = _output(codes, out)
-    if len(table) == 0 or codes.dtype.kind != "i":
-        raise ValueError("Translating needs signed codes and a table.")
-    _translate(_frozen(codes), _frozen(table, np.int16), out)
+    out = np.empty(len(codes), np.int16)
+    translate_into(codes, table, out)
     return out
+
+
+def translate_into(codes: NDArray[Any], table: NDArray[Any], out: Shorts) -> int:
+    """As `translate`. Gives the least entry that was taken, or 0 if none is below that."""
+    if len(table) == 0 or codes.dtype.kind != "i" or out.shape != codes.shape:
+        raise ValueError("Translating needs signed codes, a table, and a place for each code.")
+    return _translate(_frozen(codes), _frozen(table, np.int16), out)
 
 
 def narrowed(numbers: NDArray[Any]) -> NDArray[Any]:
@@ -37,7 +42,9 @@ def narrowed(numbers: NDArray[Any]) -> NDArray[Any]:
 
 def bin_numbers(numbers: NDArray[Any], cuts: Floats, gap: int, out: Shorts | None = None) -> Shorts:
     """How many of the rising `cuts` lie below each number; `gap` for NaN."""
-    out = _output(numbers, out)
+    out = np.empty(len(numbers), np.int16) if out is None else out
+    if out.shape != numbers.shape:
+        raise ValueError("The output needs one place for each value.")
     _bin(_frozen(numbers, np.float64), _frozen(cuts, np.float64), gap, out)
     return out
 
@@ -86,26 +93,23 @@ def _bytes_of(texts: pa.Array) -> tuple[Ints, NDArray[np.uint8]]:
     return np.subtract(offsets, start, dtype=np.int64), padded
 
 
-def _output(values: NDArray[Any], out: Shorts | None) -> Shorts:
-    if out is None:
-        return np.empty(len(values), np.int16)
-    if out.shape != values.shape:
-        raise ValueError("The output needs one place for each value.")
-    return out
-
-
 def _frozen(array: NDArray[Any], dtype: type | None = None) -> NDArray[Any]:
     # numba would compile read-only, writable and strided arrays apart.
-    view = np.ascontiguousarray(array, dtype).view()
-    view.setflags(write=False)
-    return view
+    array = np.ascontiguousarray(array, dtype)
+    if array.flags.writeable:
+        array = array.view()
+        array.setflags(write=False)
+    return array
 
 
 @kernel
-def _translate(codes: NDArray[Any], table: Shorts, out: Shorts) -> None:
-    last = np.uint64(len(table) - 1)
+def _translate(codes: NDArray[Any], table: Shorts, out: Shorts) -> int:
+    last, least = np.uint64(len(table) - 1), np.int16(0)
     for row in range(len(codes)):
         out[row] = table[min(np.uint64(np.int64(codes[row])), last)]
+    for row in range(len(out)):
+        least = min(least, out[row])
+    return int(least)
 
 
 @kernel

@@ -35,7 +35,7 @@ from bnserve.tables.cells import (
 )
 from bnserve.tables.columns import Cell, Column
 from bnserve.tables.converting import from_objects
-from bnserve.tables.lookup import Shorts, bin_numbers, translate
+from bnserve.tables.lookup import Shorts, bin_numbers, translate_into
 from bnserve.tables.parsing import Scale, read_each, read_numbers
 from bnserve.tables.vectors import Cells, Indexed, Numbers, Texts, Vector
 
@@ -89,12 +89,12 @@ class Matcher(ABC):
     def match_column(self, cells: Cells, out: Shorts) -> None:
         if isinstance(cells, (list, tuple)):
             self._match_list(cells, out)
-            return
-        if isinstance(cells, Numbers) and cells.values.dtype.kind == "i" and self._by_integer is not None:
-            translate(cells.values, self._by_integer, out)
-            if out.min(initial=0) != UNSEEN:
-                return
-        self._match_vector(cells, out)
+        elif not (isinstance(cells, Numbers) and self._match_small_integers(cells.values, out)):
+            self._match_vector(cells, out)
+
+    def _match_small_integers(self, numbers: Any, out: Shorts) -> bool:
+        table = self._by_integer if numbers.dtype.kind == "i" else None
+        return table is not None and translate_into(numbers, table, out) != UNSEEN
 
     def _match_list(self, values: Sequence[Any], out: Shorts) -> None:
         with suppress(KeyError, TypeError):
@@ -116,13 +116,15 @@ class Matcher(ABC):
         if table == list(range(len(table))) and vector.codes.min(initial=0) >= 0:
             out[:] = vector.codes
         else:
-            translate(vector.codes, np.array([*table, GAP], np.int16), out)
+            translate_into(vector.codes, np.array([*table, GAP], np.int16), out)
 
     @cached_property
     def _by_integer(self) -> Shorts | None:
         if self._column.dates:
             return None
-        return np.array([*map(self.match, range(_SMALL_INTEGERS)), UNSEEN], np.int16)
+        table = np.array([*map(self.match, range(_SMALL_INTEGERS)), UNSEEN], np.int16)
+        table.setflags(write=False)
+        return table
 
     def _gaps_for(self, numeric: bool) -> Gaps:
         usual = gaps_of(self._column.missing_values, numeric)
