@@ -2,7 +2,6 @@
 
 import io
 import os
-import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -11,7 +10,7 @@ from typing import Any
 import pandas as pd
 import pyarrow as pa
 
-from bnserve.errors import BnserveWarning
+from bnserve.errors import warn
 from bnserve_cli.api import Api
 from bnserve_cli.connection import File, Json, to_json
 from bnserve_cli.output_files import (
@@ -156,8 +155,7 @@ def _frame(arrow: io.BytesIO, about: Json) -> pd.DataFrame:
 
 
 def _warned(answer: Json) -> Json:
-    for warning in answer["warnings"]:
-        warnings.warn(warning, BnserveWarning, stacklevel=3)
+    warn(answer["warnings"], depth=2)
     return answer
 
 

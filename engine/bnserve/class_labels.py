@@ -17,7 +17,7 @@ _UNKNOWN_CLASS = -2
 def classes_as_given(model: Model, labels: pd.Series) -> NDArray[Any]:
     """A model keeps its labels as plain text or numbers. These are the user's own, such as dates."""
     classes: list[Any] = list(model.labels)
-    if model.variables[model.index[str(model.target)]].cuts is not None:
+    if model.target_variable.cuts is not None:
         return np.array(classes, dtype=object)
     kind = labels.cat.categories.dtype if isinstance(labels.dtype, pd.CategoricalDtype) else labels.dtype
     kind = getattr(kind, "numpy_dtype", kind)
@@ -31,7 +31,7 @@ def classes_as_given(model: Model, labels: pd.Series) -> NDArray[Any]:
 
 def class_positions(model: Model, labels: pd.Series) -> Ints:
     """Each label's position in the model's labels; UNOBSERVED for a gap, or else _UNKNOWN_CLASS."""
-    reader = Encoder(model.columns, (model.variables[model.index[str(model.target)]],))
+    reader = Encoder(model.columns, (model.target_variable,))
     positions = reader.encode(labels.to_frame(model.target)).codes[0].astype(np.int64)
     unmatched = labels[positions < 0]
     unknown = [label for label in unmatched.unique() if not _is_gap(reader, label)]

@@ -82,6 +82,11 @@ class Model:
     def index(self) -> Mapping[str, int]:
         return {variable.name: position for position, variable in enumerate(self.variables)}
 
+    @property
+    def target_variable(self) -> Variable:
+        assert self.target is not None
+        return self.variables[self.index[self.target]]
+
     @cached_property
     def arcs(self) -> list[tuple[str, str]]:
         """Every arc that some member of the mixture has."""
@@ -107,6 +112,11 @@ class Model:
     @property
     def free_parameters(self) -> int:
         return sum(member.network.free_parameters for member in self.members)
+
+    @property
+    def size(self) -> dict[str, float]:
+        """The figures by which runs and versions are compared for size."""
+        return {"arcs": len(self.arcs), "parameters": self.free_parameters, "features": len(self.features)}
 
 
 def state_map(fine: Variable, coarse: Variable) -> Ints:
@@ -170,7 +180,7 @@ def _has_shares(model: Model, variable: Variable) -> bool:
 def _check_classes(model: Model) -> None:
     if model.target is not None and model.target not in model.index:
         raise BnserveError(f"The target {quote(model.target)} is not a variable of the model.")
-    count = 0 if model.target is None else len(model.variables[model.index[model.target]].states)
+    count = 0 if model.target is None else len(model.target_variable.states)
     if len(model.labels) != count or not (model.costs is None or _is_finite(model.costs, (count, count))):
         raise BnserveError("The model's labels or costs do not fit its classes.")
     if (pooling := model.pooling) is not None and not (

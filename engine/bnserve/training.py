@@ -18,7 +18,7 @@ from bnserve.evaluation.metrics import score
 from bnserve.evaluation.pitfalls import leakage_warnings, rare_class_warnings
 from bnserve.evaluation.rule import Rule
 from bnserve.evaluation.selection import entrants_of, select
-from bnserve.evaluation.trials import Trial, model_size, run_trials
+from bnserve.evaluation.trials import Trial, run_trials
 from bnserve.fitting import Entrant, Fitter, Problem
 from bnserve.learners import AutoOptions, find_learner
 from bnserve.model import Model
@@ -98,7 +98,7 @@ def train(
     model, report = fitter.fit(entrant, control.part(used, 1))
     if (costs := rule.fit(validation.held_out)) is not None:
         model = replace(model, costs=costs)
-    size = model_size(model, time.perf_counter() - start)
+    size = {"fit_seconds": time.perf_counter() - start} | model.size
     warnings += [*report.warnings, *validation.warnings]
     warnings += leakage_warnings(fitter.states(entrant.learner, control), control.rng())
 

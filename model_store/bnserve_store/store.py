@@ -169,9 +169,8 @@ class Store:
 
     def _register_import(self, name: str, origin: str, model: Model, filename: str | None) -> Version:
         params = {"learner": model.learner, "target": model.target, "file": filename}
-        size = {"arcs": len(model.arcs), "parameters": model.free_parameters, "features": len(model.features)}
-        logged = self.runs.log_model(name, origin, model, RunContent("import", params, metrics=size))
-        version = self.registry.register(Draft.of(name, origin, logged, model, size, ()))
+        logged = self.runs.log_model(name, origin, model, RunContent("import", params, metrics=model.size))
+        version = self.registry.register(Draft.of(name, origin, logged, model, model.size, ()))
         self.registry.name_run(version)
         return version
 

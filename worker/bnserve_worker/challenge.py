@@ -89,7 +89,7 @@ def _trained_on(store: Store, champion: Loaded, columns: list[Column]) -> finger
 
 def _champion_classes(champion: Model, challenger: Model) -> Ints:
     """For each of the challenger's classes, the champion's; -1 for one that it gives no chance."""
-    theirs, ours = (model.variables[model.index[model.target or ""]] for model in (champion, challenger))
+    theirs, ours = champion.target_variable, challenger.target_variable
     reader = Encoder(champion.columns, (theirs,), None)
     classes = np.full(len(ours.states), -1)
     for position, label in enumerate(challenger.labels):

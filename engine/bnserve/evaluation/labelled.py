@@ -26,7 +26,7 @@ def evaluate(net: BayesNet, blocks: Iterable[Any]) -> Evaluated:
     model = net.model
     if model.target is None:
         return _evaluate_general(model, blocks)
-    target = model.variables[model.index[model.target]]
+    target = model.target_variable
     label_reader = Encoder(model.columns, (target,), also_known=model.index)
     warnings: dict[str, None] = {}
     parts, unseen = [], 0

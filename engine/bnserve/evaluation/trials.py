@@ -17,7 +17,6 @@ from bnserve.fitting import Entrant, Fitter, Problem
 from bnserve.inference.decisions import decide
 from bnserve.inference.mixture import Mixture
 from bnserve.inference.prediction import Predictor
-from bnserve.model import Model
 from bnserve.results import HeldOut
 
 
@@ -49,15 +48,6 @@ class Trial:
     def size(self) -> dict[str, float]:
         sizes = [result.size for result in self.results.values()]
         return {name: float(np.mean([size[name] for size in sizes])) for name in sizes[0]}
-
-
-def model_size(model: Model, seconds: float) -> dict[str, float]:
-    return {
-        "arcs": len(model.arcs),
-        "parameters": model.free_parameters,
-        "features": len(model.features),
-        "fit_seconds": seconds,
-    }
 
 
 def run_trials(
@@ -97,7 +87,7 @@ def run_trials(
 def _try(problem: Problem, fitter: Fitter, entrant: Entrant, testing: Ints, control: Control) -> FoldResult:
     start = time.perf_counter()
     model, _ = fitter.fit(entrant, control)
-    size = model_size(model, time.perf_counter() - start)
+    size = {"fit_seconds": time.perf_counter() - start} | model.size
     if model.target is None:
         codes = evidence_codes(problem.columns, model.variables, testing)
         return FoldResult(testing, row_log_likelihoods(Mixture(model), codes), size)

@@ -41,7 +41,7 @@ class Predictor:
             )
         self.model = model
         self.scorer = ClassScorer(model)
-        self._target = model.variables[model.index[model.target]]
+        self._target = model.target_variable
         self._weights = np.array([member.weight for member in model.members])
         self._block = max(1, _SCORES_A_BLOCK // (len(model.members) * len(model.labels)))
 

@@ -17,7 +17,7 @@ def report_files(version: Version, model: Model, trained: Trained | None) -> dic
     net, ranked = BayesNet(model), []
     pictures = {"network": network_svg(net.describe())}
     if model.target is not None:
-        classes = model.variables[model.index[model.target]].states
+        classes = model.target_variable.states
         if ranked := feature_relevance(net, model.target):
             pictures["feature-relevance"] = relevance_chart(ranked)
         if held_out := trained and trained.held_out:
