@@ -3,6 +3,7 @@
 import csv
 import json
 import time
+import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -11,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.data import data_path
+from bnserve.errors import BnserveWarning
 
 FOLDS = 5
 
@@ -54,7 +56,8 @@ def held_out_scores(models: list[Any], features: pd.DataFrame, labels: pd.Series
     """Accuracy, and log loss clipped at 1e-6, of each fold's model on its own fold."""
     right, losses = [], []
     for fold, model in enumerate(models):
-        posteriors = model.predict_proba(features.iloc[fold::FOLDS])
+        with warnings.catch_warnings(action="ignore", category=BnserveWarning):  # a fold may hold new values
+            posteriors = model.predict_proba(features.iloc[fold::FOLDS])
         is_true = labels.to_numpy()[fold::FOLDS, np.newaxis] == model.classes_
         right.append(is_true[np.arange(len(is_true)), posteriors.argmax(axis=1)])
         losses.append(-np.log(np.maximum((posteriors * is_true).sum(axis=1), 1e-6)))
