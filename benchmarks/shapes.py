@@ -6,7 +6,6 @@ file and ends with its answer. BNSERVE_BENCHMARK_SHAPES picks some shapes, as in
 
 import os
 import tempfile
-import time
 import uuid
 import warnings
 from collections.abc import Callable, Iterator
@@ -17,7 +16,7 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.launched import Launched, command, up
-from benchmarks.timing import Row
+from benchmarks.timing import Row, timed
 from bnserve import BayesNet, learn_network, read_network, read_table, write_network
 from bnserve.learners import LEARNERS
 from tests.stack import wait_until
@@ -65,9 +64,8 @@ class Shape:
 
     def rows(self) -> Iterator[Row]:
         python = least_time(lambda: read_table(self.file))
-        http, _ = timed(
-            self.request("POST", "/v1/datasets", content=self.file.read_bytes())
-        )  # kept only once
+        # A file is stored once, so only the first upload counts.
+        http, _ = timed(self.request("POST", "/v1/datasets", content=self.file.read_bytes()))
         yield Row(f"Upload and describe: {self.name}, HTTP", http, peer="`read_table`", theirs=python)
         every = [name for name in LEARNERS if name != "expert"]
         for learner in every if self.name == "tiny" else ("tan", "auto"):
@@ -173,12 +171,6 @@ class Shape:
     def saved(self, table: pd.DataFrame, name: str) -> Path:
         table.to_csv(path := self.folder / f"{name}.csv", index=False)
         return path
-
-
-def timed(work: Callable[[], object]) -> tuple[float, object]:
-    start = time.perf_counter()
-    result = work()
-    return time.perf_counter() - start, result
 
 
 def least_time(work: Callable[[], object], runs: int = 5) -> float:

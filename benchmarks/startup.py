@@ -4,11 +4,10 @@ import os
 import subprocess
 import sys
 import tempfile
-import time
 from functools import partial
-from pathlib import Path
 
-from benchmarks.timing import Row, best_time
+from benchmarks.launched import BNSERVE
+from benchmarks.timing import Row, best_time, timed
 
 FIRST_FIT = """
 from sklearn.datasets import load_wine
@@ -19,8 +18,7 @@ BayesNetClassifier({learner!r}).fit(X, y).predict(X)
 
 
 def run() -> list[Row]:
-    help_command = [str(Path(sys.executable).with_name("bnserve")), "--help"]
-    rows = [Row("`bnserve --help`", best_time(partial(subprocess.check_output, help_command), 5))]
+    rows = [Row("`bnserve --help`", best_time(partial(subprocess.check_output, [BNSERVE, "--help"]), 5))]
     for code in (
         "import bnserve",
         "from bnserve import read_network",
@@ -30,9 +28,8 @@ def run() -> list[Row]:
     for learner in ("tan", "auto"):
         with tempfile.TemporaryDirectory() as cache:
             for when in ("on a new install", "in a later process"):
-                start = time.perf_counter()
-                _python(FIRST_FIT.format(learner=learner), NUMBA_CACHE_DIR=cache)
-                rows.append(Row(f"Import, fit `{learner}` and predict, {when}", time.perf_counter() - start))
+                seconds, _ = timed(partial(_python, FIRST_FIT.format(learner=learner), NUMBA_CACHE_DIR=cache))
+                rows.append(Row(f"Import, fit `{learner}` and predict, {when}", seconds))
     return rows
 
 

@@ -24,12 +24,14 @@ class Row:
         return self.ours / self.theirs if self.higher_is_better else self.theirs / self.ours
 
 
+def timed(work: Callable[[], object]) -> tuple[float, object]:
+    """The wall time of one run in seconds, and its result."""
+    start = time.perf_counter()
+    result = work()
+    return time.perf_counter() - start, result
+
+
 def best_time(work: Callable[[], object], repeats: int = 7) -> float:
     """The least wall time in seconds over some runs, after one run to warm up."""
     work()
-    times = []
-    for _ in range(repeats):
-        start = time.perf_counter()
-        work()
-        times.append(time.perf_counter() - start)
-    return min(times)
+    return min(timed(work)[0] for _ in range(repeats))
