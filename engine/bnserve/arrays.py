@@ -21,7 +21,7 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 def kernel(function: _Function) -> _Function:
     """Compile on first call, cache on disk and release the GIL.
 
-    A cached kernel does not notice a change in another file, so it calls only subkernels of its own file.
+    A cached kernel does not notice a change in another file, so it calls only code of its own file.
     """
     return _compiled(function, cache=True, nogil=True)
 
