@@ -7,7 +7,7 @@ import numpy as np
 from benchmarks import uci
 from benchmarks.timing import Row
 from bnserve import BayesNetClassifier
-from bnserve.learners import LEARNERS
+from bnserve.learning.learners.table import LEARNERS
 from bnserve.warmup import warm_up
 
 WEKA = {"naive_bayes": "weka-nb", "tan": "weka-tan", "aode": "weka-aode", "kdb": "weka-k2-3"}

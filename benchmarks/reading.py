@@ -11,10 +11,10 @@ import pyarrow.csv
 from sklearn.preprocessing import OrdinalEncoder
 
 from benchmarks.timing import Row, best_time
-from bnserve.network import Variable
-from bnserve.tables.coding import code_files, code_frame
-from bnserve.tables.encoding import Encoder
-from bnserve.tables.reading import read_table
+from bnserve.core.network import Variable
+from bnserve.data.encoding.encoder import Encoder
+from bnserve.data.reading import read_table
+from bnserve.data.schema.coding import code_files, code_frame
 
 _COLUMNS = 50
 _FILE_ROWS = 200_000

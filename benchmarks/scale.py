@@ -12,7 +12,7 @@ import pandas as pd
 
 from benchmarks.timing import Row
 from bnserve import BayesNetClassifier
-from bnserve.learners import LEARNERS
+from bnserve.learning.learners.table import LEARNERS
 from bnserve.warmup import warm_up
 
 SHAPES = ((200, 20), (1_000_000, 50), (500, 5_000))

@@ -18,7 +18,7 @@ import pandas as pd
 from benchmarks.launched import Launched, command, up
 from benchmarks.timing import Row, timed
 from bnserve import BayesNet, learn_network, read_network, read_table, write_network
-from bnserve.learners import LEARNERS
+from bnserve.learning.learners.table import LEARNERS
 from tests.stack import wait_until
 
 # Rows, features and classes.

@@ -12,15 +12,15 @@ from pathlib import Path
 
 import httpx
 
-from bnserve.options import parse
-from bnserve.spec import TrainingSpec
+from bnserve.core.options import parse
+from bnserve.learning.spec import TrainingSpec
 from bnserve_cli.servers import programs
 from bnserve_cli.servers.home import Home
-from bnserve_store.datasets import Upload
+from bnserve_store.actions.submit import TrainingRequest
 from bnserve_store.errors import Unavailable
+from bnserve_store.mlflow.datasets import Upload
 from bnserve_store.settings import Settings, variable_of
 from bnserve_store.store import Store
-from bnserve_store.submission import TrainingRequest
 from tests.examples import ADD_ONE, PAINT_CSV
 
 # Long enough for kernels to compile on a busy machine. Only a failing test waits this long.

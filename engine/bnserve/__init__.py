@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from bnserve.bayes_net import BayesNet
+    from bnserve.data.reading import read_table
     from bnserve.errors import BnserveError
     from bnserve.estimator import BayesNetClassifier
-    from bnserve.frame_training import learn_network
+    from bnserve.functions import learn_network
     from bnserve.network_files import read_network, write_network
-    from bnserve.tables.reading import read_table
 
 __all__ = [
     "BayesNet",
@@ -26,9 +26,9 @@ _MODULES = {
     "BayesNet": "bayes_net",
     "BayesNetClassifier": "estimator",
     "BnserveError": "errors",
-    "learn_network": "frame_training",
+    "learn_network": "functions",
     "read_network": "network_files",
-    "read_table": "tables.reading",
+    "read_table": "data.reading",
     "write_network": "network_files",
 }
 

@@ -6,18 +6,18 @@ from typing import Any
 
 import pandas as pd
 
+from bnserve.core.model import Model
+from bnserve.data.encoding.encoder import Data, GapRule
 from bnserve.drawing.svg import network_svg
-from bnserve.inference import description, queries
-from bnserve.inference.cases import CaseReader, Likelihoods, Row
-from bnserve.inference.explanation import Explainer, Explanation
 from bnserve.inference.footprint import compiled_bytes
 from bnserve.inference.mixture import Mixture
-from bnserve.inference.most_probable import MostProbable, most_probable
-from bnserve.inference.next_test import Adviser, NextTests
 from bnserve.inference.prediction import Predictions, Predictor
-from bnserve.inference.sampling import sample
-from bnserve.model import Model
-from bnserve.tables.encoding import Data, GapRule
+from bnserve.inference.questions import description, queries
+from bnserve.inference.questions.cases import CaseReader, Likelihoods, Row
+from bnserve.inference.questions.explanation import Explainer, Explanation
+from bnserve.inference.questions.most_probable import MostProbable, most_probable
+from bnserve.inference.questions.next_test import Adviser, NextTests
+from bnserve.inference.questions.sampling import sample
 
 
 class BayesNet:

@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from bnserve.arrays import UNOBSERVED, Ints
+from bnserve.core.kernels import UNOBSERVED, Ints
+from bnserve.core.model import Model
+from bnserve.data.encoding.encoder import Encoder
 from bnserve.errors import BnserveError
-from bnserve.model import Model
-from bnserve.tables.encoding import Encoder
 
 _UNKNOWN_CLASS = -2
 

@@ -10,14 +10,14 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, column_or_1d, validate_data
 
-from bnserve.arrays import UNOBSERVED, Floats
 from bnserve.bayes_net import BayesNet
 from bnserve.class_labels import class_positions, classes_as_given
+from bnserve.core.kernels import UNOBSERVED, Floats
+from bnserve.data.cells.lookup import narrowed
+from bnserve.data.schema.coding import check_names
 from bnserve.errors import BnserveError, warn
-from bnserve.frame_training import train_frame
+from bnserve.functions import train_frame
 from bnserve.inference.prediction import Predictions
-from bnserve.tables.coding import check_names
-from bnserve.tables.lookup import narrowed
 
 
 class BayesNetClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]

@@ -6,13 +6,13 @@ import numpy as np
 import pandas as pd
 
 from bnserve.bayes_net import BayesNet
-from bnserve.learners import LEARNERS
-from bnserve.model import check_model
-from bnserve.spec import Evaluation, TrainingSpec
-from bnserve.tables import lookup
-from bnserve.tables.coding import code_frame
-from bnserve.tables.overrides import ColumnOverride
-from bnserve.training import train
+from bnserve.core.model import check_model
+from bnserve.data.cells import lookup
+from bnserve.data.overrides import ColumnOverride
+from bnserve.data.schema.coding import code_frame
+from bnserve.learning.learners.table import LEARNERS
+from bnserve.learning.spec import Evaluation, TrainingSpec
+from bnserve.learning.train import train
 
 # A loop that has no chord, so that an elimination order has to be searched for.
 _LOOP = [

@@ -10,9 +10,9 @@ import pandas as pd
 import yaml
 
 from bnserve.bayes_net import BayesNet
+from bnserve.core.model import Model
 from bnserve.errors import BnserveError
 from bnserve.formats.stored import FORMAT_VERSION, dump_model, load_model
-from bnserve.model import Model
 from bnserve_store.signature import input_names, output_names
 
 MODEL_FILE = "model.bnserve"

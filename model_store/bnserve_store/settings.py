@@ -12,8 +12,8 @@ from urllib.parse import urlsplit
 import marshmallow
 import marshmallow_dataclass
 
+from bnserve.core.options import describe_errors, option
 from bnserve.errors import BnserveError
-from bnserve.options import describe_errors, option
 from bnserve_store.names import parse_ref
 
 PREFIX = "BNSERVE_"

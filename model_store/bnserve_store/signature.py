@@ -1,7 +1,7 @@
 """The columns that a model takes and gives, as MLflow and the standard protocols name them."""
 
-from bnserve.model import Model
-from bnserve.tables.cells import text_of
+from bnserve.core.model import Model
+from bnserve.data.cells.meaning import text_of
 
 
 def input_names(model: Model) -> list[str]:

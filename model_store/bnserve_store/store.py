@@ -6,31 +6,31 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
+from bnserve.core.model import Model
+from bnserve.data.blocks import Block
 from bnserve.errors import quote, quote_all
 from bnserve.evaluation.labelled import evaluate
 from bnserve.formats.stored import dump_model
-from bnserve.model import Model
-from bnserve.tables.blocks import Block
-from bnserve_store.aliases import Aliases, Claim, Move
-from bnserve_store.broker import Broker
-from bnserve_store.cache import ModelCache
-from bnserve_store.datasets import Datasets, Upload
+from bnserve_store.actions.submit import Submitter, TrainingRequest
+from bnserve_store.cache.loading import Loader
+from bnserve_store.cache.models import ModelCache
+from bnserve_store.cache.refresher import Refresher
+from bnserve_store.cache.shared_routes import SharedRoutes
 from bnserve_store.errors import Conflict, Unavailable
-from bnserve_store.job_records import Job, Order
-from bnserve_store.jobs import Jobs
-from bnserve_store.leases import Leases
-from bnserve_store.loading import Loader
-from bnserve_store.mlflow_server import MlflowServer
+from bnserve_store.jobs.broker import Broker
+from bnserve_store.jobs.leases import Leases
+from bnserve_store.jobs.queue import Jobs
+from bnserve_store.jobs.records import Job, Order
+from bnserve_store.mlflow.aliases import Aliases, Claim, Move
+from bnserve_store.mlflow.datasets import Datasets, Upload
+from bnserve_store.mlflow.registry import Registry
+from bnserve_store.mlflow.run_content import RunContent
+from bnserve_store.mlflow.runs import Runs
+from bnserve_store.mlflow.server import MlflowServer
+from bnserve_store.mlflow.versions import Draft, Version, run_url
 from bnserve_store.names import check_alias, check_name
 from bnserve_store.redis_server import RedisServer
-from bnserve_store.refresher import Refresher
-from bnserve_store.registry import Registry
-from bnserve_store.run_content import RunContent
-from bnserve_store.runs import Runs
 from bnserve_store.settings import Settings
-from bnserve_store.shared_routes import SharedRoutes
-from bnserve_store.submission import Submitter, TrainingRequest
-from bnserve_store.versions import Draft, Version, run_url
 
 _BY_REQUEST = "It was asked for through the API."
 

@@ -13,8 +13,8 @@ from werkzeug.datastructures import FileStorage, MIMEAccept
 from werkzeug.exceptions import BadRequest, NotAcceptable
 from werkzeug.http import parse_accept_header, parse_options_header
 
+from bnserve.core.options import schema_of
 from bnserve.errors import BnserveError, LimitError, quote_all
-from bnserve.options import schema_of
 from bnserve_service.body import Body
 from bnserve_service.forms import from_url_encoded, json_object, parse_fields
 from bnserve_service.multipart import MULTIPART, form_fields

@@ -13,8 +13,8 @@ import orjson
 from werkzeug.datastructures import FileStorage, MultiDict
 from werkzeug.exceptions import BadRequest
 
+from bnserve.core.options import parse, schema_of
 from bnserve.errors import BnserveError, quote
-from bnserve.options import parse, schema_of
 
 _Request = TypeVar("_Request")
 _LISTS = (marshmallow.fields.List, marshmallow.fields.Tuple)

@@ -11,10 +11,10 @@ import numpy as np
 import orjson
 import pandas as pd
 
-from bnserve.arrays import Floats
+from bnserve.core.kernels import Floats
+from bnserve.core.model import Model
+from bnserve.data.cells.meaning import text_of
 from bnserve.inference.prediction import Predictions
-from bnserve.model import Model
-from bnserve.tables.cells import text_of
 from bnserve_store.signature import output_names
 
 _CELLS_A_PIECE = 2**18

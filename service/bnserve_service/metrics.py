@@ -14,8 +14,8 @@ from prometheus_client.multiprocess import MultiProcessCollector
 from prometheus_client.registry import Collector
 
 from bnserve.inference.prediction import Predictions
+from bnserve_store.cache.loading import Loaded
 from bnserve_store.errors import Unavailable
-from bnserve_store.loading import Loaded
 from bnserve_store.store import Store
 
 _OTHER = "(other)"

@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
+from bnserve.core.model import Model
+from bnserve.data.blocks import Rows
 from bnserve.errors import BnserveError, quote_all
-from bnserve.model import Model
-from bnserve.tables.blocks import Rows
 from bnserve_service.tensors import check_width
 from bnserve_store.signature import input_names
 

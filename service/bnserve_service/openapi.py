@@ -15,7 +15,7 @@ from flask_smorest import Api
 from marshmallow.validate import Range
 from marshmallow_dataclass.union_field import Union
 
-from bnserve.options import schema_of
+from bnserve.core.options import schema_of
 from bnserve_service.access import Scope
 from bnserve_service.forms import OneOrMany
 from bnserve_service.multipart import MULTIPART

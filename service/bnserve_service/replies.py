@@ -10,9 +10,9 @@ from typing import IO
 
 from werkzeug.wsgi import ClosingIterator
 
+from bnserve.data.writing import MEDIA_TYPES
 from bnserve.errors import LimitError
-from bnserve.tables.writing import MEDIA_TYPES
-from bnserve_store.loading import Loaded
+from bnserve_store.cache.loading import Loaded
 from bnserve_store.records import to_json
 from bnserve_store.settings import Settings, variable_of
 

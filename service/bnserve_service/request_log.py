@@ -8,7 +8,7 @@ from contextvars import ContextVar
 
 import orjson
 
-from bnserve_store.logs import log_as_json
+from bnserve_store.process.logs import log_as_json
 from bnserve_store.records import time_text
 from bnserve_store.settings import Settings
 

@@ -4,16 +4,16 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
+from bnserve.core.options import option, parse
+from bnserve.data.blocks import Block, Rows, row_count
+from bnserve.data.encoding.encoder import Data, GapRule
+from bnserve.data.reading import ReadOptions, Source, read_blocks
 from bnserve.errors import BnserveError, LimitError
 from bnserve.inference.prediction import Predictions
-from bnserve.options import option, parse
-from bnserve.tables.blocks import Block, Rows, row_count
-from bnserve.tables.encoding import Data, GapRule
-from bnserve.tables.reading import ReadOptions, Source, read_blocks
 from bnserve_service.call import Call
 from bnserve_service.forms import json_or_text, unchecked
 from bnserve_service.replies import Headers, answer_headers
-from bnserve_store.loading import Loaded
+from bnserve_store.cache.loading import Loaded
 
 # In memory at once. A row takes a cell for every variable of the model, however few values it has.
 _MOST_POSTERIORS = 2**22

@@ -15,8 +15,8 @@ from bnserve_service.access import Access
 from bnserve_service.addresses import check_port, host_and_port
 from bnserve_service.request_log import start_logging
 from bnserve_service.server_worker import Worker
+from bnserve_store.process.startup import loading_libraries
 from bnserve_store.settings import Settings, variable_of
-from bnserve_store.startup import loading_libraries
 
 if TYPE_CHECKING:
     from bnserve_store.store import Store

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 import orjson
 
+from bnserve.core.column import Cell
+from bnserve.core.model import Model
+from bnserve.data.cells.meaning import text_of
 from bnserve.errors import BnserveError, quote, quote_all
 from bnserve.inference.prediction import Predictions
-from bnserve.model import Model
-from bnserve.tables.cells import text_of
-from bnserve.tables.columns import Cell
 from bnserve_store.signature import input_names, output_names
 
 Tensor = dict[str, Any]

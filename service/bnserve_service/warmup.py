@@ -3,9 +3,9 @@
 import numpy as np
 
 from bnserve.bayes_net import BayesNet
-from bnserve.model import Model
-from bnserve.network import Network, Variable
-from bnserve.tables import lookup
+from bnserve.core.model import Model
+from bnserve.core.network import Network, Variable
+from bnserve.data.cells import lookup
 
 
 def warm_predictions() -> None:

@@ -8,8 +8,8 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
+from bnserve.data.writing import MEDIA_TYPES
 from bnserve.formats.interchange import FORMATS
-from bnserve.tables.writing import MEDIA_TYPES
 from bnserve_cli.output_files import JSON, NETWORK_FORMATS, TABLE_TYPES
 from bnserve_cli.terminal import Terminal
 from tests.service.calls import train

@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 
 from bnserve import BayesNetClassifier
-from bnserve.control import Control
-from bnserve.discretize.binning import Binning, discretize
-from bnserve.tables.coding import code_frame
-from bnserve.tables.overrides import ColumnOverride
+from bnserve.data.overrides import ColumnOverride
+from bnserve.data.schema.coding import code_frame
+from bnserve.learning.control import Control
+from bnserve.learning.discretize.binning import Binning, discretize
 from tests.examples import ADD_ONE, PAINT_CSV
 
 

@@ -2,8 +2,8 @@ import time
 
 import pytest
 
-from bnserve_store.datasets import expiry_of
 from bnserve_store.errors import NotFound
+from bnserve_store.mlflow.datasets import expiry_of
 from bnserve_worker.expiry import expire
 from tests.stack import upload, wait_until
 

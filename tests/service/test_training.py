@@ -5,7 +5,7 @@ from dataclasses import fields
 
 import pytest
 
-from bnserve.learners import LEARNERS
+from bnserve.learning.learners.table import LEARNERS
 from tests.examples import ADD_ONE, PAINT_CSV, RED_ROW, RED_ROW_YES, paint_rows
 from tests.service.calls import ended, near, ok, predict, refused, shares, succeeded, train
 

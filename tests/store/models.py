@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from bnserve.model import Model
-from bnserve.network import Network, Variable
+from bnserve.core.model import Model
+from bnserve.core.network import Network, Variable
 from tests.examples import PAINT_CSV, RED_ROW
 
 SWAPPED_CSV = PAINT_CSV.replace("yes", "maybe").replace("no", "yes").replace("maybe", "no")

@@ -5,9 +5,9 @@ import tracemalloc
 import pytest
 
 from bnserve.errors import BnserveError, LimitError
-from bnserve_store.datasets import Upload
 from bnserve_store.errors import Conflict, NotFound, Unreadable
-from bnserve_store.scratch import remove_abandoned, scratch_file
+from bnserve_store.mlflow.datasets import Upload
+from bnserve_store.process.scratch import remove_abandoned, scratch_file
 from tests.examples import PAINT_CSV
 from tests.stack import upload
 

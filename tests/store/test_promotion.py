@@ -2,8 +2,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from bnserve.tables.columns import Column
-from bnserve.tables.reading import ReadOptions, read_blocks
+from bnserve.core.column import Column
+from bnserve.data.reading import ReadOptions, read_blocks
 from bnserve_store.errors import NotFound
 from bnserve_worker.expiry import expire
 from bnserve_worker.fingerprints import hash_rows, unseen

@@ -8,10 +8,10 @@ from pathlib import Path
 
 import pytest
 
-from bnserve_store.aliases import Claim, Move
-from bnserve_store.job_records import ACTIVE, ALL, Order, job_key
+from bnserve_store.jobs.records import ACTIVE, ALL, Order, job_key
+from bnserve_store.mlflow.aliases import Claim, Move
+from bnserve_store.mlflow.versions import Draft
 from bnserve_store.records import RECORD_FORMAT, load_record
-from bnserve_store.versions import Draft
 from tests.examples import PAINT_CSV, RED_ROW_YES
 from tests.stack import upload
 from tests.store.models import chance_of_yes, coin

@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 from bnserve.errors import BnserveError
-from bnserve_store.logs import JsonFormatter
 from bnserve_store.names import Ref, parse_ref
+from bnserve_store.process.logs import JsonFormatter
 from bnserve_store.settings import SCOPES, Settings, variable_of
 
 

@@ -10,9 +10,9 @@ from celery.utils.log import get_multiprocessing_logger
 
 from bnserve.errors import BnserveError
 from bnserve.warmup import warm_up
-from bnserve_store.broker import EXPIRE_TASK, REPORT_TASK, TRAIN_TASK, create_celery
 from bnserve_store.errors import Unavailable
-from bnserve_store.logs import log_as_json
+from bnserve_store.jobs.broker import EXPIRE_TASK, REPORT_TASK, TRAIN_TASK, create_celery
+from bnserve_store.process.logs import log_as_json
 from bnserve_store.settings import Settings
 from bnserve_worker import attempt, chores, expiry
 from bnserve_worker.report_queue import ReportQueue

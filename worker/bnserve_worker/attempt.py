@@ -12,12 +12,12 @@ from functools import partial
 from typing import Any
 
 from bnserve.errors import BnserveError, Cancelled
-from bnserve.results import Trained
-from bnserve_store.aliases import Claim
+from bnserve.learning.results import Trained
 from bnserve_store.errors import Unavailable
-from bnserve_store.leases import Lease
+from bnserve_store.jobs.leases import Lease
+from bnserve_store.mlflow.aliases import Claim
+from bnserve_store.mlflow.versions import Draft, Version
 from bnserve_store.store import Store
-from bnserve_store.versions import Draft, Version
 from bnserve_worker.challenge import challenge
 from bnserve_worker.inputs import Inputs
 from bnserve_worker.patience import patiently

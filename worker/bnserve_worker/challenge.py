@@ -5,17 +5,17 @@ from contextlib import suppress
 
 import numpy as np
 
-from bnserve.arrays import Floats, Ints
+from bnserve.core.column import Column
+from bnserve.core.kernels import Floats, Ints
+from bnserve.core.model import Model
+from bnserve.data.encoding.encoder import Encoder
 from bnserve.errors import BnserveError, quote, quote_all
 from bnserve.evaluation.metrics import log_losses
-from bnserve.model import Model
-from bnserve.results import Trained
-from bnserve.tables.columns import Column
-from bnserve.tables.encoding import Encoder
-from bnserve_store.aliases import Claim
+from bnserve.learning.results import Trained
+from bnserve_store.cache.loading import Loaded
 from bnserve_store.errors import NotFound
-from bnserve_store.job_records import Order
-from bnserve_store.loading import Loaded
+from bnserve_store.jobs.records import Order
+from bnserve_store.mlflow.aliases import Claim
 from bnserve_store.store import Store
 from bnserve_worker import fingerprints
 from bnserve_worker.inputs import Inputs, load_pinned

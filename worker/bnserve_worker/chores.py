@@ -7,7 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from bnserve_store.errors import Unavailable
-from bnserve_store.scratch import remove_abandoned
+from bnserve_store.process.scratch import remove_abandoned
 from bnserve_store.store import Store
 from bnserve_worker import expiry
 

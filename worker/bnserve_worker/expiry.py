@@ -2,8 +2,8 @@
 
 from contextlib import suppress
 
+from bnserve.core.column import Column
 from bnserve.errors import BnserveError
-from bnserve.tables.columns import Column
 from bnserve_store.store import Store
 from bnserve_worker import fingerprints
 

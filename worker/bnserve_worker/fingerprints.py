@@ -13,19 +13,19 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from bnserve.arrays import Flags
+from bnserve.core.column import Cell, Column, Decimals
+from bnserve.core.kernels import Flags
+from bnserve.core.model import Model
+from bnserve.data.blocks import Block, columns_of
+from bnserve.data.cells.converting import from_any
+from bnserve.data.cells.meaning import Gaps, gaps_of, text_of, to_float
+from bnserve.data.cells.numerals import parse_number
+from bnserve.data.cells.parsing import split_numbers
+from bnserve.data.cells.vectors import Numbers
 from bnserve.errors import BnserveError
-from bnserve.model import Model
-from bnserve.tables.blocks import Block, columns_of
-from bnserve.tables.cells import Gaps, gaps_of, text_of, to_float
-from bnserve.tables.columns import Cell, Column, Decimals
-from bnserve.tables.converting import from_any
-from bnserve.tables.numerals import parse_number
-from bnserve.tables.parsing import split_numbers
-from bnserve.tables.vectors import Numbers
 from bnserve_store.errors import NotFound
+from bnserve_store.mlflow.versions import Version
 from bnserve_store.store import Store
-from bnserve_store.versions import Version
 
 Hashes = NDArray[np.uint64]
 

@@ -7,20 +7,20 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import chain
 
-from bnserve.control import Control, Progress
+from bnserve.core.column import Column
+from bnserve.core.model import Model
+from bnserve.core.options import parse
+from bnserve.data.blocks import Block
+from bnserve.data.schema.coding import code_files
 from bnserve.errors import BnserveError, quote
-from bnserve.model import Model
-from bnserve.options import parse
-from bnserve.results import Trained
-from bnserve.spec import TrainingSpec
-from bnserve.tables.blocks import Block
-from bnserve.tables.coding import code_files
-from bnserve.tables.columns import Column
-from bnserve.training import code_table, train
-from bnserve_store.datasets import Source
+from bnserve.learning.control import Control, Progress
+from bnserve.learning.results import Trained
+from bnserve.learning.spec import TrainingSpec
+from bnserve.learning.train import code_table, train
+from bnserve_store.cache.loading import Loaded
 from bnserve_store.errors import NotFound
-from bnserve_store.job_records import Order, Pin
-from bnserve_store.loading import Loaded
+from bnserve_store.jobs.records import Order, Pin
+from bnserve_store.mlflow.datasets import Source
 from bnserve_store.settings import Settings
 from bnserve_store.store import Store
 

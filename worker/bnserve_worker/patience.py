@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from bnserve.errors import BnserveError
 from bnserve_store.errors import Unavailable
-from bnserve_store.leases import Lease
+from bnserve_store.jobs.leases import Lease
 from bnserve_store.store import Store
 
 _LONGEST_PAUSE_SECONDS = 10

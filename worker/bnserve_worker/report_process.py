@@ -7,9 +7,9 @@ import sys
 from contextlib import suppress
 
 from bnserve_store.errors import NotFound
-from bnserve_store.logs import log_as_json
+from bnserve_store.process.logs import log_as_json
+from bnserve_store.process.startup import loading_libraries
 from bnserve_store.settings import Settings
-from bnserve_store.startup import loading_libraries
 
 _log = logging.getLogger("bnserve_worker.report_process")
 

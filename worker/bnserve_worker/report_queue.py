@@ -9,9 +9,9 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
-from bnserve.model import Model
-from bnserve.results import Trained
-from bnserve_store.versions import Version
+from bnserve.core.model import Model
+from bnserve.learning.results import Trained
+from bnserve_store.mlflow.versions import Version
 
 _MOST_WAITING = 16
 _HEAD_START_SECONDS = 1.0  # for the first prediction, which needs the same cores and the same MLflow

@@ -3,12 +3,12 @@
 from dataclasses import asdict
 from typing import Any
 
-from bnserve.results import Candidate, Scores, Trained
-from bnserve_store.datasets import digest_of
-from bnserve_store.job_records import Order
+from bnserve.learning.results import Candidate, Scores, Trained
+from bnserve_store.jobs.records import Order
+from bnserve_store.mlflow.datasets import digest_of
+from bnserve_store.mlflow.registry import TRAINING_FILE
+from bnserve_store.mlflow.run_content import RunContent
 from bnserve_store.records import to_json
-from bnserve_store.registry import TRAINING_FILE
-from bnserve_store.run_content import RunContent
 from bnserve_worker.inputs import Inputs
 from bnserve_worker.shareable import shareable
 

@@ -4,7 +4,7 @@ import re
 from dataclasses import replace
 
 from bnserve.errors import quote
-from bnserve.results import Trained
+from bnserve.learning.results import Trained
 
 _JSON_ADVICE = r'\{"\w+": "\w+"\}'
 _OPENING_QUOTE = re.compile(r"""(?<!\w)['"]""")

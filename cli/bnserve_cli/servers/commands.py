@@ -7,7 +7,7 @@ from pathlib import Path
 import click
 
 from bnserve.errors import BnserveError
-from bnserve_store.startup import loading_libraries
+from bnserve_store.process.startup import loading_libraries
 
 _PORT = click.IntRange(1, 65535)
 

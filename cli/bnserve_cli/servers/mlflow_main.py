@@ -2,7 +2,7 @@
 
 import sys
 
-from bnserve_store.startup import loading_libraries
+from bnserve_store.process.startup import loading_libraries
 
 
 def serve(port: int) -> None:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from bnserve.drawing.arrangement import arrange, spread
 from bnserve.drawing.geometry import Box, Pair, Path, Sheet, Size, hanging_path, straight_path
 from bnserve.errors import BnserveError, LimitError, quote, suggest
-from bnserve.inference.description import Arc, Description
+from bnserve.inference.questions.description import Arc, Description
 
 MAX_NODES = 1_500
 MAX_ARCS = 5_000

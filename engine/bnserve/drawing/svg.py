@@ -7,7 +7,7 @@ from html import escape
 from bnserve.drawing.geometry import ARROWHEAD, Box
 from bnserve.drawing.labels import ems_of, label_of
 from bnserve.drawing.layout import Arrow, Layout, count_networks, lay_out, shown_arcs
-from bnserve.inference.description import Description
+from bnserve.inference.questions.description import Description
 
 INK, ACCENT, FAINT = "#1c2733", "#1f63b5", "#66727f"
 FONTS = ("Helvetica", "Arial", "Liberation Sans", "sans-serif")

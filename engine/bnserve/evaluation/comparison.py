@@ -5,9 +5,9 @@ from math import sqrt
 
 import numpy as np
 
-from bnserve.arrays import Flags, Floats
+from bnserve.core.kernels import Flags, Floats
 from bnserve.evaluation.metrics import brier_scores, log_losses
-from bnserve.results import HeldOut
+from bnserve.learning.results import HeldOut
 
 # In standard errors of the paired difference in loss.
 _REAL_DIFFERENCE = 2.5

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bnserve.arrays import Codes, Flags, Ints
+from bnserve.core.kernels import Codes, Flags, Ints
 from bnserve.errors import BnserveError, quote
-from bnserve.fitting import Problem
+from bnserve.learning.problem import Problem
 
 DEFAULT_FOLDS = 5
 LARGE_TABLE_ROWS = 50_000

@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bnserve.bayes_net import BayesNet
+from bnserve.core.model import Model
+from bnserve.data.encoding.encoder import Encoder
 from bnserve.errors import BnserveError, quote
 from bnserve.evaluation.likelihood import row_log_likelihoods, score_likelihoods
 from bnserve.evaluation.metrics import score
 from bnserve.inference.mixture import Mixture
-from bnserve.model import Model
-from bnserve.results import HeldOut, Scores
-from bnserve.tables.encoding import Encoder
+from bnserve.learning.results import HeldOut, Scores
 
 
 class Evaluated(NamedTuple):

@@ -5,11 +5,11 @@ from math import log
 
 import numpy as np
 
-from bnserve.arrays import Codes, Floats
+from bnserve.core.kernels import Codes, Floats
 from bnserve.evaluation.metrics import SMALLEST_PROBABILITY, with_spread
 from bnserve.inference.evidence import Evidence
 from bnserve.inference.mixture import Mixture
-from bnserve.results import Scores
+from bnserve.learning.results import Scores
 
 _CELLS_A_BLOCK = 2**22
 

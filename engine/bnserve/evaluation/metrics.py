@@ -5,8 +5,8 @@ from math import isfinite
 
 import numpy as np
 
-from bnserve.arrays import Floats, Ints
-from bnserve.results import HeldOut, Scores
+from bnserve.core.kernels import Floats, Ints
+from bnserve.learning.results import HeldOut, Scores
 
 SMALLEST_PROBABILITY = 1e-15
 CALIBRATION_BINS = 10

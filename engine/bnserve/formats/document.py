@@ -15,10 +15,10 @@ from typing import Any, Literal, TypeVar, Union, get_args, get_origin, get_type_
 import numpy as np
 import orjson
 
-from bnserve.arrays import Floats
+from bnserve.core.kernels import Floats
+from bnserve.core.limits import MAX_PARENTS
+from bnserve.core.network import Variable
 from bnserve.errors import BnserveError, LimitError, quote, suggest
-from bnserve.limits import MAX_PARENTS
-from bnserve.network import Variable
 
 FORMAT_VERSION = 1
 

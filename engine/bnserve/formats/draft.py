@@ -6,12 +6,12 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from bnserve.arrays import Floats
+from bnserve.core.kernels import Floats
+from bnserve.core.limits import MAX_PARENTS, MAX_STATES, check_model_size, check_table_size
+from bnserve.core.network import Network, Variable
 from bnserve.errors import BnserveError, LimitError, quote, quote_all, suggest
-from bnserve.formats.numbers import read_numbers
-from bnserve.formats.scanner import check_parts, error_at
-from bnserve.limits import MAX_PARENTS, MAX_STATES, check_model_size, check_table_size
-from bnserve.network import Network, Variable
+from bnserve.formats.syntax.numbers import read_numbers
+from bnserve.formats.syntax.scanner import check_parts, error_at
 
 MAX_NODES = 100_000
 

@@ -6,15 +6,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from bnserve.core.limits import MAX_CLASSES, MAX_MODEL_CELLS
+from bnserve.core.model import Member, Model, check_model
+from bnserve.core.network import Network
 from bnserve.errors import BnserveError, LimitError, quote, quote_all
-from bnserve.formats import bif, dot, hugin, notes, stored, whole_model, xdsl, xmlbif
+from bnserve.formats import notes, stored, whole_model
 from bnserve.formats.draft import Draft, build_network
-from bnserve.formats.names import Spelling
-from bnserve.formats.scanner import error_at
-from bnserve.formats.unpacking import MAX_FILE_BYTES, decode, unpack
-from bnserve.limits import MAX_CLASSES, MAX_MODEL_CELLS
-from bnserve.model import Member, Model, check_model
-from bnserve.network import Network
+from bnserve.formats.languages import bif, dot, hugin, xdsl, xmlbif
+from bnserve.formats.syntax.names import Spelling
+from bnserve.formats.syntax.scanner import error_at
+from bnserve.formats.syntax.unpacking import MAX_FILE_BYTES, decode, unpack
 
 __all__ = ["FORMATS", "MAX_FILE_BYTES", "export_model", "import_model"]
 

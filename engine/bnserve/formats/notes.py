@@ -10,15 +10,15 @@ from urllib import parse
 
 import numpy as np
 
-from bnserve.arrays import Floats
+from bnserve.core.column import Cell, Column
+from bnserve.core.kernels import Floats
+from bnserve.core.limits import check_table_size
+from bnserve.core.model import Member, Model, Pooling
+from bnserve.core.network import Network, Variable
 from bnserve.errors import BnserveError, quote, quote_all
 from bnserve.formats.document import from_document, from_json, read_inline, to_document, to_json
-from bnserve.formats.names import Spelling, has_bin_names, with_spelt_bins
-from bnserve.formats.scanner import check_parts
-from bnserve.limits import check_table_size
-from bnserve.model import Member, Model, Pooling
-from bnserve.network import Network, Variable
-from bnserve.tables.columns import Cell, Column
+from bnserve.formats.syntax.names import Spelling, has_bin_names, with_spelt_bins
+from bnserve.formats.syntax.scanner import check_parts
 
 NOTE = "bnserve"
 

@@ -8,7 +8,9 @@ from typing import Any
 import numpy as np
 import orjson
 
-from bnserve.arrays import Floats
+from bnserve.core.kernels import Floats
+from bnserve.core.limits import MAX_PARENTS
+from bnserve.core.model import Model, check_model
 from bnserve.errors import BnserveError
 from bnserve.formats.document import (
     FORMAT_VERSION,
@@ -18,8 +20,6 @@ from bnserve.formats.document import (
     to_document,
     to_json,
 )
-from bnserve.limits import MAX_PARENTS
-from bnserve.model import Model, check_model
 
 __all__ = ["FORMAT_VERSION", "MAGIC", "dump_model", "load_model"]
 

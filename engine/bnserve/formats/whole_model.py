@@ -2,6 +2,7 @@
 
 import orjson
 
+from bnserve.core.model import Model
 from bnserve.errors import BnserveError
 from bnserve.formats.document import (
     FORMAT_VERSION,
@@ -12,8 +13,7 @@ from bnserve.formats.document import (
     to_document,
     to_json,
 )
-from bnserve.formats.numbers import write_numbers
-from bnserve.model import Model
+from bnserve.formats.syntax.numbers import write_numbers
 
 _FORMAT = "bnserve"
 

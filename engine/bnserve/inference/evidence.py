@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from bnserve.arrays import UNOBSERVED, Codes, Floats, Ints
+from bnserve.core.kernels import UNOBSERVED, Codes, Floats, Ints
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,6 +1,6 @@
 """How much memory a model holds once it is compiled."""
 
-from bnserve.model import Model
+from bnserve.core.model import Model
 
 _BYTES_PER_MODEL = 30_000
 # Names, the encoders' look-ups, the description, and the rows that `explain` keeps.

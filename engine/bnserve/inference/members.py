@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from bnserve.arrays import Codes, Floats, starts_of
+from bnserve.core.kernels import Codes, Floats, starts_of
+from bnserve.core.model import Model, state_map
+from bnserve.core.network import Network
 from bnserve.inference.evidence import Columns, Evidence
 from bnserve.inference.solver import Marginals, Solver
-from bnserve.model import Model, state_map
-from bnserve.network import Network
 
 _BLOCK_CELLS = 2**20
 

@@ -6,15 +6,15 @@ from functools import cached_property
 
 import numpy as np
 
-from bnserve.arrays import Codes, Floats, Ints
-from bnserve.inference.class_scores import ClassScorer, TooWide
+from bnserve.core.kernels import Codes, Floats, Ints
+from bnserve.core.model import Model
+from bnserve.inference.classify.class_scores import ClassScorer, TooWide
+from bnserve.inference.classify.pooling import log_class_posteriors, log_sum
 from bnserve.inference.evidence import Columns, Evidence
-from bnserve.inference.junction_tree import HARD_ROW_STEPS, count_steps
+from bnserve.inference.exact.junction_tree import HARD_ROW_STEPS, count_steps
+from bnserve.inference.exact.propagation import POSTERIORS
 from bnserve.inference.members import MemberSolver
-from bnserve.inference.pooling import log_class_posteriors, log_sum
-from bnserve.inference.propagation import POSTERIORS
 from bnserve.inference.solver import Errors, Marginals
-from bnserve.model import Model
 
 _LEAST_POSTERIOR = 1e-300
 

@@ -6,16 +6,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bnserve.arrays import UNOBSERVED, Codes, Floats, Ints
+from bnserve.core.kernels import UNOBSERVED, Codes, Floats, Ints
+from bnserve.core.model import Model
+from bnserve.data.blocks import Block
+from bnserve.data.encoding.encoder import Data, Encoder, GapRule
 from bnserve.errors import BnserveError
-from bnserve.inference.class_scores import ClassScorer, TooWide
-from bnserve.inference.decisions import Classes, decide
-from bnserve.inference.importance import TOO_RARE
+from bnserve.inference.approximate.importance import TOO_RARE
+from bnserve.inference.classify.class_scores import ClassScorer, TooWide
+from bnserve.inference.classify.decisions import Classes, decide
+from bnserve.inference.classify.pooling import pool
 from bnserve.inference.mixture import Mixture
-from bnserve.inference.pooling import pool
-from bnserve.model import Model
-from bnserve.tables.blocks import Block
-from bnserve.tables.encoding import Data, Encoder, GapRule
 
 _SCORES_A_BLOCK = 2**20
 

@@ -6,17 +6,18 @@ from functools import cached_property
 
 import numpy as np
 
-from bnserve.arrays import Codes, Floats, Ints, kernel
+from bnserve.core.kernels import Codes, Floats, Ints, kernel
+from bnserve.core.network import topological_order
 from bnserve.errors import BnserveError
-from bnserve.inference.evidence import Columns, Evidence
-from bnserve.inference.importance import (
+from bnserve.inference.approximate.importance import (
     TOO_RARE,
     Weighted,
     affordable_samples,
     sampling_steps,
     weighted_samples,
 )
-from bnserve.inference.junction_tree import (
+from bnserve.inference.evidence import Columns, Evidence
+from bnserve.inference.exact.junction_tree import (
     HARD_ROW_STEPS,
     MAX_ROW_STEPS,
     check_steps,
@@ -25,8 +26,7 @@ from bnserve.inference.junction_tree import (
     pack_tables,
     run,
 )
-from bnserve.inference.propagation import DRAWS, MAXIMUM, Graph
-from bnserve.network import topological_order
+from bnserve.inference.exact.propagation import DRAWS, MAXIMUM, Graph
 
 _SAMPLING_STEPS = 2.0**30
 

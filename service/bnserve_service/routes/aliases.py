@@ -6,7 +6,7 @@ from bnserve_service.forms import required
 from bnserve_service.openapi import extended, page_type
 from bnserve_service.replies import Reply, json_reply, no_content
 from bnserve_service.shared_fields import Paging
-from bnserve_store.aliases import Move, missing_alias
+from bnserve_store.mlflow.aliases import Move, missing_alias
 
 resource = Resource("aliases", "Names for versions. A model's bare name means its alias `champion`.")
 

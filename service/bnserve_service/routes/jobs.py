@@ -1,16 +1,16 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from bnserve.options import option
-from bnserve.spec import TrainingSpec
+from bnserve.core.options import option
+from bnserve.learning.spec import TrainingSpec
 from bnserve_service.call import Call
 from bnserve_service.endpoints import Resource
 from bnserve_service.forms import required, texts, values_of
 from bnserve_service.openapi import page_type
 from bnserve_service.replies import Reply, json_reply, no_content
 from bnserve_service.shared_fields import Paging, Table
-from bnserve_store.job_records import Job, Promote, Status
-from bnserve_store.submission import TrainingRequest
+from bnserve_store.actions.submit import TrainingRequest
+from bnserve_store.jobs.records import Job, Promote, Status
 
 resource = Resource("jobs", "Training, which runs on a worker.")
 

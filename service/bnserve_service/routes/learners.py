@@ -2,7 +2,7 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
-from bnserve.learners import LEARNERS
+from bnserve.learning.learners.table import LEARNERS
 from bnserve_service.call import Call
 from bnserve_service.endpoints import Resource
 from bnserve_service.openapi import json_schema, page_type

@@ -2,9 +2,9 @@ from importlib.metadata import version
 
 from werkzeug.exceptions import UnsupportedMediaType
 
+from bnserve.data.reading import ReadOptions
+from bnserve.data.writing import MEDIA_TYPES
 from bnserve.errors import quote, quote_all
-from bnserve.tables.reading import ReadOptions
-from bnserve.tables.writing import MEDIA_TYPES
 from bnserve_service.call import Call
 from bnserve_service.endpoints import Resource
 from bnserve_service.forms import json_object

@@ -1,8 +1,8 @@
 from dataclasses import dataclass
 
+from bnserve.core.options import option
 from bnserve.errors import BnserveError
-from bnserve.inference.description import Description, Table
-from bnserve.options import option
+from bnserve.inference.questions.description import Description, Table
 from bnserve_service.call import Call
 from bnserve_service.endpoints import Resource
 from bnserve_service.forms import required, values_of
@@ -10,7 +10,7 @@ from bnserve_service.openapi import extended, page_type
 from bnserve_service.replies import Reply, json_reply, no_content
 from bnserve_service.routes.questions import answer_of, ask
 from bnserve_service.shared_fields import Paging
-from bnserve_store.versions import RegisteredModel, Version
+from bnserve_store.mlflow.versions import RegisteredModel, Version
 
 resource = Resource(
     "models", "Registered models. A `ref` is `bank` (the champion), `bank@staging` or `bank:3`."

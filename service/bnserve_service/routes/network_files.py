@@ -3,16 +3,16 @@ from typing import Any
 
 from marshmallow.validate import OneOf
 
+from bnserve.core.options import option
 from bnserve.errors import BnserveError
 from bnserve.formats.interchange import FORMATS, MAX_FILE_BYTES, export_model, import_model
-from bnserve.options import option
 from bnserve_service.call import Call
 from bnserve_service.endpoints import Resource
 from bnserve_service.forms import file_field, required
 from bnserve_service.openapi import extended
 from bnserve_service.replies import Reply, answer_headers, bytes_reply, json_reply
+from bnserve_store.mlflow.versions import Version
 from bnserve_store.names import check_name
-from bnserve_store.versions import Version
 
 resource = Resource("network files", "Networks from and to other tools.")
 

@@ -1,7 +1,7 @@
 from typing import Any
 
+from bnserve.core.model import Model
 from bnserve.errors import BnserveError, quote, suggest
-from bnserve.model import Model
 from bnserve_service.call import Call
 from bnserve_service.endpoints import Resource
 from bnserve_service.forms import json_object

@@ -5,11 +5,11 @@ from typing import Any
 import orjson
 import pyarrow as pa
 
+from bnserve.core.column import Cell
+from bnserve.core.options import option
+from bnserve.data.blocks import Block, Records
+from bnserve.data.writing import prediction_batch, write_batches
 from bnserve.errors import BnserveError, quote, quote_all
-from bnserve.options import option
-from bnserve.tables.blocks import Block, Records
-from bnserve.tables.columns import Cell
-from bnserve.tables.writing import prediction_batch, write_batches
 from bnserve_service.call import Call
 from bnserve_service.endpoints import Resource
 from bnserve_service.forms import texts

@@ -7,14 +7,14 @@ import pandas as pd
 import pyarrow as pa
 
 from bnserve.bayes_net import BayesNet
+from bnserve.core.options import option, schema_of
+from bnserve.data.encoding.encoder import GapRule
+from bnserve.data.writing import write_batches
 from bnserve.errors import BnserveError
-from bnserve.inference.explanation import Explanation
-from bnserve.inference.most_probable import MostProbable
-from bnserve.inference.next_test import NextTests
-from bnserve.inference.queries import Answer
-from bnserve.options import option, schema_of
-from bnserve.tables.encoding import GapRule
-from bnserve.tables.writing import write_batches
+from bnserve.inference.questions.explanation import Explanation
+from bnserve.inference.questions.most_probable import MostProbable
+from bnserve.inference.questions.next_test import NextTests
+from bnserve.inference.questions.queries import Answer
 from bnserve_service.call import Call
 from bnserve_service.endpoints import Resource
 from bnserve_service.forms import unchecked
@@ -30,7 +30,7 @@ from bnserve_service.replies import (
     json_reply,
     spooled,
 )
-from bnserve_store.loading import Loaded
+from bnserve_store.cache.loading import Loaded
 
 resource = Resource("questions", "What else a network can tell, besides a class.")
 

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from bnserve.arrays import Floats
+from bnserve.core.kernels import Floats
 from bnserve.drawing.labels import label_of
 from bnserve.drawing.svg import ACCENT
 from bnserve.evaluation.metrics import CALIBRATION_BINS
-from bnserve.results import HeldOut
+from bnserve.learning.results import HeldOut
 from bnserve_worker.report.charts import PALE, Axes, chart, frame
 from bnserve_worker.report.confusion import commonest_classes
 

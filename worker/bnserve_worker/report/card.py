@@ -8,9 +8,9 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from bnserve.drawing.labels import label_of
 from bnserve.drawing.layout import count_networks
 from bnserve.drawing.svg import network_svg
-from bnserve.inference.description import Description
-from bnserve.results import Trained
-from bnserve_store.versions import Version
+from bnserve.inference.questions.description import Description
+from bnserve.learning.results import Trained
+from bnserve_store.mlflow.versions import Version
 from bnserve_worker.report.relevance import Relevance
 from bnserve_worker.shareable import shareable
 

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from bnserve.arrays import Ints
+from bnserve.core.kernels import Ints
 from bnserve.drawing.labels import label_of
 from bnserve.drawing.svg import INK
 from bnserve.evaluation.metrics import confusion_matrix
-from bnserve.results import HeldOut
+from bnserve.learning.results import HeldOut
 from bnserve_worker.report.charts import TYPE_SIZE, Axes, chart, frame, inches_of
 
 MOST_CLASSES = 50

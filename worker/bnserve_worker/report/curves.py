@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 from sklearn.metrics import auc, roc_curve
 
-from bnserve.arrays import Floats
+from bnserve.core.kernels import Floats
 from bnserve.drawing.labels import label_of
-from bnserve.results import HeldOut
+from bnserve.learning.results import HeldOut
 from bnserve_worker.report.charts import PALE, Axes, chart, frame, inches_of
 from bnserve_worker.report.confusion import commonest_classes
 

@@ -1,10 +1,10 @@
 """Every file of a run's report."""
 
 from bnserve.bayes_net import BayesNet
+from bnserve.core.model import Model
 from bnserve.drawing.svg import network_svg
-from bnserve.model import Model
-from bnserve.results import Trained
-from bnserve_store.versions import Version
+from bnserve.learning.results import Trained
+from bnserve_store.mlflow.versions import Version
 from bnserve_worker.report.calibration import calibration_chart
 from bnserve_worker.report.card import model_card
 from bnserve_worker.report.confusion import confusion_chart

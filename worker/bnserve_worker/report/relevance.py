@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import entr
 
-from bnserve.arrays import Floats
 from bnserve.bayes_net import BayesNet
+from bnserve.core.kernels import Floats
 from bnserve.drawing.labels import label_of
 from bnserve.drawing.svg import ACCENT
 from bnserve_worker.report.charts import PALE, Axes, chart, frame, inches_of

@@ -1,0 +1,204 @@
+"""The one fitted shape: a schema and a weighted list of networks."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from bnserve.core.column import Cell, Column
+from bnserve.core.kernels import Floats, Ints
+from bnserve.core.limits import check_model_size
+from bnserve.core.network import Network, Variable, check_network, check_variable, reachable
+from bnserve.errors import BnserveError, quote, suggest
+
+
+@dataclass(frozen=True, eq=False)
+class Member:
+    """One network of a model. Its nodes are matched with the model's variables by name.
+
+    It may leave variables out. In a model with pooling it may use only some of a variable's cuts, and its
+    weight may be zero: it then bears on the class alone.
+    """
+
+    network: Network
+    weight: float = 1.0
+
+
+@dataclass(frozen=True, eq=False)
+class Pooling:
+    """Makes the class posterior a product of the members' own, each with its gaps summed out.
+
+    log P(class | evidence) = bias[class] + sum of exponents[m] log P_m(class | evidence) + a constant.
+    """
+
+    exponents: Floats
+    bias: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """A frozen model, safe to share between threads.
+
+    The joint distribution over `variables` is the mixture of the members, whose weights sum to one. Where
+    a member leaves a variable out, or joins several of its bins, `shares[name]` divides the probability
+    among the model's states, whatever the other variables are. With `pooling`, the class posterior is
+    pooled instead, and the mixture gives everything else, given the class.
+
+    `columns` describes the training table, and is empty for an imported network. `labels` are the target's
+    states as the user typed them. With `costs[true, predicted]`, the predicted class is the one of least
+    expected cost. `details` is what the learner reported, as JSON values.
+    """
+
+    variables: tuple[Variable, ...]
+    members: tuple[Member, ...]
+    target: str | None = None
+    labels: tuple[Cell, ...] = ()
+    columns: tuple[Column, ...] = ()
+    shares: Mapping[str, Floats] = field(default_factory=dict)
+    pooling: Pooling | None = None
+    costs: Floats | None = None
+    learner: str = "imported"
+    details: Mapping[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def of_network(cls, network: Network, target: str | None = None) -> "Model":
+        model = cls(network.variables, (Member(network),))
+        return model if target is None else model.with_target(target)
+
+    def with_target(self, target: str) -> "Model":
+        """The same networks as a classifier of another node, without the old target's costs or pooling."""
+        if target not in self.index:
+            raise BnserveError(f"The target {quote(target)} is not a node. {suggest(target, self.index)}")
+        if self.pooling is not None and len(self.members) > 1:
+            raise BnserveError(
+                f"The model pools its networks to predict {quote(self.target)}, and no other target."
+            )
+        labels = self.variables[self.index[target]].states
+        return replace(self, target=target, labels=labels, pooling=None, costs=None)
+
+    @cached_property
+    def index(self) -> Mapping[str, int]:
+        return {variable.name: position for position, variable in enumerate(self.variables)}
+
+    @property
+    def target_variable(self) -> Variable:
+        assert self.target is not None
+        return self.variables[self.index[self.target]]
+
+    @cached_property
+    def arcs(self) -> list[tuple[str, str]]:
+        """Every arc that some member of the mixture has."""
+        mixed = (member.network for member in self.members if member.weight > 0)
+        return list(dict.fromkeys(arc for network in mixed for arc in network.arcs))
+
+    @cached_property
+    def features(self) -> tuple[str, ...]:
+        """The inputs that can change the class posterior, or all the inputs if there is no target."""
+        used = set(self.index)
+        if len(self.members) > 1 and self.pooling is None:
+            used = set(self.members[0].network.index)
+        elif self.target is not None:
+            used = set().union(*(_connected(member.network, self.target) for member in self.members))
+        if self.columns:
+            used &= {column.name for column in self.columns}
+        return tuple(name for name in self.index if name in used and name != self.target)
+
+    @property
+    def cells(self) -> int:
+        return sum(member.network.cells for member in self.members)
+
+    @property
+    def free_parameters(self) -> int:
+        return sum(member.network.free_parameters for member in self.members)
+
+    @property
+    def size(self) -> dict[str, float]:
+        """The figures by which runs and versions are compared for size."""
+        return {"arcs": len(self.arcs), "parameters": self.free_parameters, "features": len(self.features)}
+
+
+def state_map(fine: Variable, coarse: Variable) -> Ints:
+    """For each state of a model's variable, the state of a member's node that holds it."""
+    if fine.cuts is None or coarse.cuts is None or len(fine.states) == len(coarse.states):
+        return np.arange(len(fine.states))
+    bins = np.searchsorted(coarse.cuts, (*fine.cuts, np.inf))
+    return np.append(bins, len(coarse.cuts) + 1) if fine.gap_state else bins
+
+
+def check_model(model: Model) -> None:
+    """Refuse a model from outside that is unsound. Kernels check no bounds, so they rely on this."""
+    weights = [member.weight for member in model.members]
+    if not (weights and min(weights) >= 0 and abs(sum(weights) - 1) < 1e-6):
+        raise BnserveError("A model needs at least one network, with weights that sum to one.")
+    if model.pooling is None and len(weights) > 1:
+        nodes = {frozenset((v.name, v.states) for v in member.network.variables) for member in model.members}
+        if len(nodes) > 1 or min(weights) == 0:
+            raise BnserveError("Without pooling, all networks need the same nodes and a positive weight.")
+    if len(model.index) < len(model.variables):
+        raise BnserveError("The model repeats a variable.")
+    check_model_size(model.cells)
+    for variable in model.variables:
+        check_variable(variable)
+    divisible = {variable.name for variable in model.variables if _has_shares(model, variable)}
+    for member in model.members:
+        check_network(member.network)
+        _check_fit(model, member.network, divisible)
+    _check_classes(model)
+
+
+def _check_fit(model: Model, network: Network, divisible: set[str]) -> None:
+    if not network.index.keys() <= model.index.keys():
+        raise BnserveError("A network has a node that its model lacks.")
+    misfits = model.index.keys() - network.index.keys() - divisible
+    for coarse in network.variables:
+        fine = model.variables[model.index[coarse.name]]
+        if (coarse.states, coarse.cuts, coarse.gap_state) != (
+            fine.states,
+            fine.cuts,
+            fine.gap_state,
+        ) and not (
+            fine.name in divisible
+            and coarse.cuts is not None
+            and fine.cuts is not None
+            and set(coarse.cuts).issubset(fine.cuts)
+            and coarse.gap_state == fine.gap_state
+        ):
+            misfits.add(fine.name)
+    if misfits:
+        raise BnserveError(f"A network and its model disagree on the states of {quote(min(misfits))}.")
+
+
+def _has_shares(model: Model, variable: Variable) -> bool:
+    shares = model.shares.get(variable.name)
+    if shares is None or variable.name == model.target or shares.shape != (len(variable.states),):
+        return False
+    return bool(shares.min() > 0 and abs(shares.sum() - 1) < 1e-6)
+
+
+def _check_classes(model: Model) -> None:
+    if model.target is not None and model.target not in model.index:
+        raise BnserveError(f"The target {quote(model.target)} is not a variable of the model.")
+    count = 0 if model.target is None else len(model.target_variable.states)
+    if len(model.labels) != count or not (model.costs is None or _is_finite(model.costs, (count, count))):
+        raise BnserveError("The model's labels or costs do not fit its classes.")
+    if (pooling := model.pooling) is not None and not (
+        count > 0
+        and _is_finite(pooling.bias, (count,))
+        and _is_finite(pooling.exponents, (len(model.members),))
+        and pooling.exponents.min() > 0
+    ):
+        raise BnserveError("The model's pooling does not fit its classes and networks.")
+
+
+def _is_finite(values: Floats, shape: tuple[int, ...]) -> bool:
+    return values.shape == shape and bool(np.isfinite(values).all())
+
+
+def _connected(network: Network, name: str) -> set[str]:
+    neighbours = [list(parents) for parents in network.parents]
+    for child, parents in enumerate(network.parents):
+        for parent in parents:
+            neighbours[parent].append(child)
+    return {network.variables[node].name for node in reachable(neighbours, [network.index[name]])}

@@ -1,0 +1,119 @@
+"""Whether a row is a header, judged by how its cells compare with those below."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import Enum, auto
+from itertools import islice, pairwise, zip_longest
+
+from bnserve.data.cells import dates, numerals
+from bnserve.data.cells.meaning import gaps_of
+
+Row = Sequence[str]
+Grid = Sequence[Row]
+
+_COLUMNS_COMPARED = 200
+_VALUES_COMPARED = 10
+_GAPS = gaps_of(None, True)
+
+
+class _Vote(Enum):
+    TEXT_OVER_NUMBERS = auto()
+    NUMBER_OVER_NUMBERS = auto()
+    NEW_TEXT = auto()
+    RECURRING_TEXT = auto()
+
+
+@dataclass(frozen=True)
+class Votes:
+    """Each count is of columns. Text is new only where the values below it repeat."""
+
+    text_over_numbers: int
+    number_over_numbers: int
+    new_text: int
+    recurring_text: int
+
+    @property
+    def in_favour(self) -> int:
+        return self.text_over_numbers + self.new_text
+
+    @property
+    def against(self) -> int:
+        return self.number_over_numbers + self.recurring_text
+
+
+def is_header(row: Row, below: Grid) -> bool:
+    """In doubt it is one, as most tables have one."""
+    if counts_columns(row):
+        return True
+    votes = compare(row, below)
+    if votes.text_over_numbers:
+        return not votes.recurring_text or votes.in_favour > votes.against
+    if votes.number_over_numbers:
+        return not votes.recurring_text and _rises_like_names(row, votes)
+    if votes.recurring_text <= votes.new_text:
+        return True
+    return distinct_cells(row) == filled_cells(row) and (votes.recurring_text < 2 or votes.new_text > 0)
+
+
+def is_units(row: Row, below: Grid) -> bool:
+    """Whether a row under the header holds units, such as kg and cm, above columns of numbers."""
+    if len(below) < 2 or any(cell[0].isdigit() or cell[0] in "<>" for cell in row if cell):
+        return False
+    if not any(map(is_quantity, below[0][:_COLUMNS_COMPARED])):
+        return False
+    votes = compare(row, below)
+    lone = len(row) > 2 and votes.text_over_numbers == sum(cell not in _GAPS for cell in row if cell) == 1
+    return (lone or votes.text_over_numbers > 1) and not votes.against
+
+
+def is_ruled_line(row: Row) -> bool:
+    """What SQL clients and Markdown draw under the header."""
+    return any("---" in cell for cell in row) and not "".join(row).strip("-+:| ")
+
+
+def compare(row: Row, below: Grid) -> Votes:
+    columns = zip(row[:_COLUMNS_COMPARED], zip_longest(*below), strict=False)
+    votes = Counter(
+        _vote(cell, Counter(map(str.casefold, filter(None, column)))) for cell, column in columns if cell
+    )
+    return Votes(*(votes[vote] for vote in _Vote))
+
+
+def counts_columns(row: Row) -> bool:
+    """Whether it is 0, 1, 2 and so on: the header that pandas writes for an array."""
+    names = row[1:] if row and not row[0] else row
+    return len(row) > 2 and all(name == str(position) for position, name in enumerate(names))
+
+
+def filled_cells(row: Row) -> int:
+    return sum(map(bool, row))
+
+
+def distinct_cells(row: Row) -> int:
+    return len(set(row) - {""})
+
+
+def is_quantity(text: str) -> bool:
+    return numerals.is_number(text) or dates.is_date(text)
+
+
+def _vote(cell: str, below: Counter[str]) -> _Vote | None:
+    values = list(islice((value for value in below if value not in _GAPS), _VALUES_COMPARED))
+    recurs = cell.casefold() in below
+    if values and 5 * sum(map(is_quantity, values)) >= 4 * len(values):
+        if is_quantity(cell):
+            return _Vote.NUMBER_OVER_NUMBERS
+        if not recurs:
+            return None if cell in _GAPS else _Vote.TEXT_OVER_NUMBERS
+    if recurs:
+        return _Vote.RECURRING_TEXT
+    return _Vote.NEW_TEXT if cell not in _GAPS and below.total() >= max(4, 2 * len(below)) else None
+
+
+def _rises_like_names(row: Row, votes: Votes) -> bool:
+    """Years and wavelengths as names rise from column to column, in even steps or beside other names."""
+    numbers = [number for cell in row if (number := numerals.plain_number(cell)) is not None]
+    steps = {round(high - low, 6) for low, high in pairwise(numbers)}
+    evenly = len(steps) == 1 and (len(numbers) > 4 or (steps == {1} and 1900 <= numbers[0] <= 2100))
+    return min(steps, default=0) > 0 and (votes.new_text > 0 or evenly)

@@ -1,0 +1,159 @@
+"""Finds the table in the first rows of a sheet or a text file: its width, its header and its first row."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from bnserve.data.cells.meaning import clean, folded
+from bnserve.data.files import headers
+from bnserve.data.files.headers import Grid, Row, distinct_cells, filled_cells
+from bnserve.data.files.opened import Request, distinct_names
+from bnserve.data.limits import check_shape
+from bnserve.errors import BnserveError, quote, quote_all
+
+SAMPLE_ROWS = 100
+
+_MOST_DETAIL_ROWS = 12
+
+
+@dataclass(frozen=True)
+class Layout:
+    """`first` is the position of the first data row. Cells past the last name must be empty."""
+
+    names: list[str]
+    first: int
+
+
+def find_layout(rows: Grid, request: Request) -> Layout:
+    """`rows` hold clean text, and start at the top of the file."""
+    skipped = request.options.skip_rows
+    used = [at for at in range(skipped or 0, len(rows)) if any(rows[at])]
+    if not used:
+        raise BnserveError("`skip_rows` leaves no rows." if skipped else "The file is empty.")
+    check_shape(0, max(len(rows[at]) for at in used))
+    width = usual_width(rows[at] for at in used)
+    starts = used if skipped is None else used[:1]
+    header = _header_row(rows, starts, width, request)
+    top = _first_data_row(rows, starts, width, request) if header is None else header
+    if titles := [next(filter(None, rows[at])) for at in starts if at < top]:
+        request.warnings.append(
+            f"These lines above the table are skipped: {quote_all(titles)}. Give `skip_rows` to change that."
+        )
+    if header is None:
+        return Layout(_names_by_position(width, request), top)
+    below = rows[header + 1 :]
+    names = distinct_names(_header_cells(rows[header], below, request), request.warnings)
+    if below and headers.is_ruled_line(below[0]):
+        request.warnings.append("The row of dashes below the header is skipped.")
+        return Layout(names, header + 2)
+    if below and headers.is_units(below[0], below[1:]):
+        units = quote_all(filter(None, below[0]))
+        request.warnings.append(f"The row below the header is taken for units, and is skipped: {units}.")
+        return Layout(names, header + 2)
+    return Layout(names, header + 1)
+
+
+def usual_width(rows: Iterable[Row]) -> int:
+    widths = Counter(len(row) for row in rows if any(row))
+    # Titles are narrow, and above a short table there may be more of them than rows.
+    return max(widths, key=lambda width: (widths[width] * min(width, 3), width), default=1)
+
+
+def _header_row(rows: Grid, starts: Sequence[int], width: int, request: Request) -> int | None:
+    """`starts` are the rows at which the table may start."""
+    given = request.options.header
+    if given is False:
+        return None
+    if given is None and _is_positional(request.expected):
+        return starts[0] if headers.counts_columns(rows[starts[0]]) else None
+    names = {folded(clean(name)) for name in request.expected}
+    for at in starts if names else ():
+        found = len(names.intersection(map(folded, rows[at])))
+        mostly_names = 2 * found > filled_cells(rows[at]) >= min(width, 2)
+        if mostly_names or (found and distinct_cells(rows[at]) >= width):
+            return at
+    top = _top_row(rows, starts, width)
+    is_named = not names.isdisjoint(map(folded, rows[top]))
+    return top if given or is_named or headers.is_header(rows[top], rows[top + 1 :]) else None
+
+
+def _top_row(rows: Grid, starts: Sequence[int], width: int) -> int:
+    """The first row that is no title: it is about as wide as the table, and mostly filled."""
+    fitting = [at for at in starts if _fits(rows[at], width)] or list(starts)
+    fullest = max(filled_cells(rows[at][:width]) for at in fitting)
+    top = next((at for at in fitting if 2 * filled_cells(rows[at]) > fullest), fitting[0])
+    # Export details and group names may be nearly as full as the header, which then comes after them.
+    later = [at for at in fitting if at > top][:_MOST_DETAIL_ROWS]
+    fuller = next((at for at in later if distinct_cells(rows[at]) > distinct_cells(rows[top])), None)
+    if fuller is not None and _is_clear_header(rows[fuller], rows[top:fuller], rows[fuller + 1 :]):
+        return fuller
+    # Above a row of data, one with few cells is a header with few names, unless it starts like a title.
+    sparse = [at for at in fitting if at < top and any(rows[at][1:])]
+    return sparse[-1] if sparse and not headers.is_header(rows[top], rows[top + 1 :]) else top
+
+
+def _fits(row: Row, width: int) -> bool:
+    return len(row) >= width or (len(row) == width - 1 > 1 and not row[0].startswith("#"))
+
+
+def _is_clear_header(row: Row, above: Grid, below: Grid) -> bool:
+    if any(map(headers.is_quantity, row)):
+        return False
+    votes = headers.compare(row, below)
+    is_data = any(headers.compare(other, below).recurring_text for other in above)
+    return (
+        votes.in_favour > 0 and not votes.against and not is_data and 2 * votes.in_favour >= min(len(row), 4)
+    )
+
+
+def _first_data_row(rows: Grid, starts: Sequence[int], width: int, request: Request) -> int:
+    """Where a table without a header starts. In a file to be scored, even a row of gaps counts."""
+    if request.scoring:
+        return next(
+            (at for at in range(request.options.skip_rows or 0, len(rows)) if len(rows[at]) == width),
+            starts[0],
+        )
+    is_data = (
+        at
+        for at in starts
+        if len(rows[at]) == width
+        and (filled_cells(rows[at]) >= min(width, 2) or any(map(headers.is_quantity, rows[at])))
+    )
+    return next(is_data, starts[0])
+
+
+def _header_cells(header: Row, below: Grid, request: Request) -> list[str]:
+    cells, rows = list(header), [row for row in below if any(row)]
+    one_more = (
+        len(rows) > 2 and all(len(row) == len(cells) + 1 > 2 for row in rows) and any(row[-1] for row in rows)
+    )
+    if one_more and len({row[0] for row in rows}) == len(rows):
+        request.warnings.append(
+            "The header is one name short, so the first column is taken for row names, as in R."
+        )
+        return ["", *cells]
+    while not cells[-1] and not any(any(row[len(cells) - 1 : len(cells)]) for row in rows):
+        cells.pop()
+    return cells
+
+
+def _names_by_position(width: int, request: Request) -> list[str]:
+    expected, asked = list(request.expected), request.options.header is False
+    if expected and (asked or _is_positional(expected)):
+        features = [name for name in expected if name != request.target]
+        if width not in (len(expected), len(features)):
+            raise BnserveError(
+                f"The file has {width:,} columns and no header, but the training table had "
+                f"{len(expected):,}. Only the target may be left out. If it has a header, give `header`."
+            )
+        return expected if width == len(expected) else features
+    if not asked:
+        request.warnings.append(
+            f"The file seems to have no header, so its columns are named '0' to {quote(str(width - 1))}. "
+            "If its first row does name them, give `header` as true."
+        )
+    return [str(position) for position in range(width)]
+
+
+def _is_positional(names: Sequence[str]) -> bool:
+    return bool(names) and all(name == str(position) for position, name in enumerate(names))

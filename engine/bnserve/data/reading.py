@@ -1,0 +1,132 @@
+"""Reads a table from a path, from bytes or from an open file. The format is told from the content."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, cast
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from bnserve.core.column import Column
+from bnserve.core.options import parse
+from bnserve.data.blocks import Block, Records, keys_of
+from bnserve.data.cells.dates import MICROSECONDS_A_DAY
+from bnserve.data.cells.meaning import NESTED, gaps_of, to_cell
+from bnserve.data.cells.vectors import Indexed
+from bnserve.data.files.formats import open_table
+from bnserve.data.files.opened import Request
+from bnserve.data.files.streams import Source
+from bnserve.data.limits import MAX_BYTES, check_shape
+from bnserve.data.options import ReadOptions
+from bnserve.data.overrides import ColumnOverride
+from bnserve.data.schema.coding import SPELLING_ATTRIBUTE, check_names
+from bnserve.data.schema.gathering import gather
+from bnserve.data.schema.interpreting import Reading, interpret_table
+from bnserve.data.schema.kinds import NOT_FLAT
+from bnserve.data.schema.levels import numbers_in
+from bnserve.errors import quote, warn
+
+__all__ = ["Block", "ReadOptions", "Source", "column_names", "read_blocks", "read_table"]
+
+_DEFAULTS = ReadOptions()
+
+
+def read_table(
+    source: Source, *, columns: Mapping[str, Mapping[str, Any]] | None = None, **options: Any
+) -> pd.DataFrame:
+    """A file as a DataFrame, read as the service would read it for training.
+
+    `options` are the fields of `ReadOptions`. `columns` is as in a training request; here it only settles
+    how cells are read, and leaves out the ignored columns. Each doubt is a `BnserveWarning`.
+    """
+    if isinstance(options.get("sheet"), int):
+        options["sheet"] = str(options["sheet"])
+    files = [(source, parse(ReadOptions, options, "reading option"))]
+    overrides = {name: parse(ColumnOverride, fields, "field") for name, fields in (columns or {}).items()}
+    arrays, spellings = {}, {}
+    with gather(files, MAX_BYTES, lambda names: check_names(names, overrides, None)) as table:
+        notes = table.warnings
+        for reading in interpret_table(table, overrides):
+            column = reading.column
+            if column.kind == "numeric":
+                arrays[column.name] = _numbers(reading)
+            elif column.kind == "categorical":
+                arrays[column.name] = _values(reading, column.name in table.nominal, notes)
+            if spelling := _spelling(column):
+                spellings[column.name] = spelling
+            notes += [reading.note] if reading.note else []
+        kept = {name: array for name in table.names if (array := arrays.get(name)) is not None}
+    frame = pd.DataFrame(kept, copy=False)
+    if spellings:
+        frame.attrs[SPELLING_ATTRIBUTE] = spellings
+    warn(notes)
+    return frame
+
+
+def read_blocks(
+    source: Source,
+    options: ReadOptions = _DEFAULTS,
+    columns: Sequence[Column] = (),
+    target: str | None = None,
+    *,
+    max_bytes: int = MAX_BYTES,
+) -> Iterator[Block]:
+    """A file's rows for a model to score: every one, in order, and with no cell's meaning decided yet.
+
+    With the model's `columns` and `target`, the header is found by their names and is never guessed.
+    """
+    with open_table(source, Request(options, True, columns, target), max_bytes) as file:
+        yield from file.blocks()
+
+
+def column_names(
+    source: Source, options: ReadOptions = _DEFAULTS, *, max_bytes: int = MAX_BYTES
+) -> list[str]:
+    """Reads only the header. JSON rows have none, so they are read to the end."""
+    with open_table(source, Request(options), max_bytes) as file:
+        if file.opened.names is not None:
+            return list(file.opened.names)
+        names: dict[str, None] = {}
+        for block in file.blocks():
+            names |= dict.fromkeys(keys_of(cast(Records, block.rows)))
+            check_shape(0, len(names))
+        return list(names)
+
+
+def _spelling(column: Column) -> dict[str, Any]:
+    fields = {name: getattr(column, name) for name in ("missing_values", "decimal", "date_order", "bounds")}
+    return {name: value for name, value in fields.items() if value not in (None, False)}
+
+
+def _numbers(reading: Reading) -> Any:
+    vector = reading.vector
+    if isinstance(vector, Indexed) and vector.codes.min() >= 0:
+        return _typed(np.asarray(vector.values), reading.column.dates).take(vector.codes)
+    return _typed(numbers_in(vector), reading.column.dates)
+
+
+def _typed(numbers: Any, dates: bool) -> Any:
+    if dates:
+        return np.round(numbers * MICROSECONDS_A_DAY).astype("datetime64[us]")
+    whole = numbers.dtype.kind == "i" or all(map(_are_whole, (numbers[:1], numbers)))
+    return np.require(numbers, np.int64 if whole else np.float64, "W")
+
+
+def _are_whole(numbers: Any) -> bool:
+    return bool(((np.abs(numbers) < 2**53) & (numbers == np.floor(numbers))).all())
+
+
+def _values(reading: Reading, nominal: bool, notes: list[str]) -> Any:
+    """A categorical column, in a type that is categorical to `code_frame` too; None if it is nested."""
+    vector, gaps = reading.vector.indexed(), gaps_of(reading.column.missing_values, False)
+    cells = [None if (cell := to_cell(value)) in gaps else cell for value in vector.values]
+    if NESTED in cells:
+        notes.append(f"Column {quote(reading.column.name)} is left out, because {NOT_FLAT.one}.")
+        return None
+    kinds = set(map(type, cells)) - {type(None)}
+    if kinds in ({str}, {bool}):
+        distinct = pa.array(cells, pa.large_string() if str in kinds else None)
+        values = distinct.take(pa.array(vector.codes, mask=vector.codes < 0)).to_pandas()
+    else:
+        values = pd.Series(vector.spread(np.array(cells, object), None), dtype=object)
+    return values.astype("category") if nominal or (kinds and kinds <= {int, float}) else values

@@ -1,0 +1,1 @@
+"""In training: decides what kind each column is, and turns it into small integer codes."""

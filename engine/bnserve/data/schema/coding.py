@@ -1,0 +1,166 @@
+"""A table as columns of small integer codes."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import pandas as pd
+
+from bnserve.core.column import CodedTable, Column
+from bnserve.data.blocks import Style
+from bnserve.data.cells.converting import frame_arrays, from_any
+from bnserve.data.cells.meaning import words_of
+from bnserve.data.files.streams import Source
+from bnserve.data.limits import MAX_BYTES
+from bnserve.data.options import ReadOptions
+from bnserve.data.overrides import NO_OVERRIDE, ColumnOverride
+from bnserve.data.schema import kinds
+from bnserve.data.schema.gathering import gather
+from bnserve.data.schema.interpreting import Context, Reading, interpret, interpret_table
+from bnserve.errors import BnserveError, quote, quote_all, suggest
+
+Overrides = Mapping[str, ColumnOverride]
+
+# Where `read_table` notes how the file wrote each column, so that a model reads later files in the same way.
+SPELLING_ATTRIBUTE = "bnserve_spelling"
+
+_FRAME = Context()
+_READING_SHARE = 0.8
+_MOST_NOTES = 20
+
+
+def code_frame(
+    frame: pd.DataFrame | Mapping[str, Any],
+    overrides: Overrides | None = None,
+    target: str | None = None,
+    keep: Collection[str] = (),
+) -> CodedTable:
+    """Code a DataFrame, or a mapping of names to Series or arrays. Their types decide the columns' kinds.
+
+    The columns in `keep` only group rows: they are coded whatever they hold, and are of the kind `ignored`.
+    """
+    overrides = overrides or {}
+    arrays = frame_arrays(frame) if isinstance(frame, pd.DataFrame) else frame.values()
+    names = [str(name) for name in (frame.columns.tolist() if isinstance(frame, pd.DataFrame) else frame)]
+    check_names(names, overrides, target, keep)
+    spellings = frame.attrs.get(SPELLING_ATTRIBUTE, {}) if isinstance(frame, pd.DataFrame) else {}
+    outcomes, lengths = [], set()
+    for name, array in zip(names, arrays, strict=True):
+        override = overrides.get(name, NO_OVERRIDE)
+        lengths.add(len(array))
+        if 0 in lengths:
+            raise BnserveError("The table has no rows.")
+        reading = _read_series(name, array, override, spellings.get(name))
+        outcomes.append(code_reading(reading, override, target, keep))
+    if len(lengths) > 1:
+        raise BnserveError(f"The columns differ in length: {quote_all(sorted(lengths))}.")
+    return coded_table(lengths.pop(), outcomes, ())
+
+
+def code_files(
+    sources: Sequence[Source | tuple[Source, ReadOptions]],
+    overrides: Overrides | None = None,
+    target: str | None = None,
+    keep: Collection[str] = (),
+    *,
+    on_progress: Callable[[float], None] = lambda share: None,
+    max_bytes: int = MAX_BYTES,
+) -> CodedTable:
+    """Code files that have the same columns as one table. Only the codes are ever held whole."""
+    asked = overrides or {}
+    files = [source if isinstance(source, tuple) else (source, ReadOptions()) for source in sources]
+    # A group is read as text, whatever else the user says of it.
+    readable = {**asked, **dict.fromkeys(keep, ColumnOverride(kind="categorical"))}
+    outcomes: dict[str, kinds.Outcome] = {}
+    with gather(
+        files,
+        max_bytes,
+        lambda names: check_names(names, asked, target, keep),
+        lambda share: on_progress(_READING_SHARE * share),
+    ) as table:
+        names = table.names
+        for reading in interpret_table(table, readable, target):
+            name = reading.column.name
+            outcomes[name] = code_reading(reading, asked.get(name, NO_OVERRIDE), target, keep)
+            on_progress(_READING_SHARE + (1 - _READING_SHARE) * len(outcomes) / len(names))
+        return coded_table(table.rows, [outcomes[name] for name in names], table.warnings)
+
+
+def check_names(
+    names: Sequence[str], overrides: Overrides, target: str | None, keep: Collection[str] = ()
+) -> None:
+    """Refuse a request that does not fit the table's column names."""
+    known = set(names)
+    if not names:
+        raise BnserveError("The table has no columns.")
+    if len(known) < len(names):
+        repeated = (name for name, count in Counter(names).items() if count > 1)
+        raise BnserveError(f"The table repeats the column {quote_all(repeated)}.")
+    wanted = {"The target": [] if target is None else [target], "The group": keep, "In `columns`,": overrides}
+    for role, asked in wanted.items():
+        for name in asked:
+            if name not in known:
+                raise BnserveError(
+                    f"{role} {quote(name)} is not a column of the table. {suggest(name, names)}"
+                )
+    if target in keep:
+        raise BnserveError(f"The target {quote(target)} cannot also be the group.")
+    for name, override in overrides.items():
+        kinds.check_override(name, override, name == target)
+
+
+def _read_series(
+    name: str, array: Any, override: ColumnOverride, spelling: Mapping[str, Any] | None
+) -> Reading:
+    if spelling is None:
+        return interpret(name, from_any(array), override, _FRAME)
+    fields = dict(spelling)
+    context = Context(Style(words_of(fields.pop("missing_values", None))))
+    reading = interpret(name, from_any(array), override, context)
+    if reading.column.kind == "numeric":
+        reading.column = replace(reading.column, **fields)
+    return reading
+
+
+def code_reading(
+    reading: Reading, override: ColumnOverride, target: str | None = None, keep: Collection[str] = ()
+) -> kinds.Outcome:
+    column, vector = reading.column, reading.vector
+    if column.name in keep:
+        return kinds.code_groups(column, vector)
+    if column.name == target:
+        outcome = kinds.code_target(column, vector, override)
+    elif override.kind == "ignored":
+        outcome = kinds.Outcome(Column(column.name, "ignored"))
+    else:
+        outcome = kinds.code_feature(column, vector, override)
+    if reading.note is not None:
+        outcome.notes.insert(0, reading.note)
+        # The note says how to mend such a column. Keeping it as text would not help.
+        outcome.left_out = kinds.UNREADABLE if outcome.left_out is kinds.DISTINCT else outcome.left_out
+    return outcome
+
+
+def coded_table(rows: int, outcomes: Sequence[kinds.Outcome], warnings: Iterable[str]) -> CodedTable:
+    left_out = defaultdict(list)
+    for outcome in outcomes:
+        if outcome.left_out is not None:
+            left_out[outcome.left_out].append(outcome.column.name)
+    notes = [*warnings, *(note for outcome in outcomes for note in outcome.notes)]
+    if len(notes) > _MOST_NOTES:
+        notes[_MOST_NOTES:] = [f"There are {len(notes) - _MOST_NOTES:,} more notes like these."]
+    for reason, names in left_out.items():
+        subject = f"Column {quote(names[0])} is" if len(names) == 1 else f"The columns {quote_all(names)} are"
+        advice = (
+            " To use such a column, set `keep` to true for it in `columns`." if reason.can_be_used else ""
+        )
+        notes.append(
+            f"{subject} left out, because {reason.one if len(names) == 1 else reason.several}.{advice}"
+        )
+    return CodedTable(
+        rows,
+        tuple(outcome.column for outcome in outcomes),
+        tuple(outcome.coded for outcome in outcomes if outcome.coded is not None),
+        tuple(notes),
+    )

@@ -1,0 +1,165 @@
+"""Turns blocks of rows into whole columns, one at a time, without holding the table in memory."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from tempfile import SpooledTemporaryFile
+from typing import IO, Any
+
+import numpy as np
+import pyarrow as pa
+
+from bnserve.data.blocks import Block, Style, columns_of
+from bnserve.data.cells.converting import from_any
+from bnserve.data.cells.joining import concatenate
+from bnserve.data.cells.lookup import MOST_INDEXED, index_texts
+from bnserve.data.cells.vectors import Indexed, Numbers, Texts, Vector, narrowest
+from bnserve.data.files.formats import TableFile, open_table
+from bnserve.data.files.opened import Request
+from bnserve.data.files.streams import Source
+from bnserve.data.limits import MIB, check_shape
+from bnserve.data.options import ReadOptions
+from bnserve.errors import BnserveError, quote_all
+
+_HELD_BYTES = 32 * MIB
+_ALWAYS_INDEXED = 32
+
+
+class _Scratch:
+    """Keeps vectors in a file. Each `put` gives the function that reads its vector back."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file = file
+
+    def put(self, vector: Vector) -> Callable[[], Vector]:
+        if isinstance(vector, Indexed):
+            values, codes = vector.values, self._put_numbers(vector.codes)
+            return lambda: Indexed(codes(), values)
+        if isinstance(vector, Numbers):
+            dates, numbers = vector.dates, self._put_numbers(vector.values)
+            return lambda: Numbers(numbers(), dates)
+        batch = pa.record_batch([vector.whole()], [""])
+        schema, data = batch.schema, self._put_bytes(batch.serialize())
+        return lambda: from_any(pa.ipc.read_record_batch(pa.py_buffer(data()), schema).column(0))
+
+    def _put_numbers(self, array: Any) -> Callable[[], Any]:
+        if array.dtype.kind == "i" and (largest := max(int(array.max()), -int(array.min()))) < 2**31:
+            array = array.astype(narrowest(largest))
+        dtype, data = array.dtype, self._put_bytes(np.ascontiguousarray(array).data.cast("B"))
+        return lambda: np.frombuffer(data(), dtype)
+
+    def _put_bytes(self, data: Any) -> Callable[[], bytes]:
+        start, size = self._file.tell(), self._file.write(data)
+
+        def read() -> bytes:
+            self._file.seek(start)
+            return self._file.read(size)
+
+        return read
+
+
+@dataclass(eq=False)
+class _Pieces:
+    """One column's blocks, each with its first row. Texts share one list of `values` while they repeat."""
+
+    stored: list[tuple[int, Callable[[], Vector]]] = field(default_factory=list)
+    values: list[str] = field(default_factory=list)
+    known: pa.Array | None = None
+    varied: bool = False
+
+    def compact(self, vector: Vector) -> Vector:
+        if not isinstance(vector, Texts) or self.varied:
+            return vector
+        # With the known values in front, each keeps its code from block to block.
+        texts, count = vector.whole(), len(self.values)
+        texts = texts if self.known is None else pa.concat_arrays([self.known.cast(texts.type), texts])
+        found = index_texts(texts, MOST_INDEXED if count else max(len(texts) // 8, _ALWAYS_INDEXED))
+        if found is None:
+            self.varied = True
+            return vector
+        codes, firsts = found
+        if len(firsts) > count:
+            self.known = texts.take(firsts)
+            self.values += [text or "" for text in self.known[count:].to_pylist()]
+        return Indexed(codes[count:], self.values)
+
+
+class Gathered:
+    """The columns of one or more files. `typed`, `nominal` and `separator` are as in `Opened`."""
+
+    def __init__(self, scratch: IO[bytes]) -> None:
+        self.rows = 0
+        self.style = Style()
+        self.typed = True
+        self.nominal: frozenset[str] = frozenset()
+        self.separator: str | None = None
+        self.warnings: list[str] = []
+        self._scratch = _Scratch(scratch)
+        self._columns: dict[str, _Pieces] = defaultdict(_Pieces)
+
+    @property
+    def names(self) -> list[str]:
+        return list(self._columns)
+
+    def column(self, name: str) -> Vector:
+        vectors, done = list[Vector](), 0
+        for start, read in self._columns[name].stored:
+            vectors += [*_nulls(start - done), read()]
+            done = start + len(vectors[-1])
+        return concatenate([*vectors, *_nulls(self.rows - done)])
+
+    def add_file(self, file: TableFile) -> Iterator[float]:
+        """Yields the share of the file that is done, after each block."""
+        before, seen = self.names, set[str]()
+        self.style = _joint_style(self.style, file.style) if before else file.style
+        self.typed &= file.opened.typed
+        self.nominal |= file.opened.nominal
+        self.separator = self.separator or file.opened.separator
+        for block in file.blocks():
+            seen.update(self._add_block(block))
+            yield block.progress
+        if before and (differing := sorted(seen.symmetric_difference(before))):
+            raise BnserveError(f"The files need the same columns, but only some have {quote_all(differing)}.")
+
+    def _add_block(self, block: Block) -> list[str]:
+        columns = columns_of(block.rows)
+        for name, cells in columns.items():
+            pieces = self._columns[name]
+            pieces.stored.append((self.rows, self._scratch.put(pieces.compact(from_any(cells)))))
+        self.rows += len(block)
+        self.warnings += block.warnings
+        check_shape(self.rows, len(self._columns))
+        return list(columns)
+
+
+@contextmanager
+def gather(
+    sources: Sequence[tuple[Source, ReadOptions]],
+    max_bytes: int,
+    on_names: Callable[[Sequence[str]], None],
+    on_progress: Callable[[float], None] = lambda share: None,
+) -> Iterator[Gathered]:
+    """`on_names` hears the columns' names as soon as they are known, so that it can refuse early."""
+    with SpooledTemporaryFile(_HELD_BYTES) as scratch:
+        table = Gathered(scratch)
+        for done, (source, options) in enumerate(sources):
+            with open_table(source, Request(options), max_bytes) as file:
+                if file.opened.names is not None and not done:
+                    on_names(file.opened.names)
+                for share in table.add_file(file):
+                    on_progress((done + share) / len(sources))
+        on_names(table.names)
+        yield table
+
+
+def _nulls(count: int) -> list[Indexed]:
+    """JSON rows may lack a column for whole blocks."""
+    return [Indexed(np.full(count, -1, np.int8), ())] if count else []
+
+
+def _joint_style(first: Style, second: Style) -> Style:
+    if (first.missing_values, first.date_order) != (second.missing_values, second.date_order):
+        raise BnserveError("Files that are read together need the same `missing_values` and `date_order`.")
+    differ = None not in (first.decimal, second.decimal) and first.decimal != second.decimal
+    return replace(first, decimal="either" if differ else first.decimal or second.decimal)

@@ -1,0 +1,218 @@
+"""Decides whether a column is categorical, numeric or left out, and codes it."""
+
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from bnserve.core.column import CodedColumn, Column
+from bnserve.core.kernels import Codes
+from bnserve.core.limits import MAX_CLASSES, MAX_STATES
+from bnserve.core.network import are_cuts, bin_names
+from bnserve.data.cells.lookup import MOST_INDEXED
+from bnserve.data.cells.meaning import NESTED, Gaps, cell_text, gaps_of
+from bnserve.data.cells.vectors import Indexed, Numbers, Texts, Vector
+from bnserve.data.overrides import ColumnOverride
+from bnserve.data.schema.categories import WIDE, States, find_states, pool_rare
+from bnserve.data.schema.levels import FEWEST_IDS, find_levels, level_bins, numbers_in, numbers_rows
+from bnserve.errors import BnserveError, LimitError, quote
+
+
+class Reason(NamedTuple):
+    """Why one column, or several, are left out."""
+
+    one: str
+    several: str
+    can_be_used: bool = True
+
+
+EMPTY = Reason("it is empty", "they are empty", False)
+CONSTANT = Reason("it holds a single value", "they hold a single value")
+ROW_ID = Reason("it numbers the rows", "they number the rows")
+DISTINCT = Reason(
+    "its values rarely repeat, as with ids and free text",
+    "their values rarely repeat, as with ids and free text",
+)
+UNREADABLE = Reason(
+    "some of its numbers or dates cannot be read", "some of their numbers or dates cannot be read", False
+)
+NOT_FLAT = Reason("it holds lists or objects", "they hold lists or objects", False)
+
+_MANY = 1_000
+_SAMPLE = 100_000
+
+
+@dataclass(eq=False, slots=True)
+class Outcome:
+    """A column's fate. `left_out` is the reason, where the user did not ask for it."""
+
+    column: Column
+    coded: CodedColumn | None = None
+    left_out: Reason | None = None
+    notes: list[str] = field(default_factory=list)
+
+
+def code_feature(column: Column, vector: Vector, override: ColumnOverride) -> Outcome:
+    """`column` says how the cells were read, and which kind they are."""
+    if column.kind == "numeric":
+        return _code_numbers(column, vector, override)
+    asked = override.keep or override.kind is not None
+    if isinstance(vector, Texts):
+        indexed = vector.indexed_within(MOST_INDEXED)
+        if indexed is None and not asked and _nearly_all_distinct(vector):
+            return _leave_out(column, DISTINCT)
+        vector = vector if indexed is None else indexed
+    vector = vector.indexed()
+    if not asked and len(vector.values) > _MANY and 4 * np.count_nonzero(vector.counts()) > 3 * len(vector):
+        return _leave_out(column, DISTINCT)
+    states = find_states(vector, gaps_of(column.missing_values, False), override.case_sensitive)
+    if not states.names:
+        return _leave_out(column, EMPTY)
+    if NESTED in states.names:
+        return _leave_out(column, NOT_FLAT)
+    if len(states.names) >= FEWEST_IDS:
+        counts = states.counts(vector)
+        distinct = 2 * len(counts) > sum(counts)
+        if distinct and not asked:
+            return _leave_out(column, DISTINCT)
+        if override.pool or (override.pool is None and len(counts) > WIDE and not distinct):
+            states = pool_rare(states, counts)
+    outcome = _code_states(column, vector, states)
+    assert outcome.coded is not None
+    if len(states.names) == 1 and not asked and outcome.coded.codes.min() == 0:
+        return _leave_out(column, DISTINCT if states.pooled else CONSTANT)
+    return outcome
+
+
+def code_target(column: Column, vector: Vector, override: ColumnOverride) -> Outcome:
+    name = quote(column.name)
+    if override.cuts is not None:
+        bins = bin_names(override.cuts)
+        _check_classes(name, len(bins))
+        return Outcome(column, replace(_binned(column, vector, override.cuts), states=bins, labels=bins))
+    if column.kind == "numeric":
+        vector = _numbers_as_classes(column, vector)
+    vector = vector.indexed()
+    states = find_states(vector, gaps_of(column.missing_values, False), override.case_sensitive)
+    if NESTED in states.names:
+        raise BnserveError(f"The target {name} holds lists or objects, but a class is a single value.")
+    if not states.names:
+        raise BnserveError(f"The target {name} is empty in every row.")
+    _check_classes(name, len(states.names))
+    return _code_states(
+        Column(column.name, "categorical", column.gaps, column.missing_values), vector, states
+    )
+
+
+def code_groups(column: Column, vector: Vector) -> Outcome:
+    """Equal values get equal codes, however many values there are."""
+    gaps = gaps_of(column.missing_values, False)
+    codes: Codes
+    if isinstance(vector, Numbers):
+        codes = pd.factorize(vector.values)[0]
+    elif isinstance(vector, Texts):
+        codes = _group_codes(vector.array, gaps)
+    else:
+        texts = list(map(cell_text, vector.values))
+        codes = vector.spread(_group_codes(pa.chunked_array([texts], pa.string()), gaps), -1)
+    ignored = Column(column.name, "ignored")
+    return Outcome(ignored, CodedColumn(ignored, codes.astype(np.int32)))
+
+
+def check_override(name: str, override: ColumnOverride, is_target: bool) -> None:
+    if is_target and override.kind == "ignored":
+        raise BnserveError(f"The target {quote(name)} cannot be ignored.")
+    cuts = override.cuts
+    if cuts is None:
+        return
+    if override.kind == "categorical":
+        raise BnserveError(f"Column {quote(name)} cannot both be categorical and have cuts.")
+    if not are_cuts(cuts):
+        raise BnserveError(f"The cuts of {quote(name)} must be finite and increasing.")
+    if len(cuts) + 2 > MAX_STATES:
+        raise LimitError(f"Column {quote(name)} has {len(cuts):,} cuts; the limit is {MAX_STATES - 2:,}.")
+
+
+def _numbers_as_classes(column: Column, vector: Vector) -> Vector:
+    levels = find_levels(vector)
+    if levels.distinct > MAX_CLASSES or (
+        levels.distinct >= FEWEST_IDS and 2 * levels.distinct > levels.present
+    ):
+        raise BnserveError(
+            f"The target {quote(column.name)} has {levels.distinct:,} distinct numbers in "
+            f"{levels.present:,} rows, so it is continuous and not a class. Choose another target, or bin "
+            "it by giving its `cuts` in `columns`."
+        )
+    # The levels serve as classes where they are the very numbers, which saves indexing them again.
+    exact = levels.whole and levels.present == len(vector) and np.abs(levels.lows).max() < 2**53
+    return (
+        Indexed(levels.codes, levels.lows.astype(np.int64).tolist()) if exact and not column.dates else vector
+    )
+
+
+def _binned(column: Column, vector: Vector, cuts: tuple[float, ...]) -> CodedColumn:
+    codes, lows, highs = level_bins(numbers_in(vector), cuts)
+    return CodedColumn(column, codes, lows=lows, highs=highs, cuts=tuple(map(float, cuts)))
+
+
+def _code_numbers(column: Column, vector: Vector, override: ColumnOverride) -> Outcome:
+    if override.cuts is not None:
+        return Outcome(column, _binned(column, vector, override.cuts))
+    levels = find_levels(vector)
+    if levels.distinct == 0:
+        return _leave_out(column, EMPTY)
+    if override.kind is None and not override.keep:
+        if levels.distinct == 1 and levels.codes.min() == 0:
+            return _leave_out(column, CONSTANT)
+        if not column.dates and numbers_rows(column.name, levels):
+            return _leave_out(column, ROW_ID)
+    return Outcome(column, CodedColumn(column, levels.codes, lows=levels.lows, highs=levels.highs))
+
+
+def _code_states(column: Column, vector: Indexed, states: States) -> Outcome:
+    if len(states.names) >= MAX_STATES:
+        raise LimitError(
+            f"Column {quote(column.name)} has {len(states.names):,} distinct values, but a node may have "
+            f"{MAX_STATES - 1:,} states. Leave it out, or set `pool` to true in `columns`."
+        )
+    notes = [f"In column {quote(column.name)}, {states.note}"] if states.note else []
+    if states.case_sensitive:
+        column = replace(column, case_sensitive=True)
+    if states.pooled:
+        column = replace(column, pooled=states.pooled, pooled_state=states.names[-1])
+        notes.append(
+            f"The rare values of column {quote(column.name)} share the state {quote(states.names[-1])}; "
+            f"{len(states.names) - 1:,} keep their own. Set `pool` to false in `columns` to keep all."
+        )
+    return Outcome(
+        column, CodedColumn(column, states.codes(vector), states.names, states.labels), None, notes
+    )
+
+
+def _nearly_all_distinct(vector: Texts) -> bool:
+    """Spares a long column of ids from being indexed: rows from all over it almost never repeat."""
+    if len(vector) < 2 * _SAMPLE:
+        return False
+    rows = np.sort(np.random.default_rng(0).choice(len(vector), _SAMPLE, replace=False))
+    sample = vector.array.take(rows).drop_null()
+    # If each value stood in two rows, this many of the sample would be repeats.
+    if_paired = len(sample) * _SAMPLE / len(vector) / 2
+    return bool(if_paired >= 50 and len(sample) - pc.count_distinct(sample).as_py() < if_paired / 2)
+
+
+def _group_codes(texts: pa.ChunkedArray, gaps: Gaps) -> Codes:
+    keys = pc.utf8_lower(pc.utf8_trim_whitespace(pc.utf8_normalize(texts, "NFKC")))
+    keys = pc.if_else(pc.is_in(keys, pa.array(["", *gaps.words])), None, keys)
+    return np.asarray(keys.dictionary_encode().combine_chunks().indices.fill_null(-1))
+
+
+def _check_classes(name: str, count: int) -> None:
+    if count > MAX_CLASSES:
+        raise LimitError(f"The target {name} has {count:,} classes; the limit is {MAX_CLASSES:,}.")
+
+
+def _leave_out(column: Column, reason: Reason) -> Outcome:
+    return Outcome(Column(column.name, "ignored"), None, reason)

@@ -1,0 +1,97 @@
+"""Blocks of results as CSV, Parquet or Arrow, written as they come."""
+
+import io
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, Literal
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+import pyarrow.parquet as pq
+
+from bnserve.core.column import Cell
+from bnserve.core.kernels import Codes, Floats
+from bnserve.data.cells.meaning import text_of
+from bnserve.data.cells.numerals import PLAIN
+from bnserve.errors import BnserveError, quote
+
+Format = Literal["csv", "parquet", "arrow", "arrow_file"]
+
+MEDIA_TYPES: Mapping[Format, str] = {
+    "csv": "text/csv",
+    "parquet": "application/vnd.apache.parquet",
+    "arrow": "application/vnd.apache.arrow.stream",
+    "arrow_file": "application/vnd.apache.arrow.file",
+}
+
+# A spreadsheet runs a cell that starts like this, unless it is a number or a bare sign.
+_FORMULA = r"^(?:[\t\r\n]|[\s\p{Z}]*[=+\-@\x{FF1D}\x{FF0B}\x{FF0D}\x{FF20}])"
+_HARMLESS = rf"^(?:{PLAIN}|[+-])$"
+
+
+def prediction_batch(
+    labels: Sequence[Cell], choices: Codes, posteriors: Floats, carried: Mapping[str, pa.Array] | None = None
+) -> pa.RecordBatch:
+    """The `carried` columns, then `class`, then `posterior_LABEL` for each class."""
+    names = [text_of(label) for label in labels]
+    same_type = len(set(map(type, labels))) == 1 and not any(
+        isinstance(label, int) and abs(label) >= 2**63 for label in labels
+    )
+    results = {"class": pa.array(labels if same_type else names).take(choices)}
+    by_class, rows = pa.array(posteriors.ravel("F")), len(posteriors)
+    results |= {f"posterior_{name}": by_class.slice(at * rows, rows) for at, name in enumerate(names)}
+    columns = {f"input_{name}" if name in results else name: array for name, array in (carried or {}).items()}
+    return pa.RecordBatch.from_pydict(columns | results)
+
+
+def write_batches(batches: Iterable[pa.RecordBatch], format: Format) -> Iterator[bytes]:
+    """The bytes of one file, a piece for each batch. All batches have the same columns."""
+    sink, writer = io.BytesIO(), None
+    for batch in batches:
+        batch = _without_formulas(batch) if format == "csv" else batch
+        writer = writer or _writer(sink, batch.schema, format)
+        writer.write_batch(batch)
+        yield _drained(sink)
+    if writer is not None:
+        writer.close()
+        yield _drained(sink)
+
+
+def _drained(sink: io.BytesIO) -> bytes:
+    """Arrow counts the position itself, so Parquet's footer stays right."""
+    written = sink.getvalue()
+    sink.seek(0)
+    sink.truncate()
+    return written
+
+
+def _writer(sink: io.BytesIO, schema: pa.Schema, format: Format) -> Any:
+    writers = {
+        "csv": pyarrow.csv.CSVWriter,
+        "parquet": pq.ParquetWriter,
+        "arrow": pa.ipc.new_stream,
+        "arrow_file": pa.ipc.new_file,
+    }
+    return writers[format](sink, schema)
+
+
+def _without_formulas(batch: pa.RecordBatch) -> pa.RecordBatch:
+    names = _as_text(pa.array(batch.schema.names, pa.string())).to_pylist()
+    columns = []
+    for name, column in zip(names, batch.columns, strict=True):
+        try:
+            columns.append(
+                column if pa.types.is_primitive(column.type) else _as_text(column.cast(pa.string()))
+            )
+        except pa.ArrowException:
+            raise BnserveError(f"Column {quote(name)} holds {column.type}, which CSV cannot.") from None
+    return pa.RecordBatch.from_arrays(columns, names)
+
+
+def _as_text(cells: pa.Array) -> pa.Array:
+    """A leading apostrophe makes a spreadsheet show a formula and not run it."""
+    risky = pc.match_substring_regex(cells, _FORMULA)
+    if not risky.true_count:
+        return cells
+    risky = pc.and_not(risky, pc.match_substring_regex(cells, _HARMLESS))
+    return pc.if_else(risky, pc.binary_join_element_wise("'", cells, ""), cells)

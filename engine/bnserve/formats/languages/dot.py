@@ -1,0 +1,31 @@
+"""A model's graph in the DOT language of Graphviz."""
+
+import re
+
+from bnserve.core.model import Model
+from bnserve.errors import printable
+from bnserve.formats.syntax.names import Spelling
+
+_LONGEST_LABEL = 200
+_QUOTABLE = re.compile(rf'[^"\\&]{{1,{_LONGEST_LABEL}}}')
+_SPELLING = Spelling(node=_QUOTABLE, state=_QUOTABLE)
+
+
+def write(model: Model) -> str:
+    """Every node and arc that some member has. The target is filled in."""
+    used = {name for member in model.members for name in member.network.index}
+    variables = [variable for variable in model.variables if variable.name in used]
+    names = [variable.name for variable in variables]
+    ids = dict(zip(names, _SPELLING.node_ids(names), strict=True))
+    lines = [f"digraph {_text(model.members[0].network.name)} {{"]
+    for variable in variables:
+        style = ', style=filled, fillcolor="#d8e6ff"' if variable.name == model.target else ""
+        lines.append(f'  "{ids[variable.name]}" [label={_text(variable.label or variable.name)}{style}];')
+    lines += [f'  "{ids[parent]}" -> "{ids[child]}";' for parent, child in model.arcs]
+    return "\n".join([*lines, "}\n"])
+
+
+def _text(text: str) -> str:
+    """Graphviz would read a backslash as an escape, and an ampersand as an entity."""
+    shown = printable(text[:_LONGEST_LABEL])
+    return '"' + shown.replace("\\", "\\\\").replace('"', '\\"').replace("&", "&amp;") + '"'

@@ -1,0 +1,43 @@
+"""Where nodes stand on a page. A position is a node's centre, and y grows downwards."""
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+
+from bnserve.core.network import Network
+
+Point = tuple[float, float]
+
+_COORDINATE = re.compile(r"-?[0-9]{1,9}+(?:\.[0-9]++)?")
+_COLUMNS = 10
+_STEP_X, _STEP_Y = 130, 90
+
+
+def read_coordinates(text: str, count: int) -> list[float] | None:
+    """A position only helps display, so one that cannot be read is passed over."""
+    numbers = _COORDINATE.findall(text[:200])
+    return list(map(float, numbers)) if len(numbers) == count else None
+
+
+def mirror(points: Sequence[Point]) -> list[Point]:
+    """Upside down within the same bounds, so that doing it twice changes nothing."""
+    heights = [y for _, y in points]
+    span = min(heights, default=0) + max(heights, default=0)
+    return [(x, span - y) for x, y in points]
+
+
+def place_nodes(network: Network) -> list[Point]:
+    """Editors pile up nodes that have no position, so these go in rows below the rest, parents first."""
+    points = {node: variable.position for node, variable in enumerate(network.variables) if variable.position}
+    depths: dict[int, int] = {}
+    layers = defaultdict(list)
+    for node in network.order:
+        depths[node] = max((depths[parent] + 1 for parent in network.parents[node]), default=0)
+        if node not in points:
+            layers[depths[node]].append(node)
+    y = max((y for _, y in points.values()), default=0)
+    for _, layer in sorted(layers.items()):
+        for place, node in enumerate(sorted(layer)):
+            y += _STEP_Y * (place % _COLUMNS == 0)
+            points[node] = (_STEP_X * (1 + place % _COLUMNS), y)
+    return [points[node] for node in range(len(network.variables))]

@@ -1,0 +1,205 @@
+"""XDSL, the format of GeNIe and SMILE."""
+
+import math
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from bnserve.core.kernels import Floats
+from bnserve.core.limits import MAX_PARENTS
+from bnserve.core.network import Network, Variable, are_cuts, bin_names, number_name
+from bnserve.errors import BnserveError, printable, quote, suggest
+from bnserve.formats.draft import ROUNDED, Draft, Family, Table, read_cells, shape_of, unsupported
+from bnserve.formats.languages.intervals import fill_names, read_edges
+from bnserve.formats.languages.positions import Point, place_nodes, read_coordinates
+from bnserve.formats.notes import NOTE
+from bnserve.formats.syntax.names import Spelling
+from bnserve.formats.syntax.numbers import read_numbers, write_rows
+from bnserve.formats.syntax.scanner import error_at
+from bnserve.formats.syntax.xml_tree import Element, add, line_of, only_child, parse, text_of, to_text
+
+_IDENTIFIER = re.compile(r"[^\W\d_]\w*")
+SPELLING = Spelling(
+    node=_IDENTIFIER,
+    state=_IDENTIFIER,
+    unfit_in_label=re.compile(r"\s"),
+    keeps=("diagnosis_target", "diagnosis_observation", "fault_states"),
+)
+
+_OTHER_MODELS = {
+    "decision": ("an influence diagram", "a decision node"),
+    "utility": ("an influence diagram", "a utility node"),
+    "mau": ("an influence diagram", "a utility node"),
+    "equation": ("a continuous model", "an equation node"),
+}
+_HALF_WIDTH, _HALF_HEIGHT = 50, 22
+
+
+def read(text: str) -> Draft:
+    root = parse(text)
+    nodes = only_child(root, "nodes")
+    _check_kind_of_model(root, nodes)
+    genie = root.find("extensions/genie")
+    displays = {} if genie is None else {element.get("id"): element for element in genie.iter("node")}
+    draft = Draft((root if genie is None else genie).get("name") or root.get("id") or "network")
+    for element in nodes:
+        variable = _read_variable(element)
+        if variable.name in displays:
+            variable = _with_display(variable, displays[variable.name])
+        draft.add_variable(variable, line_of(element))
+        fill = partial(_FILLS[element.tag], element)
+        parents = text_of(element, "parents").split(maxsplit=MAX_PARENTS)
+        draft.add_table(Table(variable.name, parents, line_of(element), fill))
+        if note := text_of(element, f"property[@id='{NOTE}']"):
+            draft.notes[variable.name] = note
+    by_agrum = genie is not None and "aGrUM" in genie.get("app", "")
+    if by_agrum and any(len(table.parents) > 1 for table in draft.tables.values()):
+        draft.warnings.append(
+            "aGrUM wrote this file, and its version 3.3.1 lists parents in the wrong order in XDSL. "
+            "The tables are read as GeNIe reads them; to be safe, save the network as BIF instead."
+        )
+    return draft
+
+
+def _check_kind_of_model(root: Element, nodes: Element) -> None:
+    if root.find("dynamic") is not None:
+        raise unsupported("a dynamic Bayesian network", "it has a <dynamic> section")
+    for element in nodes:
+        name = quote(element.get("id", ""))
+        if element.tag in _OTHER_MODELS:
+            model, node = _OTHER_MODELS[element.tag]
+            raise unsupported(model, f"{name} is {node}")
+        if element.tag not in _FILLS:
+            raise error_at(
+                line_of(element),
+                f"node {name} is of the type {quote(element.tag)}, which bnserve does not read. "
+                "In GeNIe, change its type to a general chance node.",
+            )
+
+
+def _read_variable(element: Element) -> Variable:
+    name, states = element.get("id", ""), element.findall("state")
+    ids, cuts = tuple(state.get("id", "") for state in states), None
+    if element.find("intervals") is not None:
+        inner = read_edges(text_of(element, "intervals"), len(ids) + 1, name, line_of(element))[1:-1]
+        # An interval of no width holds one value, which a bin cannot.
+        cuts = inner if are_cuts(inner) else None
+        ids = fill_names(ids, bin_names(inner))
+    return Variable(
+        name,
+        ids,
+        cuts,
+        diagnosis_target=element.get("diagtype") == "target",
+        diagnosis_observation=element.get("diagtype") == "observation",
+        fault_states=tuple(i for i, state in enumerate(states) if state.get("fault") == "true"),
+    )
+
+
+def _with_display(variable: Variable, display: Element) -> Variable:
+    box = read_coordinates(text_of(display, "position"), 4)
+    centre = ((box[0] + box[2]) / 2, (box[1] + box[3]) / 2) if box else None
+    return replace(variable, label=text_of(display, "name") or None, position=centre)
+
+
+def _general(element: Element, family: Family) -> Floats:
+    cells = only_child(element, "probabilities")
+    return read_cells(cells.text or "", line_of(cells), family)
+
+
+def _deterministic(element: Element, family: Family) -> Floats:
+    *parents, node = family
+    results, rows = only_child(element, "resultingstates"), math.prod(shape_of(parents))
+    names = (results.text or "").split(maxsplit=rows)
+    if len(names) != rows:
+        raise error_at(line_of(results), f"{quote(node.name)} needs {rows:,} resulting states.")
+    positions = {state: position for position, state in enumerate(node.states)}
+    if unknown := next((name for name in names if name not in positions), None):
+        message = f"{quote(unknown)} is not a state of {quote(node.name)}. {suggest(unknown, positions)}"
+        raise error_at(line_of(results), message)
+    table = np.zeros((rows, len(positions)))
+    table[np.arange(rows), [positions[name] for name in names]] = 1
+    return table
+
+
+def _noisy_max(element: Element, family: Family) -> Floats:
+    """Each parent, and a leak, causes some state on its own. The node takes the first of those states."""
+    *sizes, width = shape_of(family)
+    parameters = only_child(element, "parameters")
+    numbers = read_numbers(parameters.text or "", line_of(parameters))
+    if len(numbers) != (sum(sizes) + 1) * width or numbers.min() < 0:
+        raise _bad_noisy_max(element, f"{(sum(sizes) + 1) * width:,} probabilities as its parameters")
+    # For each cause, the chance of causing this state or a later one.
+    tails = numbers.reshape(-1, width)[:, ::-1].cumsum(axis=1)[:, ::-1]
+    if not np.abs(tails[:, 0] - 1).max() <= ROUNDED:
+        raise _bad_noisy_max(element, "parameters that sum to one for each state of a parent")
+    *causes, leak = np.split(tails / tails[:, :1], np.cumsum(sizes, dtype=int))
+    tail = leak[0]
+    for cause, strengths in zip(causes, _strengths(element, sizes), strict=True):
+        tail = tail[..., np.newaxis, :] * cause[np.argsort(strengths)]
+    table: Floats = np.abs(np.diff(tail, append=0))
+    return table
+
+
+def _strengths(element: Element, sizes: Sequence[int]) -> list[Floats]:
+    """For each parent, its states in the order in which the parameters list them."""
+    if not (text := text_of(element, "strengths")):
+        return [np.arange(size, dtype=np.float64) for size in sizes]
+    *orders, rest = np.split(read_numbers(text, line_of(element)), np.cumsum(sizes, dtype=int))
+    if len(rest) or [sorted(order) for order in orders] != [list(range(size)) for size in sizes]:
+        raise _bad_noisy_max(element, "strengths that list each state of each parent once")
+    return orders
+
+
+def _bad_noisy_max(element: Element, need: str) -> BnserveError:
+    return error_at(line_of(element), f"the noisy-MAX node {quote(element.get('id'))} needs {need}.")
+
+
+_FILLS = {"cpt": _general, "deterministic": _deterministic, "noisymax": _noisy_max}
+
+
+def write(network: Network, notes: Mapping[str, str]) -> str:
+    root = Element("smile", version="1.0", id=SPELLING.network_id(network.name), numsamples="10000")
+    nodes = add(root, "nodes")
+    # GeNIe wants a node's parents to come before it.
+    in_order = all(parent < node for node, parents in enumerate(network.parents) for parent in parents)
+    for node in range(len(network.variables)) if in_order else network.order:
+        _write_node(nodes, network, node, notes)
+    genie = add(add(root, "extensions"), "genie", version="1.0", app="bnserve", name=printable(network.name))
+    points = place_nodes(network)
+    left, top = (min(axis) - _HALF_WIDTH if min(axis) < 0 else 0 for axis in zip(*points, strict=True))
+    for variable, (x, y) in zip(network.variables, points, strict=True):
+        _write_display(genie, variable, (x - left, y - top))
+    return to_text(root)
+
+
+def _write_node(nodes: Element, network: Network, node: int, notes: Mapping[str, str]) -> None:
+    variable = network.variables[node]
+    element = add(nodes, "cpt", id=variable.name)
+    if variable.diagnosis_target:
+        element.set("diagtype", "target")
+    elif variable.diagnosis_observation:
+        element.attrib.update(diagtype="observation", ranked="true")
+    states = [add(element, "state", id=state) for state in variable.states]
+    for position in set(variable.fault_states).intersection(range(len(states))):
+        states[position].set("fault", "true")
+    if variable.cuts and not variable.gap_state:
+        add(element, "intervals", " ".join(map(number_name, (-math.inf, *variable.cuts, math.inf))))
+    if network.parents[node]:
+        add(element, "parents", " ".join(network.variables[parent].name for parent in network.parents[node]))
+    add(element, "probabilities", " ".join(write_rows(network.tables[node], " ")))
+    if variable.name in notes:
+        add(element, "property", notes[variable.name], id=NOTE)
+
+
+def _write_display(genie: Element, variable: Variable, centre: Point) -> None:
+    element = add(genie, "node", id=variable.name)
+    add(element, "name", variable.label or variable.name)
+    add(element, "interior", color="e8f0fe")
+    add(element, "outline", color="1a3a6b")
+    add(element, "font", color="000000", name="Arial", size="8")
+    x, y = centre
+    left, top = max(int(x) - _HALF_WIDTH, 0), max(int(y) - _HALF_HEIGHT, 0)
+    add(element, "position", f"{left} {top} {round(2 * x) - left} {round(2 * y) - top}")

@@ -1,0 +1,72 @@
+"""XMLBIF 0.3, as JavaBayes, Weka and aGrUM write it."""
+
+import re
+from collections.abc import Mapping
+from functools import partial
+
+from bnserve.core.network import Network
+from bnserve.errors import BnserveError, printable, quote
+from bnserve.formats.draft import Draft, Table, read_cells, unsupported
+from bnserve.formats.languages import properties
+from bnserve.formats.syntax.names import Spelling
+from bnserve.formats.syntax.numbers import write_rows
+from bnserve.formats.syntax.xml_tree import Element, add, line_of, only_child, parse, text_of, to_text
+
+_TRIMMED = re.compile(r"(?!.*  )[^ ].*(?<! )")
+SPELLING = Spelling(node=_TRIMMED, state=_TRIMMED, brackets=True)
+
+_TOO_OLD = (
+    "The file is XMLBIF older than version 0.3, whose tables run in another order. "
+    "Save it again as XMLBIF 0.3 or as BIF."
+)
+
+
+def read(text: str) -> Draft:
+    if text.lstrip().startswith("<?XML"):
+        raise BnserveError(f"Line 1: '<?XML' is not well-formed XML. {_TOO_OLD}")
+    root = parse(text)
+    network = only_child(root, "NETWORK")
+    if root.get("VERSION") in ("0.1", "0.2") or network.find("PROBABILITY") is not None:
+        raise BnserveError(_TOO_OLD)
+    draft = Draft(text_of(network, "NAME") or "network")
+    for element in network.iterfind("VARIABLE"):
+        _read_variable(element, draft)
+    for element in network.iterfind("DEFINITION"):
+        table = only_child(element, "TABLE")
+        fill = partial(read_cells, table.text or "", line_of(table))
+        draft.add_table(Table(text_of(element, "FOR"), _texts(element, "GIVEN"), line_of(element), fill))
+    return draft
+
+
+def _read_variable(element: Element, draft: Draft) -> None:
+    name, kind = text_of(element, "NAME"), element.get("TYPE", "nature").lower()
+    if kind in ("decision", "utility"):
+        raise unsupported("an influence diagram", f"{quote(name)} is a {kind} node")
+    if kind not in ("nature", "chance", "discrete"):
+        raise unsupported("another kind of model", f"node {quote(name)} is of type {quote(kind)}")
+    states, texts = _texts(element, "OUTCOME"), _texts(element, "PROPERTY")
+    properties.add_variable(draft, name, states, texts, line_of(element))
+
+
+def _texts(element: Element, tag: str) -> list[str]:
+    return [(child.text or "").strip() for child in element.iterfind(tag)]
+
+
+def write(network: Network, notes: Mapping[str, str]) -> str:
+    root = Element("BIF", VERSION="0.3")
+    body = add(root, "NETWORK")
+    add(body, "NAME", printable(network.name))
+    for variable in network.variables:
+        element = add(body, "VARIABLE", TYPE="nature")
+        add(element, "NAME", variable.name)
+        for state in variable.states:
+            add(element, "OUTCOME", state)
+        for text in properties.write(variable, notes):
+            add(element, "PROPERTY", text)
+    for variable, parents, table in zip(network.variables, network.parents, network.tables, strict=True):
+        element = add(body, "DEFINITION")
+        add(element, "FOR", variable.name)
+        for parent in parents:
+            add(element, "GIVEN", network.variables[parent].name)
+        add(element, "TABLE", " ".join(write_rows(table, " ")))
+    return to_text(root)

@@ -1,0 +1,1 @@
+"""The pieces that the languages share: statements, names, numbers and XML."""

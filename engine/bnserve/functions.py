@@ -1,0 +1,68 @@
+"""Training on a DataFrame, with the settings as Python gives them."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import pandas as pd
+from joblib import effective_n_jobs
+
+from bnserve.bayes_net import BayesNet
+from bnserve.core.model import Model
+from bnserve.core.options import parse
+from bnserve.data.schema.coding import code_frame
+from bnserve.errors import BnserveError, quote, warn
+from bnserve.learning.results import Trained
+from bnserve.learning.spec import TrainingSpec
+from bnserve.learning.train import code_table, train
+
+
+def learn_network(
+    table: pd.DataFrame,
+    learner: str = "bayesian_search",
+    *,
+    network: BayesNet | None = None,
+    n_jobs: int | None = 1,
+    **settings: Any,
+) -> BayesNet:
+    """Learn a network over a table's columns, with or without a `target`.
+
+    `settings` are the fields of a training request. `network` is the one whose tables `expert` refits.
+    """
+    if not isinstance(table, pd.DataFrame):
+        raise BnserveError(f"The table must be a DataFrame, such as read_table gives, not {_kind(table)}.")
+    if not isinstance(network, BayesNet | None):
+        raise BnserveError(f"network must be a BayesNet, such as read_network gives, not {_kind(network)}.")
+    trained = train_frame(
+        table, {**settings, "learner": learner}, n_jobs, None if network is None else network.model
+    )
+    warn(trained.warnings)
+    return BayesNet(trained.model)
+
+
+def train_frame(
+    table: pd.DataFrame, settings: Mapping[str, Any], n_jobs: int | None, base: Model | None = None
+) -> Trained:
+    """`settings` are the fields of a training request. Unlike a request, it is evaluated only if they ask."""
+    given = {name: value for name, value in settings.items() if value is not None or name == "seed"}
+    # A request names columns and classes by text; in Python they may be numbers, or anything else.
+    if "target" in given:
+        given["target"] = str(given["target"])
+    if "columns" in given:
+        given["columns"] = _with_text_keys(given["columns"])
+    if isinstance(costs := given.get("costs"), Mapping):
+        given["costs"] = {str(truth): _with_text_keys(row) for truth, row in costs.items()}
+    spec = parse(TrainingSpec, {"evaluation": {"folds": 0}, **given}, "parameter")
+    if spec.evaluation.dataset is not None:
+        raise BnserveError("evaluation.dataset names a dataset of the service. In Python, use score.")
+    keep = () if spec.evaluation.group is None else (spec.evaluation.group,)
+    names = [str(name) for name in table.columns]
+    coded = code_table(lambda overrides: code_frame(table, overrides, spec.target, keep), names, spec, base)
+    return train(coded, spec, threads=effective_n_jobs(n_jobs), base=base)
+
+
+def _with_text_keys(given: Any) -> Any:
+    return {str(key): value for key, value in given.items()} if isinstance(given, Mapping) else given
+
+
+def _kind(value: Any) -> str:
+    return quote(type(value).__name__)

@@ -1,0 +1,1 @@
+"""Sampled inference, for networks that are too dense for a junction tree."""

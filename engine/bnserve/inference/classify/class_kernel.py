@@ -1,0 +1,115 @@
+"""The kernel that adds up log P(class, evidence) over the families that a row has whole.
+
+The nodes of all members lie end to end, each member's in topological order. The class is not a node here:
+it is the innermost axis of every table that has it. Each member's last family is that of the class.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bnserve.core.kernels import Codes, Flags, Floats, Ints, kernel, subkernel
+
+# From here on, a loop over the classes is long enough to be the inner one.
+MANY_CLASSES = 8
+_BLOCK = 256
+
+
+class Layout(NamedTuple):
+    member_starts: Ints  # [member + 1] first node, and first family: node i has family i
+    inputs: Ints  # [node] its row of the codes, or -1 if it is never observed
+    sizes: Ints  # [node]
+    map_starts: Ints  # [node] into `state_maps`
+    state_maps: NDArray[np.int32]  # a node's state for each code of the model's variable
+    axis_starts: Ints  # [family + 1] into `axis_nodes` and `axis_strides`
+    axis_nodes: Ints  # counted from the member's first node
+    axis_strides: Ints
+    table_starts: Ints  # [family] into `log_tables`
+    class_steps: Ints  # [family] 1 if the table has a class axis, else 0
+    log_tables: Floats
+
+
+@kernel
+def add_whole_families(layout: Layout, codes: Codes, limits: Ints, scores: Floats, pending: Flags) -> bool:
+    """Score each family that a row has whole. `pending[member, row]` marks where the others matter."""
+    members, rows, _ = scores.shape
+    for feature in range(len(limits)):
+        highest = np.int16(-1)
+        for row in range(rows):
+            highest = max(highest, codes[feature, row])
+        if highest >= limits[feature]:
+            raise AssertionError("A code is out of range.")
+    widest, any_pending = 0, False
+    for member in range(members):
+        widest = max(widest, layout.member_starts[member + 1] - layout.member_starts[member])
+    scratch = np.empty((widest + 2, min(rows, _BLOCK)), np.int32)
+    for start in range(0, rows, _BLOCK):
+        for member in range(members):
+            any_pending |= _add_block(layout, codes, limits, member, start, scratch, scores, pending)
+    return any_pending
+
+
+@subkernel
+def _add_block(
+    layout: Layout,
+    codes: Codes,
+    limits: Ints,
+    member: int,
+    start: int,
+    scratch: Codes,
+    scores: Floats,
+    pending: Flags,
+) -> bool:
+    """`scratch` has a line for each node's states, and two more. Gives whether any row is pending."""
+    rows = min(_BLOCK, scores.shape[1] - start)
+    first, end = layout.member_starts[member], layout.member_starts[member + 1]
+    offsets, unobserved, waiting = scratch[-2], scratch[-1], pending[member, start:]
+    for family in range(first, end):
+        own, feature = scratch[family - first], layout.inputs[family]
+        if feature < 0:
+            for row in range(rows):
+                own[row] = 0 if family == end - 1 else -1
+        else:
+            column, state_map = codes[feature, start:], layout.state_maps[layout.map_starts[family] :]
+            if layout.sizes[family] == limits[feature]:
+                for row in range(rows):
+                    own[row] = column[row]
+            else:
+                for row in range(rows):
+                    own[row] = state_map[np.uint16(column[row])] if column[row] >= 0 else -1
+        for row in range(rows):
+            offsets[row] = unobserved[row] = 0
+        for axis in range(layout.axis_starts[family], layout.axis_starts[family + 1]):
+            states, stride = scratch[layout.axis_nodes[axis]], np.int32(layout.axis_strides[axis])
+            for row in range(rows):
+                offsets[row] += states[row] * stride
+                unobserved[row] |= states[row]
+        # A family whose own node is unobserved matters only through an observed descendant.
+        for row in range(rows):
+            waiting[row] |= (unobserved[row] < 0) & (own[row] >= 0)
+        table, step = layout.log_tables[layout.table_starts[family] :], layout.class_steps[family]
+        _add_rows(table, step, offsets, unobserved, rows, scores[member, start:])
+    any_pending = False
+    for row in range(rows):
+        any_pending |= waiting[row]
+    return any_pending
+
+
+@subkernel
+def _add_rows(table: Floats, step: int, offsets: Codes, unobserved: Codes, rows: int, totals: Floats) -> None:
+    # The longer loop goes inside. Unsigned positions spare numba its check for negative indices.
+    classes = totals.shape[1]
+    if classes < MANY_CLASSES <= rows:
+        for label in range(classes):
+            shift = np.uint32(label * step)
+            for row in range(np.uint64(rows)):
+                if unobserved[row] >= 0:
+                    totals[row, np.uint64(label)] += table[np.uint32(offsets[row]) + shift]
+        return
+    for row in range(rows):
+        if unobserved[row] >= 0:
+            source = np.uint64(offsets[row])
+            shared = table[source]
+            for label in range(np.uint64(classes)):
+                totals[row, label] += table[source + label] if step else shared

@@ -1,0 +1,119 @@
+"""A model compiled to flat log tables, which score coded rows for every class."""
+
+from functools import cached_property
+from math import prod
+
+import numpy as np
+
+from bnserve.core.kernels import Codes, Floats, flatten, starts_of
+from bnserve.core.model import Model, state_map
+from bnserve.core.network import Network, reachable
+from bnserve.inference.classify.class_kernel import Layout, add_whole_families
+from bnserve.inference.classify.gap_kernel import Plan, add_summed_out
+from bnserve.inference.exact.triangulation import elimination_order, total_cells
+
+# Summing out one row may touch this many cells. A wider network goes to the junction tree.
+MAX_ELIMINATION_CELLS = 2**23
+
+
+class TooWide(Exception):
+    """These rows have gaps that this network is too wide to sum out here."""
+
+
+class ClassScorer:
+    """Scores rows whose codes are those of `variables`, the model's features."""
+
+    def __init__(self, model: Model) -> None:
+        if model.target is None:
+            raise AssertionError("Only a model with a target has classes.")
+        self.variables = tuple(model.variables[model.index[name]] for name in model.features)
+        self.classes = len(model.labels)
+        self._members = len(model.members)
+        self._sizes = np.array([len(variable.states) for variable in self.variables], dtype=np.int64)
+        self._layout = _lay_out(model, model.target)
+
+    def log_joint(self, codes: Codes) -> Floats:
+        """log P(class, evidence) as `[member, row, class]`, less any term that cannot change the class."""
+        if codes.dtype != np.int16 or codes.ndim != 2 or len(codes) != len(self.variables):
+            raise AssertionError("The codes do not fit the model.")
+        codes = np.ascontiguousarray(codes)
+        scores = np.zeros((self._members, codes.shape[1], self.classes))
+        pending = np.zeros(scores.shape[:2], np.bool_)
+        if add_whole_families(self._layout, codes, self._sizes, scores, pending):
+            if self._plan is None:
+                raise TooWide
+            add_summed_out(self._layout, self._plan, codes, scores, pending)
+        return scores
+
+    @cached_property
+    def _plan(self) -> Plan | None:
+        layout = self._layout
+        axes, axis_starts = layout.axis_nodes.tolist(), layout.axis_starts.tolist()
+        orders, ranks = [], []
+        bucket = messages = entries = 0
+        for first, end in zip(layout.member_starts[:-1], layout.member_starts[1:], strict=True):
+            sizes = layout.sizes[first:end].tolist()
+            families = [axes[axis_starts[node] : axis_starts[node + 1]] for node in range(first, end)]
+            order, cliques = elimination_order(sizes, families)
+            if total_cells(sizes, cliques) * self.classes > MAX_ELIMINATION_CELLS:
+                return None
+            cells = [prod([sizes[node] for node in clique]) * self.classes for clique in cliques]
+            bucket = max(bucket, *cells)
+            messages = max(
+                messages, sum(size // sizes[node] for node, size in zip(order, cells, strict=True))
+            )
+            entries = max(entries, sum(map(len, families)) + sum(map(len, cliques)))
+            orders += order
+            ranks.append(np.argsort(order))
+        order_array, nodes = np.array(orders, dtype=np.int64), max(map(len, ranks))
+        tables = np.exp(layout.log_tables)
+        return Plan(tables, order_array, np.concatenate(ranks), nodes, bucket, messages, entries)
+
+
+def _lay_out(model: Model, target: str) -> Layout:
+    feature_rows = {name: row for row, name in enumerate(model.features)}
+    counts, inputs, sizes, maps, axes, strides, steps, tables = [], [], [], [], [], [], [], []
+    for member in model.members:
+        network = member.network
+        class_node = network.index[target]
+        nodes = [*_ancestry(network, class_node, feature_rows), class_node]
+        places = {node: place for place, node in enumerate(nodes)}
+        counts.append(len(nodes))
+        for node in nodes:
+            variable, family = network.variables[node], (*network.parents[node], node)
+            inputs.append(feature_rows.get(variable.name, -1))
+            sizes.append(1 if node == class_node else len(variable.states))
+            maps.append(state_map(model.variables[model.index[variable.name]], variable))
+            table = network.tables[node]
+            steps.append(int(class_node in family))
+            if class_node in family:
+                axis = family.index(class_node)
+                table = table.transpose(*range(axis), *range(axis + 1, len(family)), axis)
+            others = [places[other] for other in family if other != class_node]
+            axes.append(others)
+            strides += [prod(table.shape[axis + 1 :]) for axis in range(len(others))]
+            tables.append(table)
+    log_tables = np.concatenate(tables, axis=None)
+    with np.errstate(divide="ignore"):
+        np.log(log_tables, out=log_tables)
+    axis_nodes, axis_starts = flatten(axes)
+    return Layout(
+        member_starts=starts_of(counts),
+        inputs=np.array(inputs, dtype=np.int64),
+        sizes=np.array(sizes, dtype=np.int64),
+        map_starts=starts_of(map(len, maps)),
+        state_maps=np.concatenate(maps).astype(np.int32),
+        axis_starts=axis_starts,
+        axis_nodes=axis_nodes,
+        axis_strides=np.array(strides, dtype=np.int64),
+        table_starts=starts_of(table.size for table in tables),
+        class_steps=np.array(steps, dtype=np.int64),
+        log_tables=log_tables,
+    )
+
+
+def _ancestry(network: Network, class_node: int, features: dict[str, int]) -> list[int]:
+    """The features and the ancestors of them and of the class, parents first. All other nodes sum to one."""
+    observed = (node for name, node in network.index.items() if name in features)
+    needed = reachable(network.parents, [class_node, *observed])
+    return [node for node in network.order if node in needed and node != class_node]

@@ -1,0 +1,1 @@
+"""Exact inference on one network, by a junction tree."""

@@ -1,0 +1,174 @@
+"""What a model holds, as plain values: its graph, arc strengths, bins and tables."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from itertools import product
+from numbers import Integral
+
+from bnserve.core.column import Cell
+from bnserve.core.model import Model
+from bnserve.errors import BnserveError, LimitError, quote
+from bnserve.inference.mixture import Mixture
+from bnserve.inference.questions.queries import MAX_ANSWER_CELLS
+from bnserve.inference.questions.strengths import arc_strengths
+
+
+@dataclass(frozen=True)
+class Node:
+    """A numeric node has `cuts`, and its states are bins; with `dates` the cuts count days from 1970.
+
+    A hidden node has no column in the table.
+    """
+
+    name: str
+    states: tuple[str, ...]
+    cuts: tuple[float, ...] | None
+    dates: bool
+    gap_state: bool
+    hidden: bool
+    label: str | None
+    position: tuple[float, float] | None
+    diagnosis_target: bool
+
+
+@dataclass(frozen=True)
+class Arc:
+    """`strength` is the bits that the parent tells about the child, once its other parents are known.
+
+    It is the weighted mean over the networks, and `share` is the weight of those that have the arc.
+    """
+
+    parent: str
+    child: str
+    strength: float
+    share: float
+
+
+@dataclass(frozen=True)
+class Description:
+    """`arcs` are strongest first. `member_weights` has an entry for each network of the model."""
+
+    learner: str
+    target: str | None
+    classes: tuple[Cell, ...]
+    features: tuple[str, ...]
+    nodes: tuple[Node, ...]
+    arcs: tuple[Arc, ...]
+    exact_strengths: bool
+    markov_blanket: tuple[str, ...]
+    member_weights: tuple[float, ...]
+    free_parameters: int
+
+
+@dataclass(frozen=True)
+class TableRow:
+    given: tuple[str, ...]
+    probabilities: tuple[float, ...]
+
+
+@dataclass(frozen=True)
+class Table:
+    """A node's table in one network, over that network's own bins. The last parent varies fastest."""
+
+    node: str
+    member: int
+    parents: tuple[str, ...]
+    states: tuple[str, ...]
+    rows: tuple[TableRow, ...]
+
+
+def describe(mixture: Mixture) -> Description:
+    model = mixture.model
+    columns = {column.name for column in model.columns}
+    dated = {column.name for column in model.columns if column.dates}
+    arcs, exact = _arcs(mixture)
+    nodes = tuple(
+        Node(
+            name=variable.name,
+            states=variable.states,
+            cuts=variable.cuts,
+            dates=variable.name in dated,
+            gap_state=variable.gap_state,
+            hidden=bool(columns) and variable.name not in columns and variable.name != model.target,
+            label=variable.label,
+            position=variable.position,
+            diagnosis_target=variable.diagnosis_target,
+        )
+        for variable in model.variables
+    )
+    return Description(
+        learner=model.learner,
+        target=model.target,
+        classes=model.labels,
+        features=model.features,
+        nodes=nodes,
+        arcs=arcs,
+        exact_strengths=exact,
+        markov_blanket=_markov_blanket(model),
+        member_weights=tuple(float(member.weight) for member in model.members),
+        free_parameters=model.free_parameters,
+    )
+
+
+def table(model: Model, name: str, member: int | None) -> Table:
+    """With no `member`, the table is that of the heaviest network that has the node."""
+    holders = [index for index, one in enumerate(model.members) if name in one.network.index]
+    if member is None:
+        member = max(holders, key=lambda index: model.members[index].weight, default=0)
+    if not isinstance(member, Integral) or not 0 <= member < len(model.members):
+        raise BnserveError(f"`member` must be from 0 to {len(model.members) - 1}, not {quote(member)}.")
+    if member not in holders:
+        raise BnserveError(f"Network {member} of this model leaves {quote(name)} out.")
+    network = model.members[member].network
+    node = network.index[name]
+    values, parents = network.tables[node], [network.variables[parent] for parent in network.parents[node]]
+    if values.size > MAX_ANSWER_CELLS:
+        raise LimitError(
+            f"The table of {quote(name)} has {values.size:,} cells, and at most {MAX_ANSWER_CELLS:,} are "
+            "shown. Export the model to get it."
+        )
+    settings = product(*(parent.states for parent in parents))
+    rows = map(TableRow, settings, map(tuple, values.reshape(-1, values.shape[-1]).tolist()))
+    return Table(
+        name,
+        int(member),
+        tuple(parent.name for parent in parents),
+        network.variables[node].states,
+        tuple(rows),
+    )
+
+
+def _arcs(mixture: Mixture) -> tuple[tuple[Arc, ...], bool]:
+    model, exact = mixture.model, True
+    strengths: dict[tuple[int, int], float] = defaultdict(float)
+    shares: dict[tuple[int, int], float] = defaultdict(float)
+    weighted = [member for member in model.members if member.weight > 0]
+    for member, (_, compiled) in zip(weighted, mixture.mixed, strict=True):
+        bits, member_exact = arc_strengths(compiled.solver)
+        exact &= member_exact
+        arcs = (
+            (parent, child)
+            for child, parents in enumerate(compiled.solver.tree.parents)
+            for parent in parents
+        )
+        for arc, value in zip(arcs, bits.tolist(), strict=True):
+            strengths[arc] += float(member.weight) * value
+            shares[arc] += float(member.weight)
+    names = list(model.index)
+    ranked = sorted(strengths, key=lambda arc: -strengths[arc])
+    return tuple(
+        Arc(names[arc[0]], names[arc[1]], strengths[arc], min(shares[arc], 1.0)) for arc in ranked
+    ), exact
+
+
+def _markov_blanket(model: Model) -> tuple[str, ...]:
+    """The target's parents, children and children's parents, in any of the networks."""
+    if model.target is None:
+        return ()
+    names = set()
+    for network in (member.network for member in model.members):
+        target = network.index[model.target]
+        for child, parents in enumerate(network.parents):
+            if child == target or target in parents:
+                names |= {network.variables[node].name for node in (*parents, child)}
+    return tuple(name for name in model.index if name in names and name != model.target)

@@ -1,0 +1,103 @@
+"""Posteriors of any nodes, given evidence and likelihoods."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from bnserve.core.kernels import Floats
+from bnserve.core.network import Variable
+from bnserve.errors import BnserveError, LimitError
+from bnserve.inference.evidence import Columns
+from bnserve.inference.exact.junction_tree import check_steps
+from bnserve.inference.mixture import Mixture
+from bnserve.inference.questions.cases import CaseReader, Likelihoods, Row
+from bnserve.inference.questions.conflicts import check_possible
+from bnserve.inference.solver import Marginals
+
+MAX_ANSWER_CELLS = 2**21
+MAX_CASE_CELLS = 2**24
+_FEW_SAMPLES = 100
+
+Posteriors = dict[str, dict[str, float]]
+
+
+@dataclass(frozen=True)
+class Answer:
+    """`log_probability` is the natural log of P(evidence). Only an inexact answer has errors."""
+
+    posteriors: Posteriors
+    log_probability: float
+    exact: bool = True
+    standard_errors: Posteriors | None = None
+    log_probability_error: float | None = None
+    warnings: tuple[str, ...] = ()
+
+
+def query(
+    mixture: Mixture,
+    reader: CaseReader,
+    cells: Row | None,
+    likelihoods: Likelihoods | None,
+    targets: Iterable[str] | None,
+) -> Answer:
+    case, columns = reader.one(cells, likelihoods), _columns(mixture, reader, targets)
+    found = mixture.marginals(mixture.pooled(case), columns)
+    check_possible(mixture, case, found)
+    return _answer([mixture.model.variables[node] for node in columns.nodes], found, 0)
+
+
+def query_batch(
+    mixture: Mixture, reader: CaseReader, cases: Sequence[Mapping[str, Any]], targets: Iterable[str] | None
+) -> list[Answer]:
+    if not isinstance(cases, list | tuple):
+        raise BnserveError("The cases must be a list of objects with `evidence` and `likelihoods`.")
+    columns = _columns(mixture, reader, targets)
+    held = max(mixture.every_state.width, len(mixture.model.members) * len(mixture.model.labels))
+    most = max(1, min(MAX_ANSWER_CELLS // columns.width, MAX_CASE_CELLS // held))
+    if len(cases) > most:
+        raise LimitError(
+            f"There are {len(cases):,} cases; with this model and these targets one call takes {most:,}. "
+            "Send fewer cases at a time, or name fewer targets."
+        )
+    evidence = reader.many(cases)
+    check_steps(mixture.steps(evidence, columns.nodes))
+    found = mixture.marginals(mixture.pooled(evidence), columns)
+    check_possible(mixture, evidence, found)
+    variables = [mixture.model.variables[node] for node in columns.nodes]
+    return [_answer(variables, found, row) for row in range(len(cases))]
+
+
+def by_state(variables: Iterable[Variable], values: Floats) -> Posteriors:
+    """Name the values, which are the variables' states end to end."""
+    rest = iter(values.tolist())
+    return {variable.name: dict(zip(variable.states, rest)) for variable in variables}  # noqa: B905
+
+
+def sampling_warning(effective_samples: float) -> str:
+    doubt = " That is too few to trust, even within the errors." if effective_samples < _FEW_SAMPLES else ""
+    return (
+        "The network is too densely connected for exact inference with this evidence. The answer is "
+        f"from importance sampling, and is worth about {effective_samples:,.0f} exact draws.{doubt}"
+    )
+
+
+def _columns(mixture: Mixture, reader: CaseReader, targets: Iterable[str] | None) -> Columns:
+    nodes = None if targets is None else reader.nodes(targets)
+    return Columns.of(mixture.sizes, nodes) if nodes else mixture.every_state
+
+
+def _answer(variables: list[Variable], found: Marginals, row: int) -> Answer:
+    posteriors, log_probability = by_state(variables, found.posteriors[row]), float(found.log_evidence[row])
+    errors = found.errors
+    if errors is None or errors.effective_samples[row] == np.inf:
+        return Answer(posteriors, log_probability)
+    return Answer(
+        posteriors,
+        log_probability,
+        exact=False,
+        standard_errors=by_state(variables, errors.posteriors[row]),
+        log_probability_error=float(errors.log_evidence[row]),
+        warnings=(sampling_warning(errors.effective_samples[row]),),
+    )

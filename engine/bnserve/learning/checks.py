@@ -1,0 +1,85 @@
+"""What is refused before any fitting: a request that cannot be met, or a table with nothing to learn."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from bnserve.core.options import parse
+from bnserve.data.overrides import NO_OVERRIDE
+from bnserve.errors import BnserveError, quote, quote_all, suggest
+from bnserve.learning.learners.auto import entrants_of
+from bnserve.learning.learners.table import AutoOptions, find_learner
+from bnserve.learning.problem import Entrant, Problem
+from bnserve.learning.spec import TrainingSpec
+
+
+def check_spec(spec: TrainingSpec, column_names: Sequence[str]) -> Entrant:
+    """Refuse what is wrong with a request before any row is read, and give the learner that it names."""
+    learner = find_learner(spec.learner)
+    options: Any = parse(learner.options, spec.options, f"{learner.name} option")
+    if isinstance(options, AutoOptions):
+        entrants_of(options)
+    if spec.target is None and learner.needs_target:
+        raise BnserveError(f"The learner {quote(learner.name)} needs a target: name the class column.")
+    named = [("target", spec.target), ("group", spec.evaluation.group)]
+    for role, name in [*named, *(("name in columns", name) for name in spec.columns)]:
+        if name is not None and name not in column_names:
+            raise BnserveError(f"The {role} {quote(name)} is not a column. {suggest(name, column_names)}")
+    _check_evaluation(spec)
+    _check_rule(spec)
+    learner.check(options, column_names, spec.target)
+    for name in learner.needed_columns(options):
+        if name == spec.evaluation.group or spec.columns.get(name, NO_OVERRIDE).kind == "ignored":
+            raise BnserveError(f"An arc names {quote(name)}, but that column is ignored or groups the rows.")
+    return Entrant(learner, options)
+
+
+def check_table(problem: Problem, entrant: Entrant) -> list[str]:
+    """Refuse a table that cannot be learnt from, and give the warnings about one that can."""
+    target, classes = quote(problem.spec.target), problem.classes
+    if problem.table.rows == 0:
+        raise BnserveError("The table has no rows.")
+    kept = {coded.column.name for coded in problem.columns}
+    if lost := [name for name in entrant.learner.needed_columns(entrant.options) if name not in kept]:
+        raise BnserveError(
+            f"An arc names {quote_all(lost)}, which cannot be used. " + " ".join(problem.table.warnings)
+        )
+    if problem.target is None:
+        if not problem.columns:
+            raise BnserveError("No column is left to learn from. " + " ".join(problem.table.warnings))
+        return []
+    if len(classes) < 2:
+        found = f"one class, {quote(classes[0])}" if classes else "no values"
+        raise BnserveError(f"The target {target} has {found}; a classifier needs at least two.")
+    warnings = []
+    if len(problem.columns) == 1:
+        warnings.append("No feature is left to learn from, so the model answers with the class prior.")
+    if problem.labelled is not None:
+        unlabelled = problem.table.rows - len(problem.labelled)
+        warnings.append(
+            f"{unlabelled:,} of the {problem.table.rows:,} rows have no {target}, and were left out."
+        )
+    return warnings
+
+
+def _check_evaluation(spec: TrainingSpec) -> None:
+    asked = spec.evaluation
+    if asked.folds == 1:
+        raise BnserveError(
+            "Cross-validation needs at least 2 folds. Use 0 to skip it, or holdout for one split."
+        )
+    ways = [name for name in ("folds", "holdout", "dataset") if getattr(asked, name) is not None]
+    if len(ways) > 1:
+        raise BnserveError(
+            f"The evaluation takes one of folds, holdout and dataset, but has {' and '.join(ways)}."
+        )
+    if asked.group is not None and asked.group == spec.target:
+        raise BnserveError(f"The target {quote(spec.target)} cannot also be the group column.")
+
+
+def _check_rule(spec: TrainingSpec) -> None:
+    if (spec.positive_class is None) != (spec.sensitivity is None):
+        raise BnserveError("positive_class and sensitivity go together: give both, or neither.")
+    if spec.costs is not None and spec.sensitivity is not None:
+        raise BnserveError("Give either costs, or positive_class with sensitivity; not both.")
+    if spec.target is None and (spec.costs is not None or spec.sensitivity is not None):
+        raise BnserveError("costs and sensitivity need a target.")

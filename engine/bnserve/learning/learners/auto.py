@@ -1,0 +1,126 @@
+"""`auto`: compare learners on shared folds, and leave the default only for a real gain."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import compress
+from typing import NamedTuple
+
+import numpy as np
+
+from bnserve.core.options import parse, schema_of
+from bnserve.errors import BnserveError, quote
+from bnserve.evaluation.comparison import choose, row_losses, still_hopeful
+from bnserve.evaluation.folds import Folds, cross_fitting_parts
+from bnserve.evaluation.metrics import score
+from bnserve.inference.classify.decisions import decide
+from bnserve.learning.control import Control
+from bnserve.learning.learners.table import AutoOptions, find_learner
+from bnserve.learning.problem import Entrant, Problem
+from bnserve.learning.results import Candidate, HeldOut, Scores
+from bnserve.learning.trials import Trial, run_trials
+
+# The strongest first: it is the default, and it gets the time if there is little.
+CANDIDATES = (
+    "ensemble", "kdb", "tan", "aode", "naive_bayes", "selective_naive_bayes", "markov_blanket", "bayes_n",
+)  # fmt: skip
+MOST_TRAINING_ROWS = 200_000
+
+
+class Selection(NamedTuple):
+    """`held_out` is not the winner's own: each part comes from the candidate that the other parts chose."""
+
+    entrant: Entrant
+    held_out: HeldOut
+    leaderboard: tuple[Candidate, ...]
+
+
+def entrants_of(options: AutoOptions) -> list[Entrant]:
+    names = options.candidates or CANDIDATES
+    entrants = []
+    for learner in map(find_learner, dict.fromkeys(names)):
+        if learner.name in ("auto", "expert"):
+            raise BnserveError(
+                f"{quote(learner.name)} cannot be a candidate: it cannot run without your options."
+            )
+        shared = {"smoothing": options.smoothing} if "smoothing" in schema_of(learner.options).fields else {}
+        if learner.single_network or not options.single_network:
+            entrants.append(Entrant(learner, parse(learner.options, shared)))
+    if not entrants:
+        raise BnserveError("None of the candidates is a single network.")
+    return entrants
+
+
+def select(
+    problem: Problem, folds: Folds, options: AutoOptions, every_fold: bool, control: Control
+) -> Selection:
+    """Race the candidates fold by fold. The last one left runs on only if `every_fold` is to be scored."""
+    trials = [Trial(entrant) for entrant in entrants_of(options)]
+    running, fold = trials, 0
+    while fold < folds.count and (fold == 0 or len(running) > 1):
+        part = control.part(1 - 0.5**fold, 1 - 0.5 ** (fold + 1))
+        run_trials(problem, folds, [fold], running, part, MOST_TRAINING_ROWS)
+        running, fold = _working(running), fold + 1
+        if fold < folds.count:
+            losses = row_losses(_on_shared_folds(problem, running), options.metric)
+            running = list(compress(running, still_hopeful(losses, fold / folds.count)))
+    if every_fold:
+        part = control.part(1 - 0.5**fold, 1)
+        run_trials(problem, folds, range(fold, folds.count), running, part, MOST_TRAINING_ROWS)
+
+    finalists = _working(running)
+    predictions = _on_shared_folds(problem, finalists)
+    losses = row_losses(predictions, options.metric)
+    sizes = [trial.size["parameters"] for trial in finalists]
+    winner = finalists[choose(losses, sizes)]
+
+    posteriors = np.empty_like(predictions[0].posteriors)
+    for rows in cross_fitting_parts(predictions[0].folds):
+        posteriors[rows] = predictions[choose(losses[:, ~rows], sizes)].posteriors[rows]
+    held_out = replace(predictions[0], posteriors=posteriors, choices=decide(posteriors, None))
+    board = [_line(problem, trial, winner, trial in finalists, options.metric) for trial in trials]
+    return Selection(winner.entrant, held_out, _ranked(board, options.metric))
+
+
+def _working(trials: Sequence[Trial]) -> list[Trial]:
+    working = [trial for trial in trials if trial.results and not trial.failure]
+    if not working:
+        raise next(trial.failure for trial in trials if trial.failure)
+    return working
+
+
+def _on_shared_folds(problem: Problem, trials: Sequence[Trial]) -> list[HeldOut]:
+    """Time may run out within a fold, so that some trials lack it."""
+    shared = sorted(set.intersection(*(set(trial.results) for trial in trials)))
+    return [trial.held_out(problem, shared) for trial in trials]
+
+
+def _line(problem: Problem, trial: Trial, winner: Trial, finalist: bool, metric: str) -> Candidate:
+    learner = trial.entrant.learner
+    options = schema_of(learner.options).dump(trial.entrant.options)
+    if trial.failure:
+        return Candidate(learner.name, options, "failed", Scores(), str(trial.failure) or repr(trial.failure))
+    if not trial.results:
+        return Candidate(learner.name, options, "skipped", Scores(), "There was no time left for it.")
+    scores = score(trial.held_out(problem), problem.classes)
+    scores = replace(scores, metrics={**scores.metrics, **trial.size})
+    if not finalist:
+        return Candidate(learner.name, options, "dropped", scores, _standing(problem, trial, winner, metric))
+    return Candidate(learner.name, options, "chosen" if trial is winner else "finished", scores)
+
+
+def _standing(problem: Problem, dropped: Trial, winner: Trial, metric: str) -> str:
+    """Its metrics cover fewer folds than the winner's, so this compares the two on the same ones."""
+    own, rival = row_losses(_on_shared_folds(problem, [dropped, winner]), metric).mean(axis=1)
+    ran = "the first fold" if len(dropped.results) == 1 else f"the first {len(dropped.results)} folds"
+    way = "worse" if own >= rival else "better"
+    return f"On {ran}, its {metric} was {abs(own - rival):.3f} {way} than {winner.entrant.learner.name}'s."
+
+
+def _ranked(board: list[Candidate], metric: str) -> tuple[Candidate, ...]:
+    statuses = ("chosen", "finished", "dropped", "skipped", "failed")
+    sign = -1 if metric.endswith("accuracy") else 1
+    return tuple(
+        sorted(
+            board, key=lambda line: (statuses.index(line.status), sign * line.scores.metrics.get(metric, 0))
+        )
+    )

@@ -1,0 +1,61 @@
+"""The decision rule that a model stores: the user's costs, or those that reach a wanted sensitivity."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from bnserve.core.kernels import Floats
+from bnserve.core.network import Variable
+from bnserve.errors import BnserveError
+from bnserve.evaluation.folds import cross_fitting_parts
+from bnserve.inference.classify.decisions import Classes, decide
+from bnserve.learning.problem import Problem
+from bnserve.learning.results import HeldOut
+
+_LARGEST_COST = 1e12
+
+
+@dataclass(frozen=True, eq=False)
+class Rule:
+    costs: Floats | None = None
+    positive: int | None = None
+    sensitivity: float = 0.0
+
+    @classmethod
+    def of(cls, problem: Problem) -> "Rule":
+        spec = problem.spec
+        if problem.target is None or (spec.costs is None and spec.sensitivity is None):
+            return cls()
+        target = problem.columns[problem.target]
+        classes = Classes(problem.table.columns, Variable(target.column.name, target.states, target.cuts))
+        if spec.costs is not None:
+            return cls(classes.cost_matrix(spec.costs))
+        return cls(None, classes.position(spec.positive_class), spec.sensitivity or 0.0)
+
+    def fit(self, held_out: HeldOut | None) -> Floats | None:
+        """The model's cost matrix. Missing the positive class costs just enough to find the wanted share."""
+        if self.positive is None:
+            return self.costs
+        if held_out is None or not (held_out.truth == self.positive).any():
+            raise BnserveError("Too few rows have the positive class to set a threshold for its sensitivity.")
+        return self._costs_for(held_out.posteriors[held_out.truth == self.positive], self.positive)
+
+    def apply(self, held_out: HeldOut) -> HeldOut:
+        """Decide the held-out rows, each by a threshold that was set without it."""
+        if self.positive is None:
+            return replace(held_out, choices=decide(held_out.posteriors, self.costs))
+        choices = held_out.choices.copy()
+        for part in cross_fitting_parts(held_out.folds):
+            others = held_out.posteriors[~part & (held_out.truth == self.positive)]
+            if len(others):
+                choices[part] = decide(held_out.posteriors[part], self._costs_for(others, self.positive))
+        return replace(held_out, choices=choices)
+
+    def _costs_for(self, posteriors: Floats, positive: int) -> Floats:
+        rivals = np.delete(posteriors, positive, axis=1).max(axis=1)
+        needed = np.sort(rivals / np.maximum(posteriors[:, positive], 1 / _LARGEST_COST))
+        # Counting one row more makes the sensitivity hold for new rows, not only for these.
+        place = min(int(np.ceil(self.sensitivity * (len(needed) + 1))), len(needed)) - 1
+        costs = 1 - np.eye(posteriors.shape[1])
+        costs[positive] *= max(needed[place] * (1 + 1e-6), 1e-6)
+        return costs

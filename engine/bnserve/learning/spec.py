@@ -1,0 +1,43 @@
+"""What a user asks of a training run, whichever interface the request came through."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from bnserve.core.options import option
+from bnserve.data.overrides import ColumnOverride
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    folds: int | None = option(
+        None,
+        "Cross-validation folds; 0 skips evaluation. By default 5, or a holdout on a large table.",
+        at_least=0,
+        at_most=100,
+    )
+    holdout: float | None = option(
+        None, "Evaluate on this share of the rows, in place of folds.", above=0, at_most=0.9
+    )
+    dataset: str | None = option(None, "The id of a labelled dataset to evaluate on, in place of folds.")
+    group: str | None = option(None, "A column whose equal values stay in one fold. It is not a feature.")
+    copies: Literal["auto", "together", "apart"] = option(
+        "auto", "Whether equal rows stay in one fold. By default they do if rows repeat far beyond chance."
+    )
+
+
+@dataclass(frozen=True)
+class TrainingSpec:
+    target: str | None = option(None, "The class column. Only a general network trains without one.")
+    learner: str = option("auto", "The learner's name.")
+    options: dict[str, Any] = option(dict, "The learner's options.")
+    columns: dict[str, ColumnOverride] = option(dict, "Overrides of how columns are read, by name.")
+    discretizer: Literal["mdl", "quantile", "uniform"] = option("mdl", "How numeric columns are binned.")
+    bins: int = option(5, "Bins a column, for quantile and uniform.", at_least=2, at_most=250)
+    evaluation: Evaluation = option(Evaluation, "How the model is evaluated.")
+    seed: int | None = option(1, "The random seed; null draws one.", at_least=0, at_most=2**32 - 1)
+    max_seconds: float | None = option(None, "Searches return their best so far after this long.", above=0)
+    costs: dict[str, dict[str, float]] | None = option(
+        None, "costs[true class][predicted class]. An unlisted mistake costs 1, a right answer 0."
+    )
+    positive_class: Any = option(None, "The class whose sensitivity is wanted.")
+    sensitivity: float | None = option(None, "The share of the positive class to find.", above=0, at_most=1)

@@ -1,0 +1,164 @@
+"""A whole training run: choose the learner, fit it, evaluate it and set its decision rule."""
+
+import secrets
+import time
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from math import inf
+from typing import Any
+
+from bnserve.bayes_net import BayesNet
+from bnserve.core.column import CodedTable
+from bnserve.core.model import Model
+from bnserve.core.options import parse, schema_of
+from bnserve.data.overrides import NO_OVERRIDE, ColumnOverride
+from bnserve.errors import BnserveError, quote
+from bnserve.evaluation.folds import plan_folds
+from bnserve.evaluation.labelled import evaluate
+from bnserve.evaluation.likelihood import score_likelihoods
+from bnserve.evaluation.metrics import score
+from bnserve.learning.checks import check_spec, check_table
+from bnserve.learning.control import Control, Progress
+from bnserve.learning.learners.auto import entrants_of, select
+from bnserve.learning.learners.refit import blurred_cuts, in_network_states, network_overrides
+from bnserve.learning.learners.table import AutoOptions, find_learner
+from bnserve.learning.pitfalls import leakage_warnings, rare_class_warnings
+from bnserve.learning.problem import Entrant, Fitter, Problem
+from bnserve.learning.results import Candidate, HeldOut, Scores, Trained
+from bnserve.learning.rule import Rule
+from bnserve.learning.spec import TrainingSpec
+from bnserve.learning.trials import Trial, run_trials
+
+_NOT_EVALUATED = "none"
+
+
+@dataclass(frozen=True, eq=False)
+class _Validation:
+    entrant: Entrant
+    description: str = _NOT_EVALUATED
+    held_out: HeldOut | None = None
+    likelihood: Scores | None = None
+    leaderboard: tuple[Candidate, ...] = ()
+    warnings: tuple[str, ...] = ()
+
+
+def code_table(
+    code: Callable[[Mapping[str, ColumnOverride]], CodedTable],
+    column_names: Sequence[str],
+    spec: TrainingSpec,
+    base: Model | None = None,
+) -> CodedTable:
+    """Call `code` with the user's overrides, and with those that the user's arcs or network call for."""
+    if base is None:
+        learner = find_learner(spec.learner)
+        needed = learner.needed_columns(parse(learner.options, spec.options, f"{learner.name} option"))
+        kept = set(needed).intersection(column_names)
+        return code(
+            spec.columns | {name: replace(spec.columns.get(name, NO_OVERRIDE), keep=True) for name in kept}
+        )
+    overrides = network_overrides(base, spec, dict.fromkeys(column_names))
+    table = code(overrides)
+    exact = {name: replace(overrides[name], cuts=cuts) for name, cuts in blurred_cuts(table, base).items()}
+    return code(overrides | exact) if exact else table
+
+
+def train(
+    table: CodedTable,
+    spec: TrainingSpec,
+    *,
+    threads: int = 1,
+    on_progress: Progress | None = None,
+    test: Iterable[Any] | None = None,
+    base: Model | None = None,
+) -> Trained:
+    """`test` is the blocks of the dataset to evaluate on; `base` the network that an expert starts from."""
+    spec = _naming_base(spec, base)
+    entrant = check_spec(spec, [column.name for column in table.columns])
+    if base is not None:
+        table = in_network_states(table, base, spec)
+    seed = secrets.randbits(32) if spec.seed is None else spec.seed
+    control = Control(seed, threads, time.monotonic() + (spec.max_seconds or inf), on_progress)
+    if spec.target is None and spec.evaluation.copies == "auto":
+        # Dependence among the columns makes rows repeat, and that is what such a network is to learn.
+        spec = replace(spec, evaluation=replace(spec.evaluation, copies="apart"))
+    problem = Problem(table, spec, base)
+    warnings = [*table.warnings, *check_table(problem, entrant)]
+    rule = Rule.of(problem)
+
+    evaluated = spec.evaluation.folds != 0 and test is None
+    validation, used = _Validation(entrant), 0.0
+    every_fold = evaluated or rule.positive is not None
+    if every_fold or isinstance(entrant.options, AutoOptions):
+        used = 0.75
+        part = control.step(0, used, "evaluate").with_time_share(0.6)
+        validation = _validate(problem, entrant, every_fold, part)
+        entrant = validation.entrant
+
+    start, fitter = time.perf_counter(), Fitter(problem, problem.labelled)
+    model, report = fitter.fit(entrant, control.part(used, 1))
+    if (costs := rule.fit(validation.held_out)) is not None:
+        model = replace(model, costs=costs)
+    size = {"fit_seconds": time.perf_counter() - start} | model.size
+    warnings += [*report.warnings, *validation.warnings]
+    warnings += leakage_warnings(fitter.states(entrant.learner, control), control.rng())
+
+    scores, held_out, description = Scores(), None, _NOT_EVALUATED
+    if test is not None:
+        scores, held_out, test_warnings = evaluate(BayesNet(model), test)
+        description = "a test dataset"
+        warnings += test_warnings
+    elif evaluated and validation.held_out is not None:
+        held_out, description = rule.apply(validation.held_out), validation.description
+        scores = score(held_out, problem.classes)
+    elif validation.likelihood is not None:
+        scores, description = validation.likelihood, validation.description
+    if held_out is not None and costs is None:
+        warnings += rare_class_warnings(held_out, problem.classes)
+    if control.timeouts:
+        warnings.append(
+            f"max_seconds cut the run short ({', '.join(sorted(control.timeouts))}). The model is the best "
+            "that was found in time, and another run may give another."
+        )
+    return Trained(
+        model=model,
+        options=schema_of(entrant.learner.options).dump(entrant.options),
+        seed=seed,
+        scores=replace(scores, metrics={**scores.metrics, **size}),
+        evaluation=description,
+        held_out=held_out,
+        report=report,
+        leaderboard=validation.leaderboard,
+        warnings=tuple(warnings),
+    )
+
+
+def _validate(problem: Problem, entrant: Entrant, every_fold: bool, control: Control) -> _Validation:
+    folds, options = plan_folds(problem, control.rng()), entrant.options
+    if folds is None:
+        default = entrants_of(options)[0] if isinstance(options, AutoOptions) else entrant
+        return _Validation(default, warnings=("The table has too few distinct rows to hold any out.",))
+    validation = _Validation(entrant, folds.description, warnings=folds.warnings)
+    if isinstance(options, AutoOptions):
+        winner, held_out, leaderboard = select(problem, folds, options, every_fold, control)
+        return replace(validation, entrant=winner, held_out=held_out, leaderboard=leaderboard)
+    trial = Trial(entrant)
+    run_trials(problem, folds, range(folds.count), [trial], control)
+    if trial.failure:
+        raise trial.failure
+    if problem.target is not None:
+        return replace(validation, held_out=trial.held_out(problem))
+    scores, _ = score_likelihoods([result.values for _, result in sorted(trial.results.items())])
+    return replace(validation, likelihood=scores)
+
+
+def _naming_base(spec: TrainingSpec, base: Model | None) -> TrainingSpec:
+    """The service finds `base` by the option `network`; in Python it is given as it is."""
+    if base is None:
+        if spec.learner == "expert" and spec.options.get("network") is not None:
+            raise BnserveError(
+                "The option network names a model of the service. In Python, pass one to learn_network."
+            )
+        return spec
+    if spec.learner != "expert":
+        raise BnserveError(f"Only the learner 'expert' refits a network, not {quote(spec.learner)}.")
+    return replace(spec, options={"network": base.members[0].network.name, **spec.options})

@@ -1,1 +1,0 @@
-"""States to parent sets: one module a learner, and the scores and limits they share."""

@@ -1,0 +1,1 @@
+"""Training jobs: their records and leases in Redis, and their messages in Celery."""

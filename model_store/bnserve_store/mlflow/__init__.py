@@ -1,0 +1,1 @@
+"""What is kept in MLflow: runs, versions, aliases and datasets."""

@@ -1,0 +1,1 @@
+"""What every server process needs: its start, its logs and its scratch folders."""

@@ -1,0 +1,96 @@
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from bnserve.evaluation.comparison import choose, still_hopeful
+from bnserve.learning.learners.table import LEARNERS
+from tests.engine.tables import fit, spiral
+
+
+def statuses(model):
+    return {line.learner: line.status for line in model.leaderboard_}
+
+
+def test_it_keeps_the_ensemble_and_drops_the_hopeless():
+    model = fit(spiral(0, 3000), n_jobs=2)
+    assert model.learner_ == model.leaderboard_[0].learner == "ensemble"
+    assert statuses(model)["naive_bayes"] == "dropped"
+    names = [{name.removesuffix("_std") for name in line.scores.metrics} for line in model.leaderboard_]
+    assert all(each == names[0] for each in names)
+    alone, new = fit(spiral(0, 3000), n_jobs=1), spiral(1, 9)
+    assert statuses(alone) == statuses(model)
+    assert alone.predict_proba(new).tolist() == model.predict_proba(new).tolist()
+
+
+def test_the_last_candidate_runs_every_fold_only_to_be_evaluated():
+    table, options = spiral(0, 1000), {"candidates": ["ensemble", "naive_bayes"]}
+    quick, evaluated = fit(table, options=options), fit(table, options=options, evaluation={})
+    assert "log_loss_std" not in quick.leaderboard_[0].scores.metrics
+    chosen, dropped = quick.leaderboard_
+    behind = dropped.scores.metrics["log_loss"] - chosen.scores.metrics["log_loss"]
+    assert f"the first fold, its log_loss was {behind:.3f} worse" in evaluated.leaderboard_[1].note
+    assert "log_loss" not in quick.metrics_
+    assert (
+        evaluated.metrics_["log_loss"] == fit(table, learner="ensemble", evaluation={}).metrics_["log_loss"]
+    )
+
+
+def test_the_race_seldom_drops_a_candidate_that_would_win_and_soon_drops_an_equal():
+    def survives(losses):
+        return all(still_hopeful(losses[:, : 200 * folds], folds / 5)[1] for folds in range(1, 5))
+
+    noise = np.random.default_rng(0).normal(size=(300, 2, 1000))
+    better = noise - [[0], [4 * np.sqrt(2 / 1000)]]
+    assert np.mean([survives(losses) for losses in better if choose(losses, [1, 1]) == 1]) > 0.9
+    assert np.mean([survives(losses) for losses in noise]) < 0.15
+
+
+def test_it_leaves_the_first_candidate_for_a_real_gain():
+    assert fit(spiral(0, 2000), options={"candidates": ["naive_bayes", "ensemble"]}).learner_ == "ensemble"
+
+
+def test_it_prefers_the_simpler_model_in_a_true_tie():
+    rng = np.random.default_rng(0)
+    labels = rng.integers(2, size=20_000)
+    table = pd.DataFrame((rng.random((20_000, 4)) < 0.3) ^ (labels[:, np.newaxis] == 1)).add_prefix("x")
+    model = fit(table.assign(y=labels), options={"candidates": ["aode", "tan", "naive_bayes"]})
+    assert model.learner_ == "naive_bayes"
+
+
+def test_single_network_admits_one_graph():
+    model = fit(spiral(0, 300), options={"single_network": True})
+    assert len(model.network_.model.members) == 1
+    assert not {"ensemble", "aode"} & set(statuses(model))
+
+
+def test_random_labels_show_chance():
+    found = []
+    for seed in range(6):
+        rng = np.random.default_rng(seed)
+        table = pd.DataFrame(rng.normal(size=(100, 30))).add_prefix("x").assign(y=np.arange(100) % 2)
+        found.append(fit(table, evaluation={}, options={"metric": "accuracy"}).metrics_["accuracy"])
+    assert np.mean(found) == pytest.approx(0.5, abs=0.05)
+
+
+def test_a_failed_candidate_is_reported_and_survived(monkeypatch):
+    def fail(*_):
+        raise MemoryError("no room")
+
+    monkeypatch.setitem(LEARNERS, "tan", replace(LEARNERS["tan"], structure=fail))
+    model = fit(spiral(0, 300), options={"candidates": ["tan", "aode"]})
+    assert [(line.learner, line.status, line.note) for line in model.leaderboard_] == [
+        ("aode", "chosen", ""),
+        ("tan", "failed", "no room"),
+    ]
+    with pytest.raises(MemoryError):
+        fit(spiral(0, 300), options={"candidates": ["tan"]})
+
+
+def test_without_time_it_gives_a_model_and_says_so():
+    table = spiral(0, 1000)
+    model = fit(table, max_seconds=1e-6)
+    assert set(statuses(model).values()) == {"chosen", "skipped"}
+    assert any("max_seconds" in warning for warning in model.warnings_)
+    assert model.score(table, table["y"]) > 0.6
