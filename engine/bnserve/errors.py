@@ -25,10 +25,10 @@ class Cancelled(Exception):
     """Raised by a progress callback to stop a training run."""
 
 
-def warn(messages: Iterable[str], depth: int = 1) -> None:
+def warn(messages: Iterable[object], depth: int = 1) -> None:
     """Raise each as a `BnserveWarning` at the user's line, which is `depth` calls above the caller."""
     for message in messages:
-        warnings.warn(message, BnserveWarning, stacklevel=depth + 2)
+        warnings.warn(str(message), BnserveWarning, stacklevel=depth + 2)
 
 
 def printable(text: str) -> str:

@@ -13,6 +13,7 @@ from sklearn.utils.validation import check_consistent_length, check_is_fitted, c
 from bnserve.bayes_net import BayesNet
 from bnserve.class_labels import class_positions, classes_as_given
 from bnserve.core.kernels import UNOBSERVED, Floats
+from bnserve.core.notices import in_words
 from bnserve.data.cells.lookup import narrowed
 from bnserve.data.schema.coding import check_names
 from bnserve.errors import BnserveError, warn
@@ -93,7 +94,7 @@ class BayesNetClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.network_ = BayesNet(trained.model)
         self.selected_features_ = [given_names[name] for name in trained.model.features]
         self.learner_, self.leaderboard_ = trained.model.learner, list(trained.leaderboard)
-        self.metrics_, self.warnings_ = dict(trained.scores.metrics), list(trained.warnings)
+        self.metrics_, self.warnings_ = dict(trained.scores.metrics), list(in_words(trained.warnings))
         warn(trained.warnings)
         return self
 
@@ -128,7 +129,7 @@ class BayesNetClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         elif not hasattr(self, "feature_names_in_") and self._columns[0] == "x0":
             X = pd.DataFrame(self._array(X.to_numpy()), columns=self._columns, copy=False)
         predictions = self.network_.predict(X)
-        warn(predictions.warnings, depth=2)
+        warn(predictions.notices, depth=2)
         return predictions
 
     def _training_frame(self, X: Any) -> pd.DataFrame:

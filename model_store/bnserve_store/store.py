@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from bnserve.core.model import Model
+from bnserve.core.notices import in_words
 from bnserve.data.blocks import Block
 from bnserve.errors import quote, quote_all
 from bnserve.evaluation.labelled import evaluate
@@ -124,7 +125,7 @@ class Store:
             rows,
             scores.metrics,
             scores.per_class,
-            result.warnings,
+            in_words(result.warnings),
             url,
         )
 

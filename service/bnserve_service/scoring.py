@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
+from bnserve.core.notices import Notice, distinct, in_words
 from bnserve.core.options import option, parse
 from bnserve.data.blocks import Block, Rows, row_count
 from bnserve.data.encoding.encoder import Data, GapRule
@@ -51,12 +52,12 @@ def decision_in(parameters: Any) -> Decision:
 class Scoring:
     """Holds one version for the whole request, and gathers the warnings of all its blocks."""
 
-    __slots__ = ("_call", "_decision", "_largest_error", "_warnings", "loaded", "model")
+    __slots__ = ("_call", "_decision", "_largest_error", "_notices", "loaded", "model")
 
     def __init__(self, call: Call, loaded: Loaded, decision: Decision) -> None:
         self.loaded, self.model = loaded, loaded.net.model
         self._call, self._decision = call, decision
-        self._warnings: list[str] = []
+        self._notices: tuple[Notice, ...] = ()
         self._largest_error: float | None = None
 
     @property
@@ -66,10 +67,10 @@ class Scoring:
     @property
     def warnings(self) -> list[str]:
         if self._largest_error is None:
-            return self._warnings
+            return list(in_words(self._notices))
         return [
             f"The posteriors are sampled, with standard errors up to {self._largest_error:.2g}.",
-            *self._warnings,
+            *in_words(self._notices),
         ]
 
     @property
@@ -100,12 +101,8 @@ class Scoring:
             rows, gaps=decision.gaps, costs=decision.costs, class_prior=decision.class_prior
         )
         self._call.service.metrics.count_predictions(self.loaded, found)
-        if found.warnings:
-            # Each block words the same warning with its own examples, which follow a colon.
-            told = {warning.partition(": ")[0] for warning in self._warnings}
-            self._warnings += [
-                warning for warning in found.warnings if warning.partition(": ")[0] not in told
-            ]
+        if found.notices:
+            self._notices = distinct((*self._notices, *found.notices))
         if found.standard_errors is not None:
             self._largest_error = float(found.standard_errors.max(initial=self._largest_error or 0.0))
         return found

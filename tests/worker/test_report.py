@@ -10,6 +10,7 @@ from sklearn.metrics import average_precision_score, mutual_info_score, roc_auc_
 
 from bnserve import BayesNet
 from bnserve.core.model import Model
+from bnserve.core.notices import EXAMPLES, Notice, in_words
 from bnserve.core.options import parse
 from bnserve.data.schema.coding import code_frame
 from bnserve.learning.results import Candidate, HeldOut, Report, Scores
@@ -145,15 +146,16 @@ def test_no_file_holds_a_cell_even_where_a_warning_quotes_one():
     table = table.assign(leak=table["y"] == 1, ward=["Secret", "SECRET", "open", "open"] * 25)
     trained = trained_on(table.assign(patient=[f"Secret {at}" for at in range(100)]))
     files = report_of(trained)
-    assert any("Secret" in warning for warning in trained.warnings)
+    assert any("Secret" in warning for warning in in_words(trained.warnings))
     assert not [name for name, text in files.items() if "Secret" in text]
     assert "Possible leakage" in files["model-card.html"]
 
 
 def test_a_run_holds_no_cell_that_a_learner_or_a_failed_candidate_quotes():
-    secret, plain = "Column 'f0' has the value 'Secret'.", "Column 'f0' is constant."
-    board = tuple(Candidate("tan", {}, "failed", Scores(), note) for note in (secret, plain))
+    secret = Notice("odd_value", f"Column 'f0' has the value {EXAMPLES}.", "f0", (4711,))
+    plain = Notice("constant", "Column 'f0' is constant.", "f0")
+    board = tuple(Candidate("tan", {}, status, Scores(), "It met 4711.") for status in ("failed", "dropped"))
     trained = trained_on(noisy_table(40, 1, 2))
     shared = shareable(replace(trained, report=Report(warnings=(secret, plain)), leaderboard=board))
     assert shared.report.warnings == (plain,)
-    assert [one.note for one in shared.leaderboard] == ["The cause is only in the job.", plain]
+    assert [one.note for one in shared.leaderboard] == ["The cause is only in the job.", "It met 4711."]

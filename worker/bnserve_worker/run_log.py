@@ -1,8 +1,8 @@
 """What a training run tells MLflow and the job's record."""
 
-from dataclasses import asdict
 from typing import Any
 
+from bnserve.core.notices import in_words
 from bnserve.learning.results import Candidate, Scores, Trained
 from bnserve_store.jobs.records import Order
 from bnserve_store.mlflow.datasets import digest_of
@@ -33,7 +33,7 @@ def outcome_of(trained: Trained) -> dict[str, Any]:
             }
             for candidate in trained.leaderboard
         ],
-        "warnings": trained.warnings,
+        "warnings": in_words(trained.warnings),
     }
 
 
@@ -49,7 +49,7 @@ def run_content(
         "options": trained.options,
         "seed": trained.seed,
         "rows": rows,
-        "report": asdict(report),
+        "report": {**vars(report), "warnings": in_words(report.warnings)},
     }
     return RunContent(
         title=trained.model.learner,

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from bnserve.core.kernels import Codes, Floats
+from bnserve.core.notices import Notice
 
 Cell = str | int | float | bool
 Kind = Literal["categorical", "numeric", "ignored"]
@@ -67,4 +68,4 @@ class CodedTable:
     rows: int
     columns: tuple[Column, ...]
     coded: tuple[CodedColumn, ...]
-    warnings: tuple[str, ...] = ()
+    warnings: tuple[Notice, ...] = ()

@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 import pyarrow as pa
 
 from bnserve.core.column import DateOrder, Decimals
+from bnserve.core.notices import Notice
 from bnserve.data.cells.meaning import NESTED, cell_text
 from bnserve.errors import BnserveError, quote, suggest
 
@@ -32,7 +33,7 @@ class Block:
     first_row: int = 0
     progress: float = 1.0
     style: Style = Style()
-    warnings: tuple[str, ...] = ()
+    warnings: tuple[Notice, ...] = ()
 
     def __len__(self) -> int:
         return row_count(self.rows)

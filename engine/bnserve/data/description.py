@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow.compute as pc
 
 from bnserve.core.column import CodedColumn
+from bnserve.core.notices import in_words
 from bnserve.data.cells.dates import date_text
 from bnserve.data.cells.meaning import NESTED, gaps_of, to_cell
 from bnserve.data.cells.vectors import Indexed, Texts
@@ -50,7 +51,7 @@ def describe_file(
             columns[name] = {"name": name, "kind": outcome.column.kind, **_facts(reading, outcome)}
             outcome.coded, outcomes[name] = None, outcome
         warnings = coded_table(table.rows, [outcomes[name] for name in table.names], table.warnings).warnings
-        return Description(table.rows, [columns[name] for name in table.names], warnings)
+        return Description(table.rows, [columns[name] for name in table.names], in_words(warnings))
 
 
 def _facts(reading: Reading, outcome: Outcome) -> dict[str, Any]:

@@ -8,6 +8,7 @@ import pandas as pd
 import pyarrow as pa
 
 from bnserve.core.column import Column
+from bnserve.core.notices import Notice
 from bnserve.core.options import parse
 from bnserve.data.blocks import Block, Records, keys_of
 from bnserve.data.cells.dates import MICROSECONDS_A_DAY
@@ -116,12 +117,18 @@ def _are_whole(numbers: Any) -> bool:
     return bool(((np.abs(numbers) < 2**53) & (numbers == np.floor(numbers))).all())
 
 
-def _values(reading: Reading, nominal: bool, notes: list[str]) -> Any:
+def _values(reading: Reading, nominal: bool, notes: list[Notice]) -> Any:
     """A categorical column, in a type that is categorical to `code_frame` too; None if it is nested."""
     vector, gaps = reading.vector.indexed(), gaps_of(reading.column.missing_values, False)
     cells = [None if (cell := to_cell(value)) in gaps else cell for value in vector.values]
     if NESTED in cells:
-        notes.append(f"Column {quote(reading.column.name)} is left out, because {NOT_FLAT.one}.")
+        notes.append(
+            Notice(
+                "left_out",
+                f"Column {quote(reading.column.name)} is left out, because {NOT_FLAT.one}.",
+                reading.column.name,
+            )
+        )
         return None
     kinds = set(map(type, cells)) - {type(None)}
     if kinds in ({str}, {bool}):

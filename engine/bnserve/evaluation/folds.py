@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bnserve.core.kernels import Codes, Flags, Ints
+from bnserve.core.notices import Notice
 from bnserve.errors import BnserveError, quote
 from bnserve.learning.problem import Problem
 
@@ -24,7 +25,7 @@ class Folds:
     numbers: Ints
     count: int
     description: str
-    warnings: tuple[str, ...] = ()
+    warnings: tuple[Notice, ...] = ()
 
     def split(self, fold: int) -> tuple[Ints, Ints]:
         held_out = self.numbers == fold
@@ -88,7 +89,7 @@ def _every_so_often(strata: Ints, share: float) -> Flags:
     return picked
 
 
-def _groups(problem: Problem, rows: Ints, rng: np.random.Generator) -> tuple[Codes, str, tuple[str, ...]]:
+def _groups(problem: Problem, rows: Ints, rng: np.random.Generator) -> tuple[Codes, str, tuple[Notice, ...]]:
     asked, apart = problem.spec.evaluation, np.arange(len(rows))
     if asked.group is not None:
         codes = next(each.codes[rows] for each in problem.table.coded if each.column.name == asked.group)
@@ -110,9 +111,10 @@ def _groups(problem: Problem, rows: Ints, rng: np.random.Generator) -> tuple[Cod
     by_chance = _copies(_fingerprints(features, shuffles, rng))
     if copies < 4 * by_chance + max(0.05 * len(rows), 10):
         return apart, "", ()
-    warning = (
+    warning = Notice(
+        "copies",
         f"{copies:,} of the {len(rows):,} rows are copies of other rows, where chance would give about "
-        f"{by_chance:,}. Copies were kept in one fold, so that the metrics hold for new rows."
+        f"{by_chance:,}. Copies were kept in one fold, so that the metrics hold for new rows.",
     )
     return prints, how, (warning,)
 

@@ -6,6 +6,7 @@ from math import log
 import numpy as np
 
 from bnserve.core.kernels import Codes, Floats
+from bnserve.core.notices import Notice
 from bnserve.evaluation.metrics import SMALLEST_PROBABILITY, with_spread
 from bnserve.inference.evidence import Evidence
 from bnserve.inference.mixture import Mixture
@@ -23,14 +24,15 @@ def row_log_likelihoods(mixture: Mixture, codes: Codes) -> Floats:
     )
 
 
-def score_likelihoods(folds: Sequence[Floats]) -> tuple[Scores, tuple[str, ...]]:
+def score_likelihoods(folds: Sequence[Floats]) -> tuple[Scores, tuple[Notice, ...]]:
     """The mean a row. A row that the network rules out counts as far less likely than any other."""
     logs = np.concatenate(folds)
     possible = logs > -np.inf
     floor = logs[possible].min(initial=0) + log(SMALLEST_PROBABILITY)
     whole, *parts = ({"log_likelihood": float(np.maximum(each, floor).mean())} for each in (logs, *folds))
-    warning = (
+    warning = Notice(
+        "impossible_rows",
         f"The network rules out {np.count_nonzero(~possible):,} of the {len(logs):,} rows. Each was scored "
-        f"with a log-likelihood of {floor:.1f}."
+        f"with a log-likelihood of {floor:.1f}.",
     )
     return Scores(with_spread(whole, parts)), (warning,) * (not possible.all())

@@ -8,6 +8,7 @@ import numpy as np
 
 from bnserve.core.kernels import UNOBSERVED, Codes, Floats, Ints
 from bnserve.core.model import Model
+from bnserve.core.notices import Notice, in_words
 from bnserve.data.blocks import Block
 from bnserve.data.encoding.encoder import Data, Encoder, GapRule
 from bnserve.errors import BnserveError
@@ -27,9 +28,13 @@ class Predictions(NamedTuple):
     choices: Ints
     exact: bool
     standard_errors: Floats | None
-    warnings: tuple[str, ...]
+    notices: tuple[Notice, ...]
     gaps: int
     unseen: int
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        return in_words(self.notices)
 
 
 class Predictor:
@@ -78,7 +83,7 @@ class Predictor:
             _refuse_impossible(posteriors, first_row, "under this class_prior")
         choices = decide(posteriors, matrix)
         return Predictions(
-            posteriors, choices, errors is None, errors, tuple(encoded.warnings), encoded.gaps, encoded.unseen
+            posteriors, choices, errors is None, errors, encoded.warnings, encoded.gaps, encoded.unseen
         )
 
     def posteriors(self, codes: Codes, first_row: int = 0) -> tuple[Floats, Floats | None]:

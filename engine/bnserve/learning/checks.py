@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+from bnserve.core.notices import Notice, in_words
 from bnserve.core.options import parse
 from bnserve.data.overrides import NO_OVERRIDE
 from bnserve.errors import BnserveError, quote, quote_all, suggest
@@ -33,7 +34,7 @@ def check_spec(spec: TrainingSpec, column_names: Sequence[str]) -> Entrant:
     return Entrant(learner, options)
 
 
-def check_table(problem: Problem, entrant: Entrant) -> list[str]:
+def check_table(problem: Problem, entrant: Entrant) -> list[Notice]:
     """Refuse a table that cannot be learnt from, and give the warnings about one that can."""
     target, classes = quote(problem.spec.target), problem.classes
     if problem.table.rows == 0:
@@ -41,22 +42,32 @@ def check_table(problem: Problem, entrant: Entrant) -> list[str]:
     kept = {coded.column.name for coded in problem.columns}
     if lost := [name for name in entrant.learner.needed_columns(entrant.options) if name not in kept]:
         raise BnserveError(
-            f"An arc names {quote_all(lost)}, which cannot be used. " + " ".join(problem.table.warnings)
+            f"An arc names {quote_all(lost)}, which cannot be used. "
+            + " ".join(in_words(problem.table.warnings))
         )
     if problem.target is None:
         if not problem.columns:
-            raise BnserveError("No column is left to learn from. " + " ".join(problem.table.warnings))
+            raise BnserveError(
+                "No column is left to learn from. " + " ".join(in_words(problem.table.warnings))
+            )
         return []
     if len(classes) < 2:
         found = f"one class, {quote(classes[0])}" if classes else "no values"
         raise BnserveError(f"The target {target} has {found}; a classifier needs at least two.")
     warnings = []
     if len(problem.columns) == 1:
-        warnings.append("No feature is left to learn from, so the model answers with the class prior.")
+        warnings.append(
+            Notice(
+                "no_features", "No feature is left to learn from, so the model answers with the class prior."
+            )
+        )
     if problem.labelled is not None:
         unlabelled = problem.table.rows - len(problem.labelled)
         warnings.append(
-            f"{unlabelled:,} of the {problem.table.rows:,} rows have no {target}, and were left out."
+            Notice(
+                "unlabelled_rows",
+                f"{unlabelled:,} of the {problem.table.rows:,} rows have no {target}, and were left out.",
+            )
         )
     return warnings
 

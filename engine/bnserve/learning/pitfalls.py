@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from bnserve.core.kernels import Ints
+from bnserve.core.notices import Notice
 from bnserve.errors import quote, quote_all
 from bnserve.learning.counting.families import count_family
 from bnserve.learning.counting.information import class_information
@@ -18,7 +19,7 @@ _SCREENED_ROWS = 1_000
 _LEAK_MISTAKES = 0.03
 
 
-def leakage_warnings(data: StateTable, rng: np.random.Generator) -> list[str]:
+def leakage_warnings(data: StateTable, rng: np.random.Generator) -> list[Notice]:
     if data.target is None or data.rows < _FEWEST_ROWS:
         return []
     sample = data if data.rows <= _SCREENED_ROWS else data.take(rng.integers(data.rows, size=_SCREENED_ROWS))
@@ -28,12 +29,15 @@ def leakage_warnings(data: StateTable, rng: np.random.Generator) -> list[str]:
     if not leaks:
         return []
     return [
-        f"Possible leakage: {quote_all(leaks)} alone predicts the class almost perfectly. If a column is "
-        'known only after the outcome, leave it out with {"kind": "ignored"} in columns.'
+        Notice(
+            "leakage",
+            f"Possible leakage: {quote_all(leaks)} alone predicts the class almost perfectly. If a column is "
+            'known only after the outcome, leave it out with {"kind": "ignored"} in columns.',
+        )
     ]
 
 
-def rare_class_warnings(held_out: HeldOut, classes: Sequence[str]) -> list[str]:
+def rare_class_warnings(held_out: HeldOut, classes: Sequence[str]) -> list[Notice]:
     actual = np.bincount(held_out.truth, minlength=len(classes))
     found = np.bincount(held_out.truth[held_out.choices == held_out.truth], minlength=len(classes))
     missed = np.flatnonzero((actual < 0.5 * actual.max()) & (found < 0.5 * actual)).tolist()
@@ -43,8 +47,11 @@ def rare_class_warnings(held_out: HeldOut, classes: Sequence[str]) -> list[str]:
         f"{quote(classes[label])} (found {found[label]} of {actual[label]})" for label in missed[:5]
     )
     return [
-        f"A rare class is mostly missed: {shown}. If missing it is costly, train with positive_class and a "
-        "wanted sensitivity, or with costs."
+        Notice(
+            "rare_class",
+            f"A rare class is mostly missed: {shown}. If missing it is costly, train with positive_class "
+            "and a wanted sensitivity, or with costs.",
+        )
     ]
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from bnserve.core.kernels import Floats, Ints
 from bnserve.core.model import Model
+from bnserve.core.notices import Notice
 
 
 @dataclass(frozen=True)
@@ -15,7 +16,7 @@ class Report:
     metrics: Mapping[str, float] = field(default_factory=dict)
     curves: Mapping[str, list[float]] = field(default_factory=dict)
     details: Mapping[str, Any] = field(default_factory=dict)
-    warnings: tuple[str, ...] = ()
+    warnings: tuple[Notice, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,4 +64,4 @@ class Trained:
     held_out: HeldOut | None
     report: Report
     leaderboard: tuple[Candidate, ...]
-    warnings: tuple[str, ...]
+    warnings: tuple[Notice, ...]

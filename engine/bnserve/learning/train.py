@@ -10,6 +10,7 @@ from typing import Any
 from bnserve.bayes_net import BayesNet
 from bnserve.core.column import CodedTable
 from bnserve.core.model import Model
+from bnserve.core.notices import Notice
 from bnserve.core.options import parse, schema_of
 from bnserve.data.overrides import NO_OVERRIDE, ColumnOverride
 from bnserve.errors import BnserveError, quote
@@ -39,7 +40,7 @@ class _Validation:
     held_out: HeldOut | None = None
     likelihood: Scores | None = None
     leaderboard: tuple[Candidate, ...] = ()
-    warnings: tuple[str, ...] = ()
+    warnings: tuple[Notice, ...] = ()
 
 
 def code_table(
@@ -116,8 +117,11 @@ def train(
         warnings += rare_class_warnings(held_out, problem.classes)
     if control.timeouts:
         warnings.append(
-            f"max_seconds cut the run short ({', '.join(sorted(control.timeouts))}). The model is the best "
-            "that was found in time, and another run may give another."
+            Notice(
+                "out_of_time",
+                f"max_seconds cut the run short ({', '.join(sorted(control.timeouts))}). The model is the "
+                "best that was found in time, and another run may give another.",
+            )
         )
     return Trained(
         model=model,
@@ -136,7 +140,10 @@ def _validate(problem: Problem, entrant: Entrant, every_fold: bool, control: Con
     folds, options = plan_folds(problem, control.rng()), entrant.options
     if folds is None:
         default = entrants_of(options)[0] if isinstance(options, AutoOptions) else entrant
-        return _Validation(default, warnings=("The table has too few distinct rows to hold any out.",))
+        return _Validation(
+            default,
+            warnings=(Notice("too_few_rows", "The table has too few distinct rows to hold any out."),),
+        )
     validation = _Validation(entrant, folds.description, warnings=folds.warnings)
     if isinstance(options, AutoOptions):
         winner, held_out, leaderboard = select(problem, folds, options, every_fold, control)

@@ -9,6 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from bnserve.core.notices import in_words
 from bnserve.data.overrides import ColumnOverride
 from bnserve.data.schema.coding import code_frame
 from bnserve.data.schema.levels import MAX_LEVELS
@@ -19,7 +20,7 @@ from tests.engine.data.tools import CLINIC, code, column_of, contents, read
 def coded(values, name="x", target=None, **override):
     """The one column of a frame, or None if it is left out, and the warnings."""
     table = code_frame(pd.DataFrame({name: values}), {name: ColumnOverride(**override)}, target)
-    return next(iter(table.coded), None), " ".join(table.warnings)
+    return next(iter(table.coded), None), " ".join(in_words(table.warnings))
 
 
 def kind_in_file(values, **override):
@@ -136,7 +137,7 @@ def test_a_file_tells_numbers_from_codes(repeats):
 
 def test_stray_text_in_numbers_is_reported():
     text = column_of([1, 2, 3, "n.d.", 5])
-    assert "'n.d.'" in code(text).warnings[0]
+    assert "'n.d.'" in in_words(code(text).warnings)[0]
     with pytest.raises(BnserveError, match=r"Column 'x', row 4: 'n\.d\.' is not a number"):
         code(text, x={"kind": "numeric"})
 
@@ -158,7 +159,7 @@ def test_strings_in_a_typed_file_are_numbers_only_if_they_look_like_quantities(v
 def test_a_column_takes_its_decimal_mark_from_the_file():
     assert contents(code("a;b\n1,234;0,5\n987;1\n"))["a"] == [1.234, 987]
     assert contents(code("a;b\n1.234;0,5\n987;1\n"))["a"] == [1234, 987]
-    assert "points in column 'a'" in code("a;b\n1.234;0,5\n987;1\n").warnings[0]
+    assert "points in column 'a'" in in_words(code("a;b\n1.234;0,5\n987;1\n").warnings)[0]
     assert contents(code("a;b\n1,234;x\n987;y\n", options={"decimal": "."}))["a"] == [1234, 987]
     late = "a;b\n" + "".join(f"{number};0,5\n" for number in range(500)) + "1.234;1\n"
     assert contents(code(late, a={"keep": True}))["a"][-1] == 1234
@@ -167,10 +168,10 @@ def test_a_column_takes_its_decimal_mark_from_the_file():
 def test_dates_in_no_clear_order_are_reported_and_not_guessed():
     text = column_of(["01/02/2024", "03/04/2024"])
     assert code(text).columns[0].kind == "categorical"
-    assert "`date_order`" in code(text).warnings[0]
+    assert "`date_order`" in in_words(code(text).warnings)[0]
     assert contents(code(text, x={"date_order": "dmy"}))["x"] == [19754, 19816]
     assert contents(code(text, options={"date_order": "mdy"}))["x"] == [19724, 19786]
-    assert "Some start with the day" in code(column_of(["13/02/2024", "02/13/2024"])).warnings[0]
+    assert "Some start with the day" in in_words(code(column_of(["13/02/2024", "02/13/2024"])).warnings)[0]
 
 
 RANDOM = np.random.default_rng(0)
@@ -336,7 +337,7 @@ def test_a_long_file_is_not_held_whole(tmp_path, monkeypatch):
 
 
 def test_measurements_with_a_stray_word_are_not_called_free_text():
-    told = " ".join(code(column_of([*(row / 7 for row in range(40)), "pending"]), "y").warnings)
+    told = " ".join(in_words(code(column_of([*(row / 7 for row in range(40)), "pending"]), "y").warnings))
     assert "'pending'" in told
     assert "some of its numbers or dates cannot be read" in told
     assert "free text" not in told

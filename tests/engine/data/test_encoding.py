@@ -10,6 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bnserve.core.network import Variable
+from bnserve.core.notices import in_words
 from bnserve.data.encoding.encoder import Encoder
 from bnserve.data.schema.coding import code_frame
 from bnserve.errors import BnserveError
@@ -29,8 +30,12 @@ def codes_of(row, encoder=ENCODER, **options):
     """One row's codes and warnings, which must be the same alone and among many."""
     one, many = encoder.encode([row], **options), encoder.encode([row] * 50, **options)
     assert many.codes.tolist() == np.repeat(one.codes, 50, axis=1).tolist()
-    assert (many.warnings, many.gaps, many.unseen) == (one.warnings, 50 * one.gaps, 50 * one.unseen)
-    return one.codes[:, 0].tolist(), " ".join(one.warnings)
+    assert (in_words(many.warnings), many.gaps, many.unseen) == (
+        in_words(one.warnings),
+        50 * one.gaps,
+        50 * one.unseen,
+    )
+    return one.codes[:, 0].tolist(), " ".join(in_words(one.warnings))
 
 
 def state(values, cell, **override):
@@ -64,14 +69,14 @@ def test_an_unseen_value_is_summed_out_and_named():
     encoded = ENCODER.encode([{"colour": "violet", "zone": "US"}, {"colour": "red"}])
     assert encoded.codes[[0, 2]].tolist() == [[-1, 2], [-1, -1]]
     assert encoded.unseen == 2
-    assert "'colour'" in encoded.warnings[0]
-    assert "'violet'" in encoded.warnings[0]
+    assert "'colour'" in in_words(encoded.warnings)[0]
+    assert "'violet'" in in_words(encoded.warnings)[0]
 
 
 def test_warnings_are_bounded():
     frame = pd.DataFrame({f"x{column}": ["a", "b"] for column in range(100)})
     new = pd.DataFrame({name: [f"new {row}" for row in range(500)] for name in frame})
-    warnings = encoder_for(code_frame(frame)).encode(new).warnings
+    warnings = in_words(encoder_for(code_frame(frame)).encode(new).warnings)
     assert len(warnings) == 11
     assert max(map(len, warnings)) < 200
 

@@ -12,6 +12,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from bnserve.core.notices import in_words
 from bnserve.data import limits
 from bnserve.data.blocks import columns_of
 from bnserve.data.description import describe_file
@@ -312,7 +313,7 @@ def test_arrow_types_of_every_kind_are_read():
         "grade": [3, 1],
         "bytes": ["a", "b"],
     }
-    assert "lists or objects" in table.warnings[0]
+    assert "lists or objects" in in_words(table.warnings)[0]
     assert list(read(file.getvalue())[0]) == [name for name in columns if name != "nested"]
 
 

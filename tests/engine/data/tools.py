@@ -8,6 +8,7 @@ from xml.sax.saxutils import escape
 import numpy as np
 
 from bnserve.core.network import GAP_STATE, Variable, bin_names
+from bnserve.core.notices import in_words
 from bnserve.data import reading
 from bnserve.data.encoding.encoder import Encoder
 from bnserve.data.overrides import ColumnOverride
@@ -71,7 +72,7 @@ def score(table, text, target=None, **options):
     blocks = reading.read_blocks(source, reading.ReadOptions(**options), table.columns, target)
     encoded = [encoder.encode(block) for block in blocks]
     return np.hstack([one.codes for one in encoded]).tolist(), " ".join(
-        w for one in encoded for w in one.warnings
+        w for one in encoded for w in in_words(one.warnings)
     )
 
 

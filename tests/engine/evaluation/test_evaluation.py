@@ -4,6 +4,7 @@ import pytest
 from sklearn import metrics as peer
 
 from bnserve import BayesNet, read_table
+from bnserve.core.notices import in_words
 from bnserve.core.options import parse
 from bnserve.data.schema.coding import code_frame
 from bnserve.evaluation.labelled import evaluate
@@ -94,7 +95,7 @@ def test_a_test_dataset_is_scored_without_its_unlabelled_rows():
     trained = run(spiral(0, 400), test=[test[:120], test[120:]], evaluation={"dataset": "other"})
     posteriors = BayesNet(trained.model).predict(test[3:]).posteriors
     assert trained.scores.metrics["log_loss"] == pytest.approx(peer.log_loss(test["y"][3:], posteriors))
-    assert "2 rows have a class that the model does not know" in " ".join(trained.warnings)
+    assert "2 rows have a class that the model does not know" in " ".join(in_words(trained.warnings))
     assert evaluate(BayesNet(trained.model), [test]).held_out.rows.tolist() == list(range(3, 200))
 
 
@@ -109,7 +110,7 @@ def test_copies_stay_in_one_fold_only_beyond_chance():
     table = read_table(data_path("raw", "maternal-health-risk.csv")).rename(columns={"RiskLevel": "y"})
     honest = run(table, learner="ensemble")
     flattered = run(table, learner="ensemble", evaluation={"copies": "apart"})
-    assert any("copies" in warning for warning in honest.warnings)
+    assert any("copies" in warning for warning in in_words(honest.warnings))
     assert honest.scores.metrics["accuracy"] < flattered.scores.metrics["accuracy"] - 0.08
     assert run(random_categories(0, rows=2000, gaps=0)).evaluation == "5-fold cross-validation"
 
@@ -117,9 +118,9 @@ def test_copies_stay_in_one_fold_only_beyond_chance():
 @pytest.mark.parametrize("learner", ["tan", "ensemble"])
 def test_a_feature_that_gives_the_class_away_is_named(learner):
     table = spiral(0, 300)
-    assert not run(table, learner=learner).warnings
+    assert not in_words(run(table, learner=learner).warnings)
     table["bill"] = (table["y"] == "yes") * 100 + np.random.default_rng(0).random(300)
-    (warning,) = run(table, learner=learner, evaluation={"folds": 0}).warnings
+    (warning,) = in_words(run(table, learner=learner, evaluation={"folds": 0}).warnings)
     assert "leakage: 'bill'" in warning
 
 

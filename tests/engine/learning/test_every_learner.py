@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 
 from bnserve import BayesNet, BnserveError
+from bnserve.core.notices import in_words
 from bnserve.core.options import schema_of
 from bnserve.errors import Cancelled
 from bnserve.formats.stored import dump_model, load_model
@@ -50,7 +51,7 @@ def paint_with_ids():
 @every_learner
 def test_id_columns_are_left_out(learner, paint_with_ids):
     result, plain = fit_paint(paint_with_ids, learner), paint_with_ids.drop(columns=["ticket", "serial"])
-    assert any("'ticket', 'serial'" in warning for warning in result.warnings)
+    assert any("'ticket', 'serial'" in warning for warning in in_words(result.warnings))
     assert same_model(result.model, fit_paint(plain, learner).model)
 
 
@@ -115,7 +116,7 @@ def test_a_run_with_no_time_still_gives_a_model(learner):
     result = fit(mixed(), learner, max_seconds=1e-9)
     assert posteriors(result, mixed()).sum(axis=1) == pytest.approx(1)
     if learner in SEARCHES:
-        assert any("max_seconds" in warning for warning in result.warnings)
+        assert any("max_seconds" in warning for warning in in_words(result.warnings))
 
 
 @every_learner

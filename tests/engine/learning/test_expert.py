@@ -10,6 +10,7 @@ from scipy.optimize import approx_fprime
 
 from bnserve import BayesNet, BnserveError, learn_network
 from bnserve.core.model import Member, check_model
+from bnserve.core.notices import in_words
 from bnserve.core.options import parse
 from bnserve.errors import LimitError
 from bnserve.evaluation.labelled import evaluate
@@ -79,7 +80,7 @@ def test_a_fit_that_runs_out_of_time_says_so(method):
     result = trained(noisy_signs(), "expert", CAUSE | {"method": method}, target=None, max_seconds=1e-9)
     check_model(result.model)
     assert result.report.metrics["steps"] == 1
-    assert "max_seconds cut the run short" in result.warnings[0]
+    assert "max_seconds cut the run short" in in_words(result.warnings)[0]
 
 
 def test_a_graph_too_dense_for_em_is_counted_or_refused():
@@ -90,13 +91,15 @@ def test_a_graph_too_dense_for_em_is_counted_or_refused():
     table = causes.mask(np.arange(200)[:, np.newaxis] + np.zeros(14) < 100).join(effects)
     result = expert(table, arcs=arcs)
     assert result.report.details["method"] == "counts"
-    assert "so dense" in result.warnings[0]
+    assert "so dense" in in_words(result.warnings)[0]
     with pytest.raises(LimitError, match="set method to counts"):
         expert(table, arcs=arcs, method="em")
 
 
 def test_too_few_steps_are_reported():
-    assert "still improving after 2 steps" in expert(noisy_signs(), max_steps=2, **CAUSE).warnings[0]
+    assert (
+        "still improving after 2 steps" in in_words(expert(noisy_signs(), max_steps=2, **CAUSE).warnings)[0]
+    )
 
 
 def test_the_objective_matches_enumeration_and_its_gradient_finite_differences():
@@ -178,7 +181,9 @@ def test_a_networks_tables_are_a_prior_of_the_given_weight(lamp):
     assert chance(result.model, "Coin", "heads") == pytest.approx(30 * 0.6 / 40)
     assert chance(result.model, "Fault", "yes", Load="low", Age="new") == pytest.approx(10 / 40)
     assert chance(result.model, "Fault", "yes", Load="high", Age="old") == pytest.approx(0.9)
-    assert any("not in the network, and are left out: 'note'" in warning for warning in result.warnings)
+    assert any(
+        "not in the network, and are left out: 'note'" in warning for warning in in_words(result.warnings)
+    )
 
 
 @both_methods
@@ -187,7 +192,7 @@ def test_a_node_with_no_column_is_hidden_and_keeps_its_meaning(lamp, method):
     result = trained(
         table, "expert", {"method": method, "prior_weight": 10}, target=None, base=lamp, evaluation={}
     )
-    assert any("hidden: 'Fault'" in warning for warning in result.warnings)
+    assert any("hidden: 'Fault'" in warning for warning in in_words(result.warnings))
     assert chance(result.model, "Fault", "yes", Lamp="on") == pytest.approx(108 / 209, abs=0.06)
     truth = evaluate(BayesNet(lamp), [table]).scores.metrics["log_likelihood"]
     assert result.scores.metrics["log_likelihood"] == pytest.approx(truth, abs=0.01)
@@ -234,4 +239,4 @@ def test_rows_that_a_network_rules_out_get_a_finite_score_and_a_warning(lamp):
     rows = [{"Load": "low", "Age": "new", "Fault": "yes"}, {"Coin": "heads"}]
     scores, _, warnings = evaluate(BayesNet(lamp), [rows])
     assert scores.metrics["log_likelihood"] == pytest.approx(np.log(0.6) + np.log(1e-15) / 2)
-    assert "rules out 1 of the 2 rows" in warnings[0]
+    assert "rules out 1 of the 2 rows" in str(warnings[0])

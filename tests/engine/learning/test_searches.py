@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 from bnserve import BayesNet, BnserveError
 from bnserve.core.model import check_model
+from bnserve.core.notices import in_words
 from bnserve.errors import LimitError
 from bnserve.evaluation.labelled import evaluate
 from bnserve.inference.classify.class_scores import ClassScorer
@@ -125,7 +126,7 @@ def test_with_no_target_a_network_is_scored_by_held_out_likelihood(learner):
 def test_optimal_takes_the_most_informative_columns_of_a_wide_table(target):
     result = trained(chain()[["noise", "far", "near", "y"]], "optimal", {"max_columns": 3}, target=target)
     assert result.report.details["columns_searched"] == ["far", "near", "y"]
-    assert "The search took the 3 most informative of the 4 columns." in result.warnings
+    assert "The search took the 3 most informative of the 4 columns." in in_words(result.warnings)
 
 
 def test_optimal_falls_back_on_hill_climbing_when_out_of_time(monkeypatch):
@@ -133,7 +134,7 @@ def test_optimal_falls_back_on_hill_climbing_when_out_of_time(monkeypatch):
     monkeypatch.setattr(control, "time", SimpleNamespace(monotonic=lambda: np.inf if done[-1] > 0.3 else 0))
     result = trained(chain(), "optimal", max_seconds=60, on_progress=lambda stage, share: done.append(share))
     assert not result.report.details["optimal"]
-    assert any("hill climbing" in warning for warning in result.warnings)
+    assert any("hill climbing" in warning for warning in in_words(result.warnings))
     assert result.model.arcs == climbed.arcs != []
 
 
@@ -164,7 +165,7 @@ def test_a_graph_too_wide_for_exact_inference_is_thinned(learner):
         else {"tiers": [list(order), list(pairs)], "restarts": 0}
     )
     result = trained(table, learner, options)
-    assert any("To keep inference exact" in warning for warning in result.warnings)
+    assert any("To keep inference exact" in warning for warning in in_words(result.warnings))
     scorer = ClassScorer(result.model)
     assert np.isfinite(
         scorer.log_joint(np.array([[-1]] * (len(scorer.variables) - 1) + [[0]], np.int16))

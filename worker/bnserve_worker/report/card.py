@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from bnserve.core.notices import in_words
 from bnserve.drawing.labels import label_of
 from bnserve.drawing.layout import count_networks
 from bnserve.drawing.svg import network_svg
@@ -57,6 +58,6 @@ def model_card(
         relevant=ranked[:_MOST_LINES],
         strongest=description.arcs[:_MOST_LINES],
         # The last are about the model, and so come first.
-        warnings=shareable(trained).warnings[::-1][:_MOST_WARNINGS] if trained else [],
+        warnings=in_words(shareable(trained).warnings)[::-1][:_MOST_WARNINGS] if trained else [],
         pictures={**pictures, "network": network_svg(description, _MOST_NODES)},
     )

@@ -6,6 +6,7 @@ from datetime import date, datetime
 import numpy as np
 
 from bnserve.core.column import DateOrder
+from bnserve.core.notices import EXAMPLES
 from bnserve.errors import BnserveError, quote
 
 MICROSECONDS_A_DAY = 86_400e6
@@ -35,12 +36,15 @@ _FORMS = [
 ]
 
 
+AMBIGUOUS = (
+    f"The date {EXAMPLES} may start with the day or with the month. "
+    "Give `date_order` as 'dmy' or 'mdy', or write dates as 2024-01-31."
+)
+
+
 class AmbiguousDate(BnserveError):
     def __init__(self, text: str) -> None:
-        super().__init__(
-            f"The date {quote(text)} may start with the day or with the month. "
-            "Give `date_order` as 'dmy' or 'mdy', or write dates as 2024-01-31."
-        )
+        super().__init__(AMBIGUOUS.replace(EXAMPLES, quote(text)))
 
 
 def readings(text: str) -> tuple[float | None, float | None]:

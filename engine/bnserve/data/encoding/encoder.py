@@ -13,6 +13,7 @@ import pyarrow as pa
 from bnserve.core.column import Column
 from bnserve.core.kernels import UNOBSERVED
 from bnserve.core.network import Variable
+from bnserve.core.notices import EXAMPLES, Notice
 from bnserve.data.blocks import Block, Records, Style
 from bnserve.data.cells.lookup import Shorts
 from bnserve.data.cells.meaning import to_cell
@@ -36,7 +37,7 @@ class Encoded(NamedTuple):
     """`codes[variable, row]` is a state or UNOBSERVED. `gaps` and `unseen` count cells."""
 
     codes: Shorts
-    warnings: tuple[str, ...]
+    warnings: tuple[Notice, ...]
     gaps: int
     unseen: int
 
@@ -71,7 +72,7 @@ class Encoder:
         """`data` is rows, or columns by name."""
         if gaps != "model" and gaps != "unknown":
             raise BnserveError(f"`gaps` must be 'model' or 'unknown', not {quote(gaps)}.")
-        matchers, first_row, warnings = self._matchers, 0, list[str]()
+        matchers, first_row, warnings = self._matchers, 0, list[Notice]()
         is_table = type(data) is not list and isinstance(data, _TABLES)
         if isinstance(data, Block):
             matchers, first_row, warnings = self._matchers_for(data.style), data.first_row, [*data.warnings]
@@ -79,7 +80,11 @@ class Encoder:
         keys, columns, rows = self._names.inputs_in(data, first_row)
         codes, least = _match(matchers, columns, rows, first_row)
         if is_table and (absent := [name for name in self._expected if name not in keys]):
-            warnings.append(f"These columns are absent, and are summed out: {quote_all(absent)}.")
+            warnings.append(
+                Notice(
+                    "absent_columns", f"These columns are absent, and are summed out: {quote_all(absent)}."
+                )
+            )
         if not self._names.known.issuperset(keys):
             lacking = np.flatnonzero((codes == UNOBSERVED).any(axis=1))
             warnings += self._names.misspelt(keys, {self._names.inputs[at] for at in lacking})
@@ -102,7 +107,9 @@ class Encoder:
             raise BnserveError(f"Node {quote(variable.name)} has no state {quote(cell)}. {hint}")
         return matcher.gap_state if state == GAP else state
 
-    def _settle(self, codes: Shorts, columns: Sequence[Cells], gaps: GapRule, warnings: list[str]) -> Encoded:
+    def _settle(
+        self, codes: Shorts, columns: Sequence[Cells], gaps: GapRule, warnings: list[Notice]
+    ) -> Encoded:
         """Count and report GAP and UNSEEN, and put states or UNOBSERVED in their place."""
         empty, unseen = codes == GAP, codes == UNSEEN
         unseen_count = int(np.count_nonzero(unseen))
@@ -113,15 +120,16 @@ class Encoder:
             codes[position][empty[position]] = state
         return Encoded(codes, tuple(warnings), int(np.count_nonzero(empty)), unseen_count)
 
-    def _unseen_warnings(self, columns: Sequence[Cells], unseen: Any) -> list[str]:
+    def _unseen_warnings(self, columns: Sequence[Cells], unseen: Any) -> list[Notice]:
         names, positions = self._names.inputs, np.flatnonzero(unseen.any(axis=1)).tolist()
         warnings = [
-            f"Column {quote(names[at])} has values that the model has never seen, which are summed out: "
-            f"{_examples(columns[at], np.flatnonzero(unseen[at]))}."
+            _unseen_values(names[at], columns[at], np.flatnonzero(unseen[at]))
             for at in positions[:_MOST_WARNINGS]
         ]
         if others := [names[at] for at in positions[_MOST_WARNINGS:]]:
-            warnings.append(f"These columns have unseen values too: {quote_all(others)}.")
+            warnings.append(
+                Notice("more_unseen_values", f"These columns have unseen values too: {quote_all(others)}.")
+            )
         return warnings
 
 
@@ -156,15 +164,17 @@ def _match_each(matchers: Sequence[Matcher], columns: Sequence[Cells]) -> list[i
     return states
 
 
-def _examples(cells: Cells, rows: Any) -> str:
+def _unseen_values(name: str, cells: Cells, rows: Any) -> Notice:
     if isinstance(cells, Sequence):
         values = (cells[row] for row in rows.tolist())
     else:
         indexed = cells.indexed()
         values = (indexed.values[code] for code in pd.unique(indexed.codes[rows]))
-    distinct: dict[str, None] = {}
-    for value in values:
-        distinct[quote(to_cell(value))] = None
+    distinct: dict[str, object] = {}
+    for cell in map(to_cell, values):
+        distinct[quote(cell)] = cell
         if len(distinct) > _MOST_EXAMPLES:
-            return f"{', '.join(list(distinct)[:_MOST_EXAMPLES])} and others"
-    return ", ".join(distinct)
+            break
+    shown = EXAMPLES + " and others" * (len(distinct) > _MOST_EXAMPLES)
+    message = f"Column {quote(name)} has values that the model has never seen, which are summed out: {shown}."
+    return Notice("unseen_values", message, name, tuple(distinct.values())[:_MOST_EXAMPLES])

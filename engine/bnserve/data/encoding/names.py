@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import pandas as pd
 import pyarrow as pa
 
+from bnserve.core.notices import Notice
 from bnserve.data.blocks import Records, keys_of
 from bnserve.data.cells.converting import frame_arrays, from_any
 from bnserve.data.cells.meaning import ABSENT, clean, folded, to_cell
@@ -58,11 +59,15 @@ class Names:
             raise BnserveError("Give a list of rows, or columns that are lists of the same length.")
         return self._of_columns(list(data), data.values(), max(filter(None, lengths), default=0))
 
-    def misspelt(self, keys: Iterable[Any], lacking: Collection[str]) -> list[str]:
+    def misspelt(self, keys: Iterable[Any], lacking: Collection[str]) -> list[Notice]:
         """A warning for each unknown key that is close to an input which some row lacks."""
         unknown = (key for key in keys if key not in self.known and not self._name_for(key))
         return [
-            f"{quote(key)} is not a column of the model, and is not used. Did you mean {quote(name)}?"
+            Notice(
+                "unknown_key",
+                f"{quote(key)} is not a column of the model, and is not used. Did you mean {quote(name)}?",
+                str(key),
+            )
             for key in islice(unknown, _MOST_KEYS_COMPARED if lacking else 0)
             if (name := self._nearest(str(key)[:_LONGEST_KEY])) in lacking
         ]

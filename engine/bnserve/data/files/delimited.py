@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
+from bnserve.core.notices import EXAMPLES, Notice
 from bnserve.data.blocks import Columns
 from bnserve.data.cells.meaning import clean
 from bnserve.data.files.decimal_marks import decimal_mark
@@ -161,8 +162,12 @@ class _Body:
                 raise self._ragged(lines, notes[0] if notes else done)
             done = end
         if notes and final:
-            shown = quote(lines[notes[0]].strip())
-            self._request.warnings.append(f"The text below the table, from {shown} on, is skipped.")
+            first = lines[notes[0]].strip()
+            self._request.warnings.append(
+                Notice(
+                    "footer", f"The text below the table, from {EXAMPLES} on, is skipped.", examples=(first,)
+                )
+            )
         self._hold(lines, notes[0] if notes and not final else done)
         rows = rows if self._request.scoring else list(filter(_has_text, rows))
         return dict(zip(self._names, zip(*rows, strict=True), strict=False))

@@ -7,12 +7,12 @@ from typing import Any
 
 import pyarrow as pa
 
+from bnserve.core.notices import EXAMPLES, Notice
 from bnserve.data.blocks import Columns, columns_of, row_count
 from bnserve.data.cells import numerals
 from bnserve.data.cells.meaning import cell_text
 from bnserve.data.files.headers import is_quantity
 from bnserve.data.files.opened import Request
-from bnserve.errors import quote
 
 _TOTAL = re.compile(r"(?i)(?:grand )?(?:totals?|sum) ?:?")
 _MOST_NOTES = 10
@@ -28,11 +28,15 @@ def without_footer(
         end -= 1
     if end < row_count(rows):
         request.warnings.append(
-            f"The text below the table, from {quote(_text(columns[0][end]))} on, is skipped."
+            Notice(
+                "footer",
+                f"The text below the table, from {EXAMPLES} on, is skipped.",
+                examples=(_text(columns[0][end]),),
+            )
         )
     says_total = any(_TOTAL.fullmatch(_text(column[end - 1])) for column in columns[:3])
     if is_whole and says_total and any(_ends_in_its_sum(column[:end]) for column in columns):
-        request.warnings.append("The last row holds totals, and is skipped.")
+        request.warnings.append(Notice("totals", "The last row holds totals, and is skipped."))
         end -= 1
     return {name: cells[:end] for name, cells in rows.items()} if isinstance(rows, Mapping) else rows[:end]
 

@@ -4,12 +4,13 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
+from bnserve.core.notices import EXAMPLES, Notice
 from bnserve.data.cells.meaning import clean, folded
 from bnserve.data.files import headers
 from bnserve.data.files.headers import Grid, Row, distinct_cells, filled_cells
 from bnserve.data.files.opened import Request, distinct_names
 from bnserve.data.limits import check_shape
-from bnserve.errors import BnserveError, quote, quote_all
+from bnserve.errors import BnserveError, quote
 
 SAMPLE_ROWS = 100
 
@@ -37,18 +38,28 @@ def find_layout(rows: Grid, request: Request) -> Layout:
     top = _first_data_row(rows, starts, width, request) if header is None else header
     if titles := [next(filter(None, rows[at])) for at in starts if at < top]:
         request.warnings.append(
-            f"These lines above the table are skipped: {quote_all(titles)}. Give `skip_rows` to change that."
+            Notice(
+                "titles",
+                f"These lines above the table are skipped: {EXAMPLES}. Give `skip_rows` to change that.",
+                examples=tuple(titles),
+            )
         )
     if header is None:
         return Layout(_names_by_position(width, request), top)
     below = rows[header + 1 :]
     names = distinct_names(_header_cells(rows[header], below, request), request.warnings)
     if below and headers.is_ruled_line(below[0]):
-        request.warnings.append("The row of dashes below the header is skipped.")
+        request.warnings.append(Notice("dashes", "The row of dashes below the header is skipped."))
         return Layout(names, header + 2)
     if below and headers.is_units(below[0], below[1:]):
-        units = quote_all(filter(None, below[0]))
-        request.warnings.append(f"The row below the header is taken for units, and is skipped: {units}.")
+        units = tuple(filter(None, below[0]))
+        request.warnings.append(
+            Notice(
+                "units",
+                f"The row below the header is taken for units, and is skipped: {EXAMPLES}.",
+                examples=units,
+            )
+        )
         return Layout(names, header + 2)
     return Layout(names, header + 1)
 
@@ -129,7 +140,10 @@ def _header_cells(header: Row, below: Grid, request: Request) -> list[str]:
     )
     if one_more and len({row[0] for row in rows}) == len(rows):
         request.warnings.append(
-            "The header is one name short, so the first column is taken for row names, as in R."
+            Notice(
+                "row_names",
+                "The header is one name short, so the first column is taken for row names, as in R.",
+            )
         )
         return ["", *cells]
     while not cells[-1] and not any(any(row[len(cells) - 1 : len(cells)]) for row in rows):
@@ -149,8 +163,11 @@ def _names_by_position(width: int, request: Request) -> list[str]:
         return expected if width == len(expected) else features
     if not asked:
         request.warnings.append(
-            f"The file seems to have no header, so its columns are named '0' to {quote(str(width - 1))}. "
-            "If its first row does name them, give `header` as true."
+            Notice(
+                "no_header",
+                f"The file seems to have no header, so its columns are named '0' to {quote(str(width - 1))}. "
+                "If its first row does name them, give `header` as true.",
+            )
         )
     return [str(position) for position in range(width)]
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from bnserve.core.column import Column, Decimals
+from bnserve.core.notices import Notice
 from bnserve.data.blocks import Rows
 from bnserve.data.cells.meaning import clean
 from bnserve.data.limits import check_shape
@@ -21,7 +22,7 @@ class Request:
     scoring: bool = False
     columns: Sequence[Column] = ()
     target: str | None = None
-    warnings: list[str] = field(default_factory=list)
+    warnings: list[Notice] = field(default_factory=list)
 
     @cached_property
     def expected(self) -> list[str]:
@@ -44,7 +45,7 @@ class Opened:
     separator: str | None = None
 
 
-def distinct_names(written: Iterable[str], warnings: list[str]) -> list[str]:
+def distinct_names(written: Iterable[str], warnings: list[Notice]) -> list[str]:
     """Clean names. An empty one becomes `unnamed_` and its position from 0; a repeated one gets a number."""
     cleaned = [clean(name) for name in written]
     check_shape(0, len(cleaned))
@@ -61,6 +62,9 @@ def distinct_names(written: Iterable[str], warnings: list[str]) -> list[str]:
         names.append(name)
     if renamed := [name for name, given in zip(names, cleaned, strict=True) if given and name != given]:
         warnings.append(
-            f"Some column names are repeated, so the later columns are named {quote_all(renamed)}."
+            Notice(
+                "repeated_names",
+                f"Some column names are repeated, so the later columns are named {quote_all(renamed)}.",
+            )
         )
     return names

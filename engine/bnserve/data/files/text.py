@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 import charset_normalizer
 
+from bnserve.core.notices import Notice
 from bnserve.data.files.streams import CHUNK_BYTES, Content
 from bnserve.data.limits import MAX_ROW_BYTES, MIB
 from bnserve.errors import BnserveError, LimitError, quote
@@ -32,7 +33,7 @@ def encoding_of(data: bytes, code_pages: Sequence[str] = _WESTERN) -> str:
     return match.encoding
 
 
-def text_chunks(content: Content, encoding: str | None, warnings: list[str]) -> Iterator[bytes]:
+def text_chunks(content: Content, encoding: str | None, warnings: list[Notice]) -> Iterator[bytes]:
     """The text as UTF-8, with no byte-order mark, and with every line end as a line feed."""
     decoder, held, first = None, b"", True
     while True:
@@ -44,7 +45,11 @@ def text_chunks(content: Content, encoding: str | None, warnings: list[str]) -> 
             encoding = encoding_of(_whole_characters(chunk))
             if encoding in _WESTERN:
                 warnings.append(
-                    "The file is not Unicode, and is read as Latin-1. If letters look wrong, give `encoding`."
+                    Notice(
+                        "latin_1",
+                        "The file is not Unicode, and is read as Latin-1. "
+                        "If letters look wrong, give `encoding`.",
+                    )
                 )
         if encoding is not None:
             decoder = decoder or _decoder(encoding)

@@ -7,6 +7,7 @@ from typing import IO
 
 from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
+from bnserve.core.notices import Notice
 from bnserve.data.files.grids import open_grid
 from bnserve.data.files.opened import Opened, Request
 from bnserve.data.files.streams import CHUNK_BYTES, Content
@@ -49,7 +50,10 @@ def _sheet_name(workbook: CalamineWorkbook, request: Request) -> str:
             raise BnserveError("The workbook shows no sheet. Name one with `sheet`.")
         if len(names) > 1:
             request.warnings.append(
-                f"The sheet {quote(names[0])} is read. Give `sheet` to read {quote_all(names[1:])}."
+                Notice(
+                    "other_sheets",
+                    f"The sheet {quote(names[0])} is read. Give `sheet` to read {quote_all(names[1:])}.",
+                )
             )
         return names[0]
     choices = {str(number): name for number, name in enumerate(names, 1)}

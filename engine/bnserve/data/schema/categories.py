@@ -18,7 +18,6 @@ from bnserve.data.cells.meaning import Gaps, folded, plain_form, text_of, to_cel
 from bnserve.data.cells.numerals import is_code, plain_number
 from bnserve.data.cells.vectors import Indexed, narrowest
 from bnserve.data.schema.levels import used_codes
-from bnserve.errors import quote_all
 
 WIDE = 50
 RAREST_STATE = 5
@@ -40,7 +39,7 @@ class States:
     positions: Codes
     in_order: bool
     case_sensitive: bool = False
-    note: str | None = None
+    clash: tuple[str, ...] = ()  # spellings that differ only in case, where the user has not said what to do
     pooled: tuple[str, ...] = ()
 
     def codes(self, vector: Indexed) -> Codes:
@@ -81,7 +80,7 @@ def pool_rare(states: States, counts: Sequence[int]) -> States:
         merged[states.positions],
         False,
         states.case_sensitive,
-        states.note,
+        states.clash,
         tuple(states.names[state] for state in sorted(by_count[len(kept) : MAX_STATES])),
     )
 
@@ -133,7 +132,7 @@ def _states(values: Sequence[Any], counts: Sequence[int], gaps: Gaps, case_sensi
         np.array(positions, np.int32),
         positions[:-1] == list(range(len(values))),
         sensitive,
-        _case_note(clashes[0], sensitive) if clashes and case_sensitive is None else None,
+        tuple(clashes[0]) if clashes and case_sensitive is None else (),
     )
 
 
@@ -169,14 +168,6 @@ def _is_cased_code(spellings: Sequence[str]) -> bool:
         return True
     late_capital = any(spelling[0].islower() and not spelling.islower() for spelling in spellings)
     return late_capital and len(spellings[0]) <= 3 and spellings[0].casefold() not in ("yes", "no")
-
-
-def _case_note(example: Sequence[str], sensitive: bool) -> str:
-    verdict = "stay apart, as codes" if sensitive else "are read as one value"
-    return (
-        f"spellings that differ only in letter case, such as {quote_all(example[:3])}, {verdict}. "
-        f"Set `case_sensitive` to {str(not sensitive).lower()} in `columns` to change that."
-    )
 
 
 def _order(spelling: str) -> tuple[bool, float, str, str]:

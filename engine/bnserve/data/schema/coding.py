@@ -8,6 +8,7 @@ from typing import Any
 import pandas as pd
 
 from bnserve.core.column import CodedTable, Column
+from bnserve.core.notices import Notice
 from bnserve.data.blocks import Style
 from bnserve.data.cells.converting import frame_arrays, from_any
 from bnserve.data.cells.meaning import words_of
@@ -142,21 +143,27 @@ def code_reading(
     return outcome
 
 
-def coded_table(rows: int, outcomes: Sequence[kinds.Outcome], warnings: Iterable[str]) -> CodedTable:
+def coded_table(rows: int, outcomes: Sequence[kinds.Outcome], warnings: Iterable[Notice]) -> CodedTable:
     left_out = defaultdict(list)
     for outcome in outcomes:
         if outcome.left_out is not None:
             left_out[outcome.left_out].append(outcome.column.name)
     notes = [*warnings, *(note for outcome in outcomes for note in outcome.notes)]
     if len(notes) > _MOST_NOTES:
-        notes[_MOST_NOTES:] = [f"There are {len(notes) - _MOST_NOTES:,} more notes like these."]
+        notes[_MOST_NOTES:] = [
+            Notice("more_notes", f"There are {len(notes) - _MOST_NOTES:,} more notes like these.")
+        ]
     for reason, names in left_out.items():
         subject = f"Column {quote(names[0])} is" if len(names) == 1 else f"The columns {quote_all(names)} are"
         advice = (
             " To use such a column, set `keep` to true for it in `columns`." if reason.can_be_used else ""
         )
         notes.append(
-            f"{subject} left out, because {reason.one if len(names) == 1 else reason.several}.{advice}"
+            Notice(
+                "left_out",
+                f"{subject} left out, because {reason.one if len(names) == 1 else reason.several}.{advice}",
+                names[0],
+            )
         )
     return CodedTable(
         rows,

@@ -10,6 +10,7 @@ from typing import IO, Any
 import numpy as np
 import pyarrow as pa
 
+from bnserve.core.notices import Notice
 from bnserve.data.blocks import Block, Style, columns_of
 from bnserve.data.cells.converting import from_any
 from bnserve.data.cells.joining import concatenate
@@ -94,7 +95,7 @@ class Gathered:
         self.typed = True
         self.nominal: frozenset[str] = frozenset()
         self.separator: str | None = None
-        self.warnings: list[str] = []
+        self.warnings: list[Notice] = []
         self._scratch = _Scratch(scratch)
         self._columns: dict[str, _Pieces] = defaultdict(_Pieces)
 

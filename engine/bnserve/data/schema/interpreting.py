@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from bnserve.core.column import Cell, Column, DateOrder, Decimals
+from bnserve.core.notices import EXAMPLES, Notice
 from bnserve.data.blocks import Style
 from bnserve.data.cells import dates, numerals
 from bnserve.data.cells.lookup import start_like_codes
@@ -27,7 +28,7 @@ from bnserve.data.cells.parsing import (
 from bnserve.data.cells.vectors import NO_ROWS, Indexed, Numbers, Texts, Vector, holds_only_text
 from bnserve.data.overrides import NO_OVERRIDE, ColumnOverride
 from bnserve.data.schema.gathering import Gathered
-from bnserve.errors import BnserveError, quote, quote_all
+from bnserve.errors import BnserveError, quote
 
 # What it says that a cell is text. In a "plain" file nothing, as numbers are text too; in a "typed" one
 # that it is probably no number; in a "declared" column that it is none.
@@ -38,10 +39,6 @@ _MOST_COMPARED = 5_000
 _FEW_VALUES = 10
 _MOST_STRAYS = 3
 _FEWEST_BESIDE_BOUNDS = 6
-_THOUSANDS = (
-    "The {marks} in column {name} are read as thousands separators. "
-    "If they are decimal marks, give `decimal` as '{mark}'."
-)
 _GROUPED_WITH_A_POINT = re.compile(r"[1-9][0-9]{0,2}\.[0-9]{3}")
 
 
@@ -61,7 +58,7 @@ class Reading:
 
     column: Column
     vector: Vector
-    note: str | None = None
+    note: Notice | None = None
     gap_words: frozenset[str] = frozenset()
 
 
@@ -164,7 +161,11 @@ class _TextColumn:
         decimal, note = self._decimal(list({*first, *texts}))
         column = replace(self._column, decimal=decimal, date_order=None, bounds=bounds)
         if self._context.typing == "typed" and not self._asked and holds_only_text(self._vector):
-            note = f"Column {quote(column.name)} holds numbers written as text, and is read as numeric."
+            note = Notice(
+                "numbers_as_text",
+                f"Column {quote(column.name)} holds numbers written as text, and is read as numeric.",
+                column.name,
+            )
         reusable = decimal == "either" or (decimal == ",") == (likely == {","})
         words = {cell.casefold() for cell in map(to_cell, split.rest.values) if isinstance(cell, str)}
         gap_words = GAP_WORDS & words if column.missing_values is None else frozenset()
@@ -204,7 +205,7 @@ class _TextColumn:
         other_style = self._context.separator == "," and self._context.style.decimal != ","
         return other_style and len(texts) <= _FEW_VALUES and numerals.marks_shown(texts) == {","}
 
-    def _decimal(self, texts: list[str]) -> tuple[Decimals | None, str | None]:
+    def _decimal(self, texts: list[str]) -> tuple[Decimals | None, Notice | None]:
         """How to read 1,234 and 1.234: as the column's other numbers show, or else as the file's do."""
         commas, points = (any(mark in text for text in texts) for mark in ",.")
         name, separator, own = quote(self._column.name), self._context.separator, numerals.marks_shown(texts)
@@ -212,15 +213,22 @@ class _TextColumn:
         if len(marks) > 1 or "either" in marks or ("," in marks and not points):
             return "either", None
         if "," in marks:
-            return ",", None if own else _THOUSANDS.format(marks="points", name=name, mark=".")
+            return ",", None if own else self._thousands("points", ".")
         if "." in marks:
             return "." if commas else None, None
         if commas and separator == ",":
-            return ".", _THOUSANDS.format(marks="commas", name=name, mark=",")
+            return ".", self._thousands("commas", ",")
         short = [text for text in texts if not _GROUPED_WITH_A_POINT.fullmatch(text)]
         if separator == ";" and points and short and all(len(text) < 4 for text in short):
             raise BnserveError(f"Column {name}: {numerals.AmbiguousNumber(min(set(texts) - set(short)))}")
         return None, None
+
+    def _thousands(self, marks: str, mark: str) -> Notice:
+        message = (
+            f"The {marks} in column {quote(self._column.name)} are read as thousands separators. "
+            f"If they are decimal marks, give `decimal` as '{mark}'."
+        )
+        return Notice("thousands", message, self._column.name)
 
     def _as_dates(self) -> Reading:
         split = split_dates(self._vector)
@@ -242,10 +250,11 @@ class _TextColumn:
     def _undecided(self, example: Cell | None) -> Reading:
         subject = f"Column {quote(self._column.name)}"
         problem = "Some start with the day and some with the month. Write them all as 2024-01-31."
-        problem = problem if example is None else str(dates.AmbiguousDate(str(example)))
+        problem, examples = (problem, ()) if example is None else (dates.AMBIGUOUS, (str(example),))
         if self._asked:
-            raise BnserveError(f"{subject}: {problem}")
-        return self._as_text(f"{subject} is read as text, and not as dates. {problem}")
+            raise BnserveError(str(Notice("date_order", f"{subject}: {problem}", examples=examples)))
+        message = f"{subject} is read as text, and not as dates. {problem}"
+        return self._as_text(Notice("date_order", message, self._column.name, examples))
 
     def _with_strays(self, values: Sequence[Cell], fits: Callable[[Cell], bool], noun: str) -> Reading:
         """Says so if only a few values keep the column from being numeric."""
@@ -253,11 +262,16 @@ class _TextColumn:
         if self._is_class or len(strays) > max(_MOST_STRAYS, len(self._vector) // 50) or len(self._first) < 3:
             return self._as_text()
         return self._as_text(
-            f"Column {quote(self._column.name)} is read as text, because not every value is a {noun}: it has "
-            f"{quote_all(strays)}. List such a value in `missing_values` if it stands for a gap."
+            Notice(
+                "stray_values",
+                f"Column {quote(self._column.name)} is read as text, because not every value is a {noun}: "
+                f"it has {EXAMPLES}. List such a value in `missing_values` if it stands for a gap.",
+                self._column.name,
+                tuple(strays),
+            )
         )
 
-    def _as_text(self, note: str | None = None) -> Reading:
+    def _as_text(self, note: Notice | None = None) -> Reading:
         return Reading(replace(self._column, kind="categorical", date_order=None), self._vector, note)
 
     def _first_values(self) -> list[Cell]:

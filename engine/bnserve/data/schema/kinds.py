@@ -12,6 +12,7 @@ from bnserve.core.column import CodedColumn, Column
 from bnserve.core.kernels import Codes
 from bnserve.core.limits import MAX_CLASSES, MAX_STATES
 from bnserve.core.network import are_cuts, bin_names
+from bnserve.core.notices import EXAMPLES, Notice
 from bnserve.data.cells.lookup import MOST_INDEXED
 from bnserve.data.cells.meaning import NESTED, Gaps, cell_text, gaps_of
 from bnserve.data.cells.vectors import Indexed, Numbers, Texts, Vector
@@ -52,7 +53,7 @@ class Outcome:
     column: Column
     coded: CodedColumn | None = None
     left_out: Reason | None = None
-    notes: list[str] = field(default_factory=list)
+    notes: list[Notice] = field(default_factory=list)
 
 
 def code_feature(column: Column, vector: Vector, override: ColumnOverride) -> Outcome:
@@ -178,14 +179,18 @@ def _code_states(column: Column, vector: Indexed, states: States) -> Outcome:
             f"Column {quote(column.name)} has {len(states.names):,} distinct values, but a node may have "
             f"{MAX_STATES - 1:,} states. Leave it out, or set `pool` to true in `columns`."
         )
-    notes = [f"In column {quote(column.name)}, {states.note}"] if states.note else []
+    notes = [_case_notice(column.name, states)] if states.clash else []
     if states.case_sensitive:
         column = replace(column, case_sensitive=True)
     if states.pooled:
         column = replace(column, pooled=states.pooled, pooled_state=states.names[-1])
         notes.append(
-            f"The rare values of column {quote(column.name)} share the state {quote(states.names[-1])}; "
-            f"{len(states.names) - 1:,} keep their own. Set `pool` to false in `columns` to keep all."
+            Notice(
+                "pooled_values",
+                f"The rare values of column {quote(column.name)} share the state {quote(states.names[-1])}; "
+                f"{len(states.names) - 1:,} keep their own. Set `pool` to false in `columns` to keep all.",
+                column.name,
+            )
         )
     return Outcome(
         column, CodedColumn(column, states.codes(vector), states.names, states.labels), None, notes
@@ -216,3 +221,12 @@ def _check_classes(name: str, count: int) -> None:
 
 def _leave_out(column: Column, reason: Reason) -> Outcome:
     return Outcome(Column(column.name, "ignored"), None, reason)
+
+
+def _case_notice(name: str, states: States) -> Notice:
+    verdict = "stay apart, as codes" if states.case_sensitive else "are read as one value"
+    message = (
+        f"In column {quote(name)}, spellings that differ only in letter case, such as {EXAMPLES}, {verdict}. "
+        f"Set `case_sensitive` to {str(not states.case_sensitive).lower()} in `columns` to change that."
+    )
+    return Notice("letter_case", message, name, states.clash[:3])

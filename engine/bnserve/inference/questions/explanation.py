@@ -8,6 +8,7 @@ import numpy as np
 
 from bnserve.core.column import Cell
 from bnserve.core.kernels import UNOBSERVED, Codes, Floats, Ints
+from bnserve.core.notices import in_words
 from bnserve.data.encoding.encoder import GapRule
 from bnserve.inference.classify.decisions import decide
 from bnserve.inference.classify.pooling import log_class_posteriors, log_sum
@@ -91,7 +92,7 @@ class Explainer:
             rarity_error=rarity_error,
             exact=exact,
             standard_errors=None if errors is None else _named(classes, errors[0]),
-            warnings=(*encoded.warnings, *([] if exact else [doubt])),
+            warnings=(*in_words(encoded.warnings), *([] if exact else [doubt])),
         )
 
     def _weights(self, codes: Codes, choice: int) -> tuple[tuple[Weight, ...], bool]:

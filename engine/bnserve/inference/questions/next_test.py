@@ -12,6 +12,7 @@ import numpy as np
 
 from bnserve.core.kernels import UNOBSERVED, Floats
 from bnserve.core.network import Variable
+from bnserve.core.notices import in_words
 from bnserve.data.encoding.encoder import GapRule
 from bnserve.errors import BnserveError, LimitError, quote, quote_all
 from bnserve.inference.classify.pooling import log_class_posteriors, log_sum
@@ -100,7 +101,7 @@ class Adviser:
             tests=tuple(sorted(ranked, key=lambda test: -test.score)),
             exact=not errors,
             standard_error=max((float(part.posteriors.max(initial=0)) for part in errors), default=None),
-            warnings=(*encoded.warnings, *unpriced, *doubts),
+            warnings=(*in_words(encoded.warnings), *unpriced, *doubts),
         )
 
     def _targets(self, names: Iterable[str] | None) -> list[int]:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from bnserve.core.notices import Notice
 from bnserve.core.options import option
 from bnserve.errors import BnserveError, quote, suggest
 from bnserve.learning.control import Control
@@ -27,8 +28,11 @@ def learn(data: StateTable, options: AodeOptions, control: Control) -> Structure
     warnings = []
     if not options.superparents and len(superparents) < len(data.features):
         warnings.append(
-            f"To fit the size limit, only {len(superparents)} of the {len(data.features)} features are "
-            "superparents: the most informative."
+            Notice(
+                "fewer_superparents",
+                f"To fit the size limit, only {len(superparents)} of the {len(data.features)} features are "
+                "superparents: the most informative.",
+            )
         )
     graphs = tuple(_one_dependence(data, node) for node in superparents) or (_one_dependence(data, None),)
     names = [data.variables[node].name for node in superparents]

@@ -8,6 +8,7 @@ import numpy as np
 
 from bnserve.core.limits import MAX_PARENTS, MAX_STATES
 from bnserve.core.network import Variable
+from bnserve.core.notices import Notice
 from bnserve.core.options import option
 from bnserve.errors import BnserveError, LimitError, quote, quote_all
 from bnserve.learning.control import Control
@@ -66,11 +67,26 @@ def learn(data: StateTable, options: ExpertOptions, control: Control) -> Structu
     data, warnings = _with_hidden(data, hidden), []
     causes = {parent for parent, _ in options.arcs or ()}
     if idle := [name for name in options.hidden if name not in causes]:
-        warnings.append(f"These hidden nodes have no child, so nothing is learnt of them: {quote_all(idle)}.")
+        warnings.append(
+            Notice(
+                "idle_hidden_nodes",
+                f"These hidden nodes have no child, so nothing is learnt of them: {quote_all(idle)}.",
+            )
+        )
     if data.target is not None and names[data.target] not in ends_of(options.arcs or ()):
-        warnings.append("No arc has the target at either end, so the model answers with the class prior.")
+        warnings.append(
+            Notice(
+                "unconnected_target",
+                "No arc has the target at either end, so the model answers with the class prior.",
+            )
+        )
     if not is_narrow(data, graph):
-        warnings.append("The graph is so dense that some answers may be slow, or sampled and not exact.")
+        warnings.append(
+            Notice(
+                "dense_graph",
+                "The graph is so dense that some answers may be slow, or sampled and not exact.",
+            )
+        )
     return Structure(data, (graph,), Report(warnings=tuple(warnings)))
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from bnserve.core.kernels import Codes, Floats, Ints, kernel, starts_of
 from bnserve.core.limits import MAX_PARENTS
+from bnserve.core.notices import Notice
 from bnserve.core.options import option
 from bnserve.errors import LimitError
 from bnserve.learning.control import Control
@@ -49,7 +50,12 @@ def learn(data: StateTable, options: OptimalOptions, control: Control) -> Struct
     )
     _check_size(nodes, candidates, constraints)
     if scores.data.rows < data.rows:
-        warnings += (f"The graph is the best for a sample of {scores.data.rows:,} rows; see max_rows.",)
+        warnings += (
+            Notice(
+                "sampled_search",
+                f"The graph is the best for a sample of {scores.data.rows:,} rows; see max_rows.",
+            ),
+        )
     climbed: list[Parents] = []
     if control.deadline < inf:
         effort = default_effort(scores.data.rows, len(nodes))
@@ -58,7 +64,11 @@ def learn(data: StateTable, options: OptimalOptions, control: Control) -> Struct
         parents, proven = _best_graph(scores, constraints, nodes, candidates, control.part(0.1, 0.95)), True
     except _OutOfTime:
         parents, proven = climbed, False
-        warnings += ("There was no time to find the best graph, so this one is from hill climbing.",)
+        warnings += (
+            Notice(
+                "not_optimal", "There was no time to find the best graph, so this one is from hill climbing."
+            ),
+        )
     details = {"optimal": proven, "columns_searched": [data.variables[node].name for node in nodes]}
     found = Report(details=details, warnings=warnings)
     return structure_of(data, parents, scores, options, found, control.part(0.95, 1))

@@ -9,6 +9,7 @@ from bnserve.core.column import CodedColumn, CodedTable, Column
 from bnserve.core.kernels import UNOBSERVED
 from bnserve.core.model import Model
 from bnserve.core.network import Network, Variable
+from bnserve.core.notices import Notice
 from bnserve.data.cells.lookup import translate
 from bnserve.data.cells.meaning import GAP_WORDS, TEXT_GAPS
 from bnserve.data.encoding.encoder import Encoder
@@ -87,9 +88,19 @@ def in_network_states(table: CodedTable, base: Model, spec: TrainingSpec) -> Cod
     rules = {name: Column(name, "ignored") for name in strangers} | {c.column.name: c.column for c in kept}
     warnings = list(table.warnings)
     if strangers:
-        warnings.append(f"These columns are not in the network, and are left out: {quote_all(strangers)}.")
+        warnings.append(
+            Notice(
+                "not_in_network",
+                f"These columns are not in the network, and are left out: {quote_all(strangers)}.",
+            )
+        )
     if hidden := [name for name in network.index if name not in rules]:
-        warnings.append(f"These nodes have no values in the table, so they are hidden: {quote_all(hidden)}.")
+        warnings.append(
+            Notice(
+                "hidden_nodes",
+                f"These nodes have no values in the table, so they are hidden: {quote_all(hidden)}.",
+            )
+        )
     columns = tuple(rules.get(column.name, column) for column in table.columns)
     return CodedTable(table.rows, columns, tuple(kept), tuple(warnings))
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from bnserve.core.kernels import Codes, Ints
+from bnserve.core.notices import Notice
 from bnserve.core.options import option
 from bnserve.learning.control import Control
 from bnserve.learning.counting.information import by_information
@@ -140,7 +141,7 @@ class _Search:
 
 def _prepare(
     data: StateTable, positions: dict[int, Ints], most_columns: int, control: Control
-) -> tuple[list[_Feature], _Search, tuple[str, ...]]:
+) -> tuple[list[_Feature], _Search, tuple[Notice, ...]]:
     """The features to search, the most informative first; as many as their factors have room for."""
     coarse, classes = coarsen(data, positions), int(data.sizes[data.class_node])
     room = _KEPT_SCORES // (len(_BIN_COUNTS) + 2)

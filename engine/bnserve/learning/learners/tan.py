@@ -6,6 +6,7 @@ from typing import Literal
 import numpy as np
 
 from bnserve.core.kernels import Floats, Ints
+from bnserve.core.notices import Notice
 from bnserve.core.options import option
 from bnserve.learning.control import Control
 from bnserve.learning.counting.information import MAX_PAIRED_NODES, by_information, pair_gains
@@ -25,11 +26,16 @@ class TanOptions(TableOptions):
 
 def learn(data: StateTable, options: TanOptions, control: Control) -> Structure:
     target, nodes = data.class_node, data.features
-    warnings: tuple[str, ...] = ()
+    warnings: tuple[Notice, ...] = ()
     graph = unconnected(data) | dict.fromkeys(nodes, (target,))
     if len(nodes) > MAX_PAIRED_NODES:
         nodes = by_information(data)[:MAX_PAIRED_NODES]
-        warnings = (f"Only the {MAX_PAIRED_NODES:,} most informative features were considered for the tree.",)
+        warnings = (
+            Notice(
+                "screened_columns",
+                f"Only the {MAX_PAIRED_NODES:,} most informative features were considered for the tree.",
+            ),
+        )
 
     prior = options.equivalent_rows if options.score == "bdeu" else 0.0
     gains = pair_gains(data, nodes, target, control, equivalent_rows=prior)

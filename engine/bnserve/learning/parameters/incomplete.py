@@ -10,6 +10,7 @@ from bnserve.core.kernels import UNOBSERVED, Codes, Flags, Floats
 from bnserve.core.limits import check_model_size
 from bnserve.core.model import Member
 from bnserve.core.network import Network
+from bnserve.core.notices import Notice
 from bnserve.core.options import option
 from bnserve.errors import LimitError
 from bnserve.inference.exact.junction_tree import compile_tree
@@ -144,7 +145,10 @@ def _climb(
 
 
 def _report(best: Climb, climbs: list[Climb], method: str, max_steps: int) -> Report:
-    warning = f"The tables were still improving after {max_steps:,} steps. Raise max_steps to go on."
+    warning = Notice(
+        "not_converged",
+        f"The tables were still improving after {max_steps:,} steps. Raise max_steps to go on.",
+    )
     return Report(
         {"steps": len(best.curve) - 1, "final_objective": best.curve[-1]},
         {"objective": best.curve},

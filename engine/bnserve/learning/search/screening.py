@@ -5,6 +5,7 @@ from collections.abc import Collection
 import numpy as np
 
 from bnserve.core.kernels import Floats
+from bnserve.core.notices import Notice
 from bnserve.learning.control import Control
 from bnserve.learning.counting.information import MAX_PAIRED_NODES, class_information, pair_gains
 from bnserve.learning.counting.state_table import StateTable
@@ -15,7 +16,7 @@ _FEWEST_ROWS = 500
 
 def most_informative(
     data: StateTable, count: int, control: Control, keep: Collection[int] = ()
-) -> tuple[list[int], tuple[str, ...]]:
+) -> tuple[list[int], tuple[Notice, ...]]:
     """`count` nodes that have several states, the class and `keep` among them; and a warning if more have.
 
     With no class, a node ranks by what it says about its closest partner.
@@ -32,9 +33,10 @@ def most_informative(
     else:
         ranks = class_information(data, unbiased=True)
     chosen = np.array(others)[np.argsort(-ranks[others].round(9), kind="stable")[:room]].tolist()
-    warning = (
+    warning = Notice(
+        "screened_columns",
         f"The search took the {len(forced) + room:,} most informative of the {len(forced) + len(others):,} "
-        "columns."
+        "columns.",
     )
     return sorted([*forced, *chosen]), (warning,)
 

@@ -5,6 +5,7 @@ from math import inf
 
 from scipy.cluster.hierarchy import DisjointSet
 
+from bnserve.core.notices import Notice
 from bnserve.inference.classify.class_scores import MAX_ELIMINATION_CELLS
 from bnserve.inference.exact.triangulation import elimination_order, total_cells
 from bnserve.learning.control import Control
@@ -18,7 +19,9 @@ _Arc = tuple[int, int]
 _MOST_HALVINGS = 8
 
 
-def narrow_graph(data: StateTable, strengths: Strengths, control: Control) -> tuple[Graph, tuple[str, ...]]:
+def narrow_graph(
+    data: StateTable, strengths: Strengths, control: Control
+) -> tuple[Graph, tuple[Notice, ...]]:
     """The graph of these arcs, less as many of the weakest as it takes, and a warning if it took any."""
     arcs = _ranked(data, strengths)
     kept = len(arcs)
@@ -31,7 +34,10 @@ def narrow_graph(data: StateTable, strengths: Strengths, control: Control) -> tu
                 kept = middle
             else:
                 too_many = middle
-    warning = f"To keep inference exact, {len(arcs) - kept:,} of the {len(arcs):,} arcs found were left out."
+    warning = Notice(
+        "narrowed_graph",
+        f"To keep inference exact, {len(arcs) - kept:,} of the {len(arcs):,} arcs found were left out.",
+    )
     return _graph(data, strengths, arcs[:kept]), (warning,) * (kept < len(arcs))
 
 
