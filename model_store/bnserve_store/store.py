@@ -28,7 +28,7 @@ from bnserve_store.mlflow.registry import Registry
 from bnserve_store.mlflow.run_content import RunContent
 from bnserve_store.mlflow.runs import Runs
 from bnserve_store.mlflow.server import MlflowServer
-from bnserve_store.mlflow.versions import Draft, Version, run_url
+from bnserve_store.mlflow.versions import Version, VersionDraft, run_url
 from bnserve_store.names import check_alias, check_name
 from bnserve_store.redis_server import RedisServer
 from bnserve_store.settings import Settings
@@ -171,7 +171,7 @@ class Store:
     def _register_import(self, name: str, origin: str, model: Model, filename: str | None) -> Version:
         params = {"learner": model.learner, "target": model.target, "file": filename}
         logged = self.runs.log_model(name, origin, model, RunContent("import", params, metrics=model.size))
-        version = self.registry.register(Draft.of(name, origin, logged, model, model.size, ()))
+        version = self.registry.register(VersionDraft.of(name, origin, logged, model, model.size, ()))
         self.registry.name_run(version)
         return version
 

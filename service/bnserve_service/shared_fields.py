@@ -27,7 +27,7 @@ class Paging:
 
 
 @dataclass(frozen=True)
-class Table(ReadOptions):
+class TableFields(ReadOptions):
     """A table that comes with the request, and how to read it."""
 
     rows: Any = unchecked(

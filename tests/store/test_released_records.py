@@ -10,7 +10,7 @@ import pytest
 
 from bnserve_store.jobs.records import ACTIVE, ALL, Order, job_key
 from bnserve_store.mlflow.aliases import Claim, Move
-from bnserve_store.mlflow.versions import Draft
+from bnserve_store.mlflow.versions import VersionDraft
 from bnserve_store.records import RECORD_FORMAT, load_record
 from tests.examples import PAINT_CSV, RED_ROW_YES
 from tests.stack import upload
@@ -68,7 +68,7 @@ def test_a_finished_job_opens_with_its_order_and_its_result(store):
     assert job in store.jobs.list(model="released-paint").items
     champion, result = Order.load(fields["order"]).champion, load_record(fields["result"])
     assert (champion.ref, champion.source) == ("released-paint:1", Claim(**result["claim"]).against)
-    assert Draft(**result["draft"]).run_id in job.mlflow_url
+    assert VersionDraft(**result["draft"]).run_id in job.mlflow_url
 
 
 def test_an_alias_move_stays_in_the_history(store, mlflow_server, name):

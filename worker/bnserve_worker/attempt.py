@@ -16,7 +16,7 @@ from bnserve.learning.results import Trained
 from bnserve_store.errors import Unavailable
 from bnserve_store.jobs.leases import Lease
 from bnserve_store.mlflow.aliases import Claim
-from bnserve_store.mlflow.versions import Draft, Version
+from bnserve_store.mlflow.versions import Version, VersionDraft
 from bnserve_store.store import Store
 from bnserve_worker.challenge import challenge
 from bnserve_worker.inputs import Inputs
@@ -91,7 +91,9 @@ def _train_and_commit(store: Store, lease: Lease) -> tuple[Trained, Mapping[str,
         "logging",
         lambda: store.runs.log_model(order.name, lease.job.id, trained.model, content),
     )
-    draft = Draft.of(order.name, lease.job.id, logged, trained.model, trained.scores.metrics, order.datasets)
+    draft = VersionDraft.of(
+        order.name, lease.job.id, logged, trained.model, trained.scores.metrics, order.datasets
+    )
     result = {"draft": asdict(draft), "claim": asdict(claim), "outcome": outcome_of(trained)}
     patiently(store, lease, "registering", lambda: lease.commit(result))
     return trained, result
@@ -102,7 +104,7 @@ def _register(store: Store, lease: Lease, result: Mapping[str, Any]) -> Version:
 
     def step() -> Version:
         lease.renew()
-        version = store.registry.register(Draft(**result["draft"]), lease.renew)
+        version = store.registry.register(VersionDraft(**result["draft"]), lease.renew)
         promotion = store.aliases.promote(version, claim, lease.renew)
         lease.succeed(
             version=version.version,

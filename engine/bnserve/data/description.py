@@ -19,7 +19,7 @@ from bnserve.data.overrides import NO_OVERRIDE
 from bnserve.data.schema.coding import check_names, code_reading, coded_table
 from bnserve.data.schema.gathering import gather
 from bnserve.data.schema.interpreting import Reading, interpret_table
-from bnserve.data.schema.kinds import Outcome
+from bnserve.data.schema.kinds import CodingResult
 from bnserve.data.schema.levels import numbers_in
 
 _TOP_VALUES = 5
@@ -29,7 +29,7 @@ _DEFAULTS = ReadOptions()
 
 
 @dataclass(frozen=True)
-class Description:
+class FileDescription:
     """Each column has its `name`, `kind`, `gaps` (a count) and `top_values` (each a `value` and its `count`).
 
     One that is used has `distinct`; numbers and dates have `min` and `max`; one left out has a `reason`.
@@ -42,7 +42,7 @@ class Description:
 
 def describe_file(
     source: Source, options: ReadOptions = _DEFAULTS, *, max_bytes: int = MAX_BYTES
-) -> Description:
+) -> FileDescription:
     """Reads the file as training would, holding one column at a time."""
     columns, outcomes = {}, {}
     with gather([(source, options)], max_bytes, lambda names: check_names(names, {}, None)) as table:
@@ -51,10 +51,10 @@ def describe_file(
             columns[name] = {"name": name, "kind": outcome.column.kind, **_facts(reading, outcome)}
             outcome.coded, outcomes[name] = None, outcome
         warnings = coded_table(table.rows, [outcomes[name] for name in table.names], table.warnings).warnings
-        return Description(table.rows, [columns[name] for name in table.names], in_words(warnings))
+        return FileDescription(table.rows, [columns[name] for name in table.names], in_words(warnings))
 
 
-def _facts(reading: Reading, outcome: Outcome) -> dict[str, Any]:
+def _facts(reading: Reading, outcome: CodingResult) -> dict[str, Any]:
     if reading.column.kind == "numeric":
         facts = _number_facts(reading)
     else:

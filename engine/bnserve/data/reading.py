@@ -15,7 +15,7 @@ from bnserve.data.cells.dates import MICROSECONDS_A_DAY
 from bnserve.data.cells.meaning import NESTED, gaps_of, to_cell
 from bnserve.data.cells.vectors import Indexed
 from bnserve.data.files.formats import open_table
-from bnserve.data.files.opened import Request
+from bnserve.data.files.opened import ReadRequest
 from bnserve.data.files.streams import Source
 from bnserve.data.limits import MAX_BYTES, check_shape
 from bnserve.data.options import ReadOptions
@@ -76,7 +76,7 @@ def read_blocks(
 
     With the model's `columns` and `target`, the header is found by their names and is never guessed.
     """
-    with open_table(source, Request(options, True, columns, target), max_bytes) as file:
+    with open_table(source, ReadRequest(options, True, columns, target), max_bytes) as file:
         yield from file.blocks()
 
 
@@ -84,7 +84,7 @@ def column_names(
     source: Source, options: ReadOptions = _DEFAULTS, *, max_bytes: int = MAX_BYTES
 ) -> list[str]:
     """Reads only the header. JSON rows have none, so they are read to the end."""
-    with open_table(source, Request(options), max_bytes) as file:
+    with open_table(source, ReadRequest(options), max_bytes) as file:
         if file.opened.names is not None:
             return list(file.opened.names)
         names: dict[str, None] = {}

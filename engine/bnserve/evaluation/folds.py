@@ -8,7 +8,7 @@ import numpy as np
 from bnserve.core.kernels import Codes, Flags, Ints
 from bnserve.core.notices import Notice
 from bnserve.errors import BnserveError, quote
-from bnserve.learning.problem import Problem
+from bnserve.learning.problem import TrainingProblem
 
 DEFAULT_FOLDS = 5
 LARGE_TABLE_ROWS = 50_000
@@ -32,7 +32,7 @@ class Folds:
         return self.rows[~held_out], self.rows[held_out]
 
 
-def plan_folds(problem: Problem, rng: np.random.Generator) -> Folds | None:
+def plan_folds(problem: TrainingProblem, rng: np.random.Generator) -> Folds | None:
     """Stratified folds, or one holdout; None where the table has too few rows for either."""
     asked = problem.spec.evaluation
     rows = np.arange(problem.table.rows) if problem.labelled is None else problem.labelled
@@ -89,7 +89,9 @@ def _every_so_often(strata: Ints, share: float) -> Flags:
     return picked
 
 
-def _groups(problem: Problem, rows: Ints, rng: np.random.Generator) -> tuple[Codes, str, tuple[Notice, ...]]:
+def _groups(
+    problem: TrainingProblem, rows: Ints, rng: np.random.Generator
+) -> tuple[Codes, str, tuple[Notice, ...]]:
     asked, apart = problem.spec.evaluation, np.arange(len(rows))
     if asked.group is not None:
         codes = next(each.codes[rows] for each in problem.table.coded if each.column.name == asked.group)

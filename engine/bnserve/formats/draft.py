@@ -24,7 +24,7 @@ Family = Sequence[Variable]
 
 
 @dataclass(frozen=True)
-class Table:
+class WrittenTable:
     """`fill` takes the variables `(*parents, node)` and gives their cells. It runs once the size is safe."""
 
     node: str
@@ -34,12 +34,12 @@ class Table:
 
 
 @dataclass
-class Draft:
+class NetworkDraft:
     """`notes` holds, by node, the text of the property that `formats.notes` writes and reads."""
 
     name: str = "network"
     variables: dict[str, Variable] = field(default_factory=dict)
-    tables: dict[str, Table] = field(default_factory=dict)
+    tables: dict[str, WrittenTable] = field(default_factory=dict)
     notes: dict[str, str] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
     allows_counts: bool = False
@@ -59,7 +59,7 @@ class Draft:
             raise LimitError(f"The network has more than {MAX_NODES:,} nodes.")
         self.variables[variable.name] = variable
 
-    def add_table(self, table: Table) -> None:
+    def add_table(self, table: WrittenTable) -> None:
         if table.node in self.tables:
             raise error_at(table.line, f"node {quote(table.node)} has a second table.")
         if len(table.parents) > MAX_PARENTS:
@@ -104,7 +104,7 @@ def describe_row(family: Family, row: int) -> str:
     return f"the row of {quote(node.name)} for {quote_all(given)}"
 
 
-def build_network(draft: Draft) -> Network:
+def build_network(draft: NetworkDraft) -> Network:
     """Fills the tables and divides each row by its sum. Adds to the draft's warnings."""
     families = _families(draft)
     cells = [math.prod(shape_of(family)) for family in families]
@@ -119,7 +119,7 @@ def build_network(draft: Draft) -> Network:
     return Network(tuple(draft.variables.values()), parents, tuple(tables), draft.name)
 
 
-def _families(draft: Draft) -> list[Family]:
+def _families(draft: NetworkDraft) -> list[Family]:
     if not draft.variables:
         raise BnserveError("The file declares no nodes.")
     for table in draft.tables.values():
@@ -131,7 +131,7 @@ def _families(draft: Draft) -> list[Family]:
     return [[draft.variables[n] for n in (*draft.tables[name].parents, name)] for name in draft.variables]
 
 
-def _normalise(draft: Draft, families: Iterable[Family], tables: Iterable[Floats]) -> None:
+def _normalise(draft: NetworkDraft, families: Iterable[Family], tables: Iterable[Floats]) -> None:
     faults: dict[str, str] = {}
     rescaled = []
     for family, table in zip(families, tables, strict=True):
@@ -151,7 +151,7 @@ def _normalise(draft: Draft, families: Iterable[Family], tables: Iterable[Floats
         draft.warnings.append(f"Rows of {quote_all(rescaled)} did not sum to one, and were scaled to do so.")
 
 
-def _fault(family: Family, table: Floats, draft: Draft) -> str | None:
+def _fault(family: Family, table: Floats, draft: NetworkDraft) -> str | None:
     rows = table.reshape(-1, table.shape[-1])
     sums = rows.sum(axis=1)
     usable = np.abs(sums - 1) <= ROUNDED
@@ -168,7 +168,7 @@ def _fault(family: Family, table: Floats, draft: Draft) -> str | None:
     return f"{describe_row(family, row)} {problem}"
 
 
-def _bad_rows(faults: Mapping[str, str], draft: Draft) -> BnserveError:
+def _bad_rows(faults: Mapping[str, str], draft: NetworkDraft) -> BnserveError:
     first = next(iter(faults))
     others = f" {len(faults)} nodes have such rows: {quote_all(faults)}." if len(faults) > 1 else ""
     return error_at(draft.tables[first].line, f"{faults[first]}.{others}")

@@ -11,7 +11,7 @@ from bnserve.core.model import Member, Model, check_model
 from bnserve.core.network import Network
 from bnserve.errors import BnserveError, LimitError, quote, quote_all
 from bnserve.formats import notes, stored, whole_model
-from bnserve.formats.draft import Draft, build_network
+from bnserve.formats.draft import NetworkDraft, build_network
 from bnserve.formats.languages import bif, dot, hugin, xdsl, xmlbif
 from bnserve.formats.syntax.names import Spelling
 from bnserve.formats.syntax.scanner import error_at
@@ -42,7 +42,7 @@ FORMATS: Mapping[str, Format] = {
 class _Language:
     """A format that holds one network."""
 
-    read: Callable[[str], Draft]
+    read: Callable[[str], NetworkDraft]
     write: Callable[[Network, Mapping[str, str]], str]
     spelling: Spelling
 

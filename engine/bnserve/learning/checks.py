@@ -9,7 +9,7 @@ from bnserve.data.overrides import NO_OVERRIDE
 from bnserve.errors import BnserveError, quote, quote_all, suggest
 from bnserve.learning.learners.auto import entrants_of
 from bnserve.learning.learners.table import AutoOptions, find_learner
-from bnserve.learning.problem import Entrant, Problem
+from bnserve.learning.problem import Entrant, TrainingProblem
 from bnserve.learning.spec import TrainingSpec
 
 
@@ -34,7 +34,7 @@ def check_spec(spec: TrainingSpec, column_names: Sequence[str]) -> Entrant:
     return Entrant(learner, options)
 
 
-def check_table(problem: Problem, entrant: Entrant) -> list[Notice]:
+def check_table(problem: TrainingProblem, entrant: Entrant) -> list[Notice]:
     """Refuse a table that cannot be learnt from, and give the warnings about one that can."""
     target, classes = quote(problem.spec.target), problem.classes
     if problem.table.rows == 0:

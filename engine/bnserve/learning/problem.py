@@ -31,7 +31,7 @@ class Entrant:
 
 
 @dataclass(frozen=True, eq=False)
-class Problem:
+class TrainingProblem:
     """A table and what is asked of it. `base` is a network to refit, in whose states the table is."""
 
     table: CodedTable
@@ -72,7 +72,7 @@ class Problem:
 class Fitter:
     """Fits learners on the same rows, which are binned once for all that bin alike."""
 
-    def __init__(self, problem: Problem, rows: Ints | None) -> None:
+    def __init__(self, problem: TrainingProblem, rows: Ints | None) -> None:
         self._problem, self._rows = problem, rows
         self._binned: dict[Binning, StateTable] = {}
 

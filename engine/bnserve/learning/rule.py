@@ -9,7 +9,7 @@ from bnserve.core.network import Variable
 from bnserve.errors import BnserveError
 from bnserve.evaluation.folds import cross_fitting_parts
 from bnserve.inference.classify.decisions import Classes, decide
-from bnserve.learning.problem import Problem
+from bnserve.learning.problem import TrainingProblem
 from bnserve.learning.results import HeldOut
 
 _LARGEST_COST = 1e12
@@ -22,7 +22,7 @@ class Rule:
     sensitivity: float = 0.0
 
     @classmethod
-    def of(cls, problem: Problem) -> "Rule":
+    def of(cls, problem: TrainingProblem) -> "Rule":
         spec = problem.spec
         if problem.target is None or (spec.costs is None and spec.sensitivity is None):
             return cls()

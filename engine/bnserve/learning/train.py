@@ -24,7 +24,7 @@ from bnserve.learning.learners.auto import entrants_of, select
 from bnserve.learning.learners.refit import blurred_cuts, in_network_states, network_overrides
 from bnserve.learning.learners.table import AutoOptions, find_learner
 from bnserve.learning.pitfalls import leakage_warnings, rare_class_warnings
-from bnserve.learning.problem import Entrant, Fitter, Problem
+from bnserve.learning.problem import Entrant, Fitter, TrainingProblem
 from bnserve.learning.results import Candidate, HeldOut, Scores, Trained
 from bnserve.learning.rule import Rule
 from bnserve.learning.spec import TrainingSpec
@@ -82,7 +82,7 @@ def train(
     if spec.target is None and spec.evaluation.copies == "auto":
         # Dependence among the columns makes rows repeat, and that is what such a network is to learn.
         spec = replace(spec, evaluation=replace(spec.evaluation, copies="apart"))
-    problem = Problem(table, spec, base)
+    problem = TrainingProblem(table, spec, base)
     warnings = [*table.warnings, *check_table(problem, entrant)]
     rule = Rule.of(problem)
 
@@ -136,7 +136,7 @@ def train(
     )
 
 
-def _validate(problem: Problem, entrant: Entrant, every_fold: bool, control: Control) -> _Validation:
+def _validate(problem: TrainingProblem, entrant: Entrant, every_fold: bool, control: Control) -> _Validation:
     folds, options = plan_folds(problem, control.rng()), entrant.options
     if folds is None:
         default = entrants_of(options)[0] if isinstance(options, AutoOptions) else entrant

@@ -16,7 +16,7 @@ from bnserve.inference.prediction import Predictor
 from bnserve.learning.control import Control
 from bnserve.learning.counting.state_table import some_rows
 from bnserve.learning.discretize.binning import evidence_codes
-from bnserve.learning.problem import Entrant, Fitter, Problem
+from bnserve.learning.problem import Entrant, Fitter, TrainingProblem
 from bnserve.learning.results import HeldOut
 
 
@@ -37,7 +37,7 @@ class Trial:
     results: dict[int, FoldResult] = field(default_factory=dict)
     failure: Exception | None = None
 
-    def held_out(self, problem: Problem, folds: Sequence[int] | None = None) -> HeldOut:
+    def held_out(self, problem: TrainingProblem, folds: Sequence[int] | None = None) -> HeldOut:
         folds = sorted(self.results) if folds is None else folds
         rows = np.concatenate([self.results[fold].rows for fold in folds])
         posteriors = np.concatenate([self.results[fold].values for fold in folds])
@@ -51,7 +51,7 @@ class Trial:
 
 
 def run_trials(
-    problem: Problem,
+    problem: TrainingProblem,
     folds: Folds,
     numbers: Sequence[int],
     trials: Sequence[Trial],
@@ -84,7 +84,9 @@ def run_trials(
     control.map(run_fold, range(len(numbers)))
 
 
-def _try(problem: Problem, fitter: Fitter, entrant: Entrant, testing: Ints, control: Control) -> FoldResult:
+def _try(
+    problem: TrainingProblem, fitter: Fitter, entrant: Entrant, testing: Ints, control: Control
+) -> FoldResult:
     start = time.perf_counter()
     model, _ = fitter.fit(entrant, control)
     size = {"fit_seconds": time.perf_counter() - start} | model.size

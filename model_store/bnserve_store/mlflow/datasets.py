@@ -15,7 +15,7 @@ from bnserve.core.options import parse
 from bnserve.data.blocks import Block
 from bnserve.data.description import describe_file
 from bnserve.data.files.formats import open_table
-from bnserve.data.files.opened import Request
+from bnserve.data.files.opened import ReadRequest
 from bnserve.data.reading import ReadOptions, column_names, read_blocks
 from bnserve.errors import BnserveError, LimitError, quote
 from bnserve_store.errors import NotFound
@@ -90,7 +90,7 @@ class Source:
 
     def training_blocks(self) -> Iterator[Block]:
         """The rows that training counts: unlike scoring, it leaves out the empty ones."""
-        with open_table(self.path, Request(self.options), self.max_bytes) as file:
+        with open_table(self.path, ReadRequest(self.options), self.max_bytes) as file:
             yield from file.blocks()
 
 

@@ -14,7 +14,7 @@ from bnserve_store.errors import Conflict, NotFound, Unavailable, Unreadable
 from bnserve_store.flavor import MODEL_FILE
 from bnserve_store.mlflow.runs import ORIGIN_TAG, Runs
 from bnserve_store.mlflow.server import Json, MlflowServer, Refused, artifact_path, one_of, pairs
-from bnserve_store.mlflow.versions import Draft, RegisteredModel, Route, Version, route_of, version_of
+from bnserve_store.mlflow.versions import RegisteredModel, Route, Version, VersionDraft, route_of, version_of
 from bnserve_store.names import CHAMPION, check_name, is_name
 from bnserve_store.records import PAGE_SIZE, Page, bad_page, time_text, to_json
 from bnserve_store.settings import TRAINING_VIEW
@@ -114,7 +114,7 @@ class Registry:
         ids, experiments = (quote_url(to_json(ids)) for ids in ([*runs], sorted({*runs.values()})))
         return f"{self._links}/#/compare-runs?runs={ids}&experiments={experiments}&{TRAINING_VIEW}"
 
-    def register(self, draft: Draft, confirm: Callable[[], None] = lambda: None) -> Version:
+    def register(self, draft: VersionDraft, confirm: Callable[[], None] = lambda: None) -> Version:
         """Safe to repeat, and to run twice at once: one version is left for each origin.
 
         MLflow cannot create a version only once, so each caller removes all but the first. `confirm` is

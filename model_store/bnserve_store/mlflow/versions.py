@@ -70,7 +70,7 @@ class RegisteredModel:
 
 
 @dataclass(frozen=True)
-class Draft:
+class VersionDraft:
     """All that it takes to register a logged model. Plain data, so that another process can finish it."""
 
     name: str
@@ -87,7 +87,7 @@ class Draft:
         model: Model,
         metrics: Mapping[str, float],
         data: Sequence[str],
-    ) -> "Draft":
+    ) -> "VersionDraft":
         # Lists read these tags, and so need no request for each run.
         tags = {
             ORIGIN_TAG: origin,

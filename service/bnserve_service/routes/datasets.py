@@ -5,14 +5,14 @@ from bnserve_service.call import Call
 from bnserve_service.endpoints import Resource
 from bnserve_service.openapi import page_type
 from bnserve_service.replies import Reply, json_reply, no_content
-from bnserve_service.shared_fields import Paging, Table
+from bnserve_service.shared_fields import Paging, TableFields
 from bnserve_store.mlflow.datasets import Dataset
 
 resource = Resource("datasets", "Tables that are kept for training and evaluation.")
 
 
 @dataclass(frozen=True)
-class DatasetRequest(Table):
+class DatasetRequest(TableFields):
     filename: str | None = option(None, "A name to list the dataset by. By default, the file's own.")
 
 

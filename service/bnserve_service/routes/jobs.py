@@ -8,7 +8,7 @@ from bnserve_service.endpoints import Resource
 from bnserve_service.forms import required, texts, values_of
 from bnserve_service.openapi import page_type
 from bnserve_service.replies import Reply, json_reply, no_content
-from bnserve_service.shared_fields import Paging, Table
+from bnserve_service.shared_fields import Paging, TableFields
 from bnserve_store.actions.submit import TrainingRequest
 from bnserve_store.jobs.records import Job, Promote, Status
 
@@ -16,7 +16,7 @@ resource = Resource("jobs", "Training, which runs on a worker.")
 
 
 @dataclass(frozen=True)
-class TrainRequest(Table, TrainingSpec):
+class TrainRequest(TableFields, TrainingSpec):
     name: str = required("The model's name: 1 to 64 letters, digits, '_' or '-'.")
     dataset: Sequence[str] = texts("The id of a dataset, or the ids of several whose rows are joined.")
     promote: Promote = option("never", "Whether a version after the first replaces the champion.")

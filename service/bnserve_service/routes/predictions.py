@@ -26,19 +26,19 @@ from bnserve_service.replies import (
     spooled,
 )
 from bnserve_service.scoring import Decision, Scoring
-from bnserve_service.shared_fields import Table
+from bnserve_service.shared_fields import TableFields
 from bnserve_store.store import Evaluation
 
 resource = Resource("predictions", "Classes and their posteriors.")
 
 
 @dataclass(frozen=True)
-class PredictRequest(Table, Decision):
+class PredictRequest(TableFields, Decision):
     keep: Sequence[str] = texts("Columns to carry along to the answer, such as an id.")
 
 
 @dataclass(frozen=True)
-class EvaluateRequest(Table):
+class EvaluateRequest(TableFields):
     dataset: str | None = option(None, "The id of a labelled dataset.")
 
 

@@ -24,7 +24,7 @@ _LONGEST_KEY = 200
 _MANY_ROWS = 20
 
 
-class Inputs(NamedTuple):
+class InputCells(NamedTuple):
     """The keys that the data has, in the model's spelling where it knows them, and each input's cells."""
 
     keys: Collection[Any]
@@ -43,7 +43,7 @@ class Names:
         self.known = frozenset([*inputs, *others])
         self._nearest = lru_cache(maxsize=1024)(self._nearest_input)
 
-    def inputs_in(self, data: Any, first_row: int) -> Inputs:
+    def inputs_in(self, data: Any, first_row: int) -> InputCells:
         if type(data) is list:
             return self._of_records(data, first_row)
         if isinstance(data, pd.DataFrame):
@@ -72,7 +72,7 @@ class Names:
             if (name := self._nearest(str(key)[:_LONGEST_KEY])) in lacking
         ]
 
-    def _of_columns(self, keys: Sequence[Any], columns: Iterable[Any], rows: int) -> Inputs:
+    def _of_columns(self, keys: Sequence[Any], columns: Iterable[Any], rows: int) -> InputCells:
         found = self._respelt(keys, columns)
         if len(found) < len(keys) and (repeated := _repeated(keys) & set(self.inputs)):
             raise BnserveError(f"The table repeats the column {quote_all(sorted(repeated))}.")
@@ -83,9 +83,11 @@ class Names:
             )
         absent = [] if all(map(found.__contains__, self.inputs)) else [ABSENT] * rows
         cells = (found.get(name, absent) for name in self.inputs)
-        return Inputs(found, [one if type(one) in (list, tuple) else from_any(one) for one in cells], rows)
+        return InputCells(
+            found, [one if type(one) in (list, tuple) else from_any(one) for one in cells], rows
+        )
 
-    def _of_records(self, rows: Records, first_row: int) -> Inputs:
+    def _of_records(self, rows: Records, first_row: int) -> InputCells:
         if not all(issubclass(kind, Mapping) for kind in set(map(type, rows)) - {dict}):
             number = next(at for at, row in enumerate(rows, first_row + 1) if not isinstance(row, Mapping))
             raise BnserveError(f"Row {number} must be an object of column names and values.")
@@ -129,7 +131,7 @@ class Names:
         )
 
 
-def _transposed(rows: Records, names: Sequence[str]) -> Inputs:
+def _transposed(rows: Records, names: Sequence[str]) -> InputCells:
     keys = list(rows[0]) if rows else []
     if len(rows) > _MANY_ROWS and len(keys) > 1 and set(map(len, rows)) == {len(keys)}:
         # Where all rows have the same keys, a column is a slice of all the values.
@@ -139,9 +141,9 @@ def _transposed(rows: Records, names: Sequence[str]) -> Inputs:
                 values += cells
             starts, absent = {key: start for start, key in enumerate(keys)}, [ABSENT] * len(rows)
             columns = [values[starts[name] :: len(keys)] if name in starts else absent for name in names]
-            return Inputs(starts, columns, len(rows))
+            return InputCells(starts, columns, len(rows))
     by_row = [map(row.get, names, repeat(ABSENT)) for row in rows]
-    return Inputs(keys_of(rows), list(zip(*by_row, strict=True)) or [()] * len(names), len(rows))
+    return InputCells(keys_of(rows), list(zip(*by_row, strict=True)) or [()] * len(names), len(rows))
 
 
 def _repeated(keys: Sequence[Any]) -> set[Any]:

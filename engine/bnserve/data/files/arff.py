@@ -9,7 +9,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from bnserve.data.files.opened import Opened, Request, distinct_names
+from bnserve.data.files.opened import Opened, ReadRequest, distinct_names
 from bnserve.data.files.text import whole_lines
 from bnserve.data.limits import check_shape, check_sparse
 from bnserve.errors import BnserveError, quote
@@ -36,7 +36,7 @@ class _Attribute:
     unlisted: str | None
 
 
-def open_arff(text: Iterator[bytes], request: Request) -> Opened:
+def open_arff(text: Iterator[bytes], request: ReadRequest) -> Opened:
     lines = _lines(text)
     attributes = list(_attributes(lines))
     if not attributes:

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from bnserve.data.files.opened import Opened, Request, distinct_names
+from bnserve.data.files.opened import Opened, ReadRequest, distinct_names
 from bnserve.data.files.streams import Content
 from bnserve.data.limits import MIB, check_shape, check_unpacked
 from bnserve.errors import BnserveError, quote
@@ -16,7 +16,7 @@ _CELLS_A_BLOCK = 2_000_000
 _PANDAS_INDEX = re.compile(r"__index_level_\d+__")
 
 
-def open_parquet(content: Content, request: Request) -> Opened:
+def open_parquet(content: Content, request: ReadRequest) -> Opened:
     source = content.seekable()
     with _reading("Parquet"):
         file = pq.ParquetFile(source)
@@ -32,7 +32,7 @@ def open_parquet(content: Content, request: Request) -> Opened:
     return _opened(schema, file.iter_batches(_block_rows(schema), use_threads=False), request, "Parquet")
 
 
-def open_arrow(content: Content, request: Request) -> Opened:
+def open_arrow(content: Content, request: ReadRequest) -> Opened:
     source, options = content.seekable(), pa.ipc.IpcReadOptions(use_threads=False)
     with _reading("Arrow"):
         if content.start.startswith(b"ARROW1"):
@@ -67,7 +67,7 @@ def _checked(batches: Iterable[pa.RecordBatch], content: Content) -> Iterator[pa
         yield from (batch[start : start + step] for start in range(0, len(batch), step))
 
 
-def _opened(schema: pa.Schema, batches: Iterable[pa.RecordBatch], request: Request, kind: str) -> Opened:
+def _opened(schema: pa.Schema, batches: Iterable[pa.RecordBatch], request: ReadRequest, kind: str) -> Opened:
     written, types = schema.names, schema.types
     kept = [at for at, name in enumerate(written) if not _PANDAS_INDEX.fullmatch(name)]
     names = distinct_names((written[at] for at in kept), request.warnings)

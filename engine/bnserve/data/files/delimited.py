@@ -16,7 +16,7 @@ from bnserve.data.cells.meaning import clean
 from bnserve.data.files.decimal_marks import decimal_mark
 from bnserve.data.files.dialects import Dialect, find_dialect
 from bnserve.data.files.layout import SAMPLE_ROWS, find_layout
-from bnserve.data.files.opened import Opened, Request
+from bnserve.data.files.opened import Opened, ReadRequest
 from bnserve.data.files.streams import CHUNK_BYTES
 from bnserve.data.files.text import check_row_size, whole_lines
 from bnserve.data.limits import MAX_ROW_BYTES
@@ -33,7 +33,7 @@ _MOST_CHUNKS_JOINED = 16
 _FEW_LINES = 20
 
 
-def open_delimited(text: Iterator[bytes], request: Request) -> Opened:
+def open_delimited(text: Iterator[bytes], request: ReadRequest) -> Opened:
     chunks = whole_lines(text)
     start = next(chunks, b"")
     if len(start) < _SAMPLE_BYTES:
@@ -91,7 +91,7 @@ def _check_quotes(dialect: Dialect, lines: Sequence[str], above: int) -> None:
 class _Body:
     """The rows below the header. `_line` counts the lines that are done."""
 
-    def __init__(self, names: list[str], dialect: Dialect, request: Request, line: int) -> None:
+    def __init__(self, names: list[str], dialect: Dialect, request: ReadRequest, line: int) -> None:
         self._dialect, self._request, self._line = dialect, request, line
         self._names, self._width = names, len(names)
         self._held = b""

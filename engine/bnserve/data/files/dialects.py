@@ -10,7 +10,7 @@ from typing import Any
 from bnserve.data.cells.meaning import clean, folded
 from bnserve.data.cells.numerals import plain_number
 from bnserve.data.files.layout import usual_width
-from bnserve.data.files.opened import Request
+from bnserve.data.files.opened import ReadRequest
 from bnserve.data.limits import MAX_COLUMNS, MAX_ROW_BYTES, check_shape
 from bnserve.errors import BnserveError, quote
 
@@ -41,7 +41,7 @@ class Dialect:
         return True
 
 
-def find_dialect(lines: Sequence[str], request: Request, declared: str | None) -> Dialect:
+def find_dialect(lines: Sequence[str], request: ReadRequest, declared: str | None) -> Dialect:
     """`declared` is the separator that the file itself names, as some do for Excel."""
     given = request.options.separator or declared
     separator = _NAMED_SEPARATORS.get(given, given) if given else _separator(lines, request.expected)

@@ -12,14 +12,14 @@ from bnserve.data.blocks import Columns, columns_of, row_count
 from bnserve.data.cells import numerals
 from bnserve.data.cells.meaning import cell_text
 from bnserve.data.files.headers import is_quantity
-from bnserve.data.files.opened import Request
+from bnserve.data.files.opened import ReadRequest
 
 _TOTAL = re.compile(r"(?i)(?:grand )?(?:totals?|sum) ?:?")
 _MOST_NOTES = 10
 
 
 def without_footer(
-    rows: pa.RecordBatch | Columns, request: Request, is_whole: bool
+    rows: pa.RecordBatch | Columns, request: ReadRequest, is_whole: bool
 ) -> pa.RecordBatch | Columns:
     """`rows` are the last of a table. Totals can be checked only where they are all of it."""
     columns, end = list(columns_of(rows).values()), row_count(rows)

@@ -12,7 +12,7 @@ from bnserve.data.files import arff, json_rows
 from bnserve.data.files.columnar import open_arrow, open_parquet
 from bnserve.data.files.delimited import open_delimited
 from bnserve.data.files.footers import without_footer
-from bnserve.data.files.opened import Opened, Request
+from bnserve.data.files.opened import Opened, ReadRequest
 from bnserve.data.files.streams import Content, Source
 from bnserve.data.files.text import text_chunks
 from bnserve.data.files.workbooks import open_workbook
@@ -41,7 +41,7 @@ _READABLE = "Send CSV, Excel, ARFF, Parquet, Arrow or JSON, gzipped or not."
 @dataclass(frozen=True, eq=False)
 class TableFile:
     opened: Opened
-    request: Request
+    request: ReadRequest
     content: Content
 
     @property
@@ -68,13 +68,13 @@ class TableFile:
 
 
 @contextmanager
-def open_table(source: Source, request: Request, max_bytes: int = MAX_BYTES) -> Iterator[TableFile]:
+def open_table(source: Source, request: ReadRequest, max_bytes: int = MAX_BYTES) -> Iterator[TableFile]:
     with ExitStack() as cleanup:
         content = Content(source, max_bytes, cleanup)
         yield TableFile(_open(content, request), request, content)
 
 
-def _open(content: Content, request: Request) -> Opened:
+def _open(content: Content, request: ReadRequest) -> Opened:
     for signature, open_binary in _BINARY:
         if signature.match(content.start):
             return open_binary(content, request)

@@ -8,13 +8,13 @@ from bnserve.data.blocks import Columns
 from bnserve.data.cells.meaning import cell_text, to_cell
 from bnserve.data.files.decimal_marks import decimal_mark
 from bnserve.data.files.layout import SAMPLE_ROWS, find_layout
-from bnserve.data.files.opened import Opened, Request
+from bnserve.data.files.opened import Opened, ReadRequest
 from bnserve.errors import BnserveError, quote
 
 _CELLS_A_BLOCK = 500_000
 
 
-def open_grid(rows: Iterator[Sequence[Any]], request: Request, typed: bool) -> Opened:
+def open_grid(rows: Iterator[Sequence[Any]], request: ReadRequest, typed: bool) -> Opened:
     sample = list(islice(rows, (request.options.skip_rows or 0) + SAMPLE_ROWS))
     found = find_layout([[cell_text(cell) or "" for cell in row] for row in sample], request)
     below = sample[found.first :]
@@ -25,7 +25,7 @@ def open_grid(rows: Iterator[Sequence[Any]], request: Request, typed: bool) -> O
 
 
 def grid_blocks(
-    names: Sequence[str], rows: Iterator[Sequence[Any]], request: Request, above: int = 0
+    names: Sequence[str], rows: Iterator[Sequence[Any]], request: ReadRequest, above: int = 0
 ) -> Iterator[Columns]:
     width = len(names)
     while block := list(islice(rows, max(_CELLS_A_BLOCK // width, 100))):

@@ -11,7 +11,7 @@ import orjson
 from bnserve.data.blocks import Records, keys_of
 from bnserve.data.cells.meaning import clean
 from bnserve.data.files.grids import grid_blocks, open_grid
-from bnserve.data.files.opened import Opened, Request, distinct_names
+from bnserve.data.files.opened import Opened, ReadRequest, distinct_names
 from bnserve.data.files.text import check_row_size, whole_lines
 from bnserve.data.limits import MAX_JSON_OBJECT_BYTES, MIB, check_shape, check_sparse
 from bnserve.errors import BnserveError, LimitError
@@ -24,7 +24,7 @@ _BETWEEN_ROWS = re.compile(rb"[}\]]\s*,\s*(?=[{\[])")
 _CUTS_TRIED = 20
 
 
-def open_json(text: Iterator[bytes], request: Request) -> Opened:
+def open_json(text: Iterator[bytes], request: ReadRequest) -> Opened:
     start = next(text)
     chunks, first_line = chain([start], text), start.lstrip().partition(b"\n")
     if first_line[2].strip() and _try(first_line[0]) is not None:
@@ -34,7 +34,7 @@ def open_json(text: Iterator[bytes], request: Request) -> Opened:
     return _open_object(_parse(_whole(chunks)), request)
 
 
-def _open_rows(pieces: Iterator[list[Any]], request: Request) -> Opened:
+def _open_rows(pieces: Iterator[list[Any]], request: ReadRequest) -> Opened:
     first = next(pieces, [])
     pieces = chain([first], pieces)
     if first and isinstance(first[0], list):
@@ -42,7 +42,7 @@ def _open_rows(pieces: Iterator[list[Any]], request: Request) -> Opened:
     return Opened(None, _records(pieces, request), typed=True)
 
 
-def _open_object(whole: dict[str, Any], request: Request) -> Opened:
+def _open_object(whole: dict[str, Any], request: ReadRequest) -> Opened:
     """Rows under one key, one of the shapes that pandas writes, or else a single row."""
     lists = {key: value for key, value in whole.items() if isinstance(value, list)}
     if "columns" in lists and (rows := lists.get("data", lists.get("rows"))) and isinstance(rows[0], list):
@@ -162,7 +162,7 @@ def _of_kind(pieces: Iterator[list[Any]], kind: type) -> Iterator[list[Any]]:
         yield rows
 
 
-def _records(pieces: Iterator[list[Any]], request: Request) -> Iterator[Records]:
+def _records(pieces: Iterator[list[Any]], request: ReadRequest) -> Iterator[Records]:
     rows, cells, names = 0, 0, set[str]()
     for records in _of_kind(pieces, dict):
         keys = keys_of(records)

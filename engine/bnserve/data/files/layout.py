@@ -8,7 +8,7 @@ from bnserve.core.notices import EXAMPLES, Notice
 from bnserve.data.cells.meaning import clean, folded
 from bnserve.data.files import headers
 from bnserve.data.files.headers import Grid, Row, distinct_cells, filled_cells
-from bnserve.data.files.opened import Request, distinct_names
+from bnserve.data.files.opened import ReadRequest, distinct_names
 from bnserve.data.limits import check_shape
 from bnserve.errors import BnserveError, quote
 
@@ -18,14 +18,14 @@ _MOST_DETAIL_ROWS = 12
 
 
 @dataclass(frozen=True)
-class Layout:
+class TablePlace:
     """`first` is the position of the first data row. Cells past the last name must be empty."""
 
     names: list[str]
     first: int
 
 
-def find_layout(rows: Grid, request: Request) -> Layout:
+def find_layout(rows: Grid, request: ReadRequest) -> TablePlace:
     """`rows` hold clean text, and start at the top of the file."""
     skipped = request.options.skip_rows
     used = [at for at in range(skipped or 0, len(rows)) if any(rows[at])]
@@ -45,12 +45,12 @@ def find_layout(rows: Grid, request: Request) -> Layout:
             )
         )
     if header is None:
-        return Layout(_names_by_position(width, request), top)
+        return TablePlace(_names_by_position(width, request), top)
     below = rows[header + 1 :]
     names = distinct_names(_header_cells(rows[header], below, request), request.warnings)
     if below and headers.is_ruled_line(below[0]):
         request.warnings.append(Notice("dashes", "The row of dashes below the header is skipped."))
-        return Layout(names, header + 2)
+        return TablePlace(names, header + 2)
     if below and headers.is_units(below[0], below[1:]):
         units = tuple(filter(None, below[0]))
         request.warnings.append(
@@ -60,8 +60,8 @@ def find_layout(rows: Grid, request: Request) -> Layout:
                 examples=units,
             )
         )
-        return Layout(names, header + 2)
-    return Layout(names, header + 1)
+        return TablePlace(names, header + 2)
+    return TablePlace(names, header + 1)
 
 
 def usual_width(rows: Iterable[Row]) -> int:
@@ -70,7 +70,7 @@ def usual_width(rows: Iterable[Row]) -> int:
     return max(widths, key=lambda width: (widths[width] * min(width, 3), width), default=1)
 
 
-def _header_row(rows: Grid, starts: Sequence[int], width: int, request: Request) -> int | None:
+def _header_row(rows: Grid, starts: Sequence[int], width: int, request: ReadRequest) -> int | None:
     """`starts` are the rows at which the table may start."""
     given = request.options.header
     if given is False:
@@ -117,7 +117,7 @@ def _is_clear_header(row: Row, above: Grid, below: Grid) -> bool:
     )
 
 
-def _first_data_row(rows: Grid, starts: Sequence[int], width: int, request: Request) -> int:
+def _first_data_row(rows: Grid, starts: Sequence[int], width: int, request: ReadRequest) -> int:
     """Where a table without a header starts. In a file to be scored, even a row of gaps counts."""
     if request.scoring:
         return next(
@@ -133,7 +133,7 @@ def _first_data_row(rows: Grid, starts: Sequence[int], width: int, request: Requ
     return next(is_data, starts[0])
 
 
-def _header_cells(header: Row, below: Grid, request: Request) -> list[str]:
+def _header_cells(header: Row, below: Grid, request: ReadRequest) -> list[str]:
     cells, rows = list(header), [row for row in below if any(row)]
     one_more = (
         len(rows) > 2 and all(len(row) == len(cells) + 1 > 2 for row in rows) and any(row[-1] for row in rows)
@@ -151,7 +151,7 @@ def _header_cells(header: Row, below: Grid, request: Request) -> list[str]:
     return cells
 
 
-def _names_by_position(width: int, request: Request) -> list[str]:
+def _names_by_position(width: int, request: ReadRequest) -> list[str]:
     expected, asked = list(request.expected), request.options.header is False
     if expected and (asked or _is_positional(expected)):
         features = [name for name in expected if name != request.target]

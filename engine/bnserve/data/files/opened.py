@@ -15,7 +15,7 @@ from bnserve.errors import quote_all
 
 
 @dataclass(frozen=True)
-class Request:
+class ReadRequest:
     """With `scoring`, a row of empty cells counts as a row. `columns` are those of the training table."""
 
     options: ReadOptions

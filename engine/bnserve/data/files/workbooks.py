@@ -9,7 +9,7 @@ from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, Shee
 
 from bnserve.core.notices import Notice
 from bnserve.data.files.grids import open_grid
-from bnserve.data.files.opened import Opened, Request
+from bnserve.data.files.opened import Opened, ReadRequest
 from bnserve.data.files.streams import CHUNK_BYTES, Content
 from bnserve.data.limits import MAX_SHEET_CELLS, MAX_WORKBOOK_BYTES, check_unpacked
 from bnserve.errors import BnserveError, LimitError, quote, quote_all, suggest
@@ -20,7 +20,7 @@ _FILLED_CELL = re.compile(
 )
 
 
-def open_workbook(content: Content, request: Request) -> Opened:
+def open_workbook(content: Content, request: ReadRequest) -> Opened:
     file = content.seekable()
     try:
         if content.start.startswith(b"PK"):
@@ -41,7 +41,7 @@ def open_workbook(content: Content, request: Request) -> Opened:
     return open_grid(sheet.iter_rows(empty_as_none=True), request, typed=False)
 
 
-def _sheet_name(workbook: CalamineWorkbook, request: Request) -> str:
+def _sheet_name(workbook: CalamineWorkbook, request: ReadRequest) -> str:
     sheets = [sheet for sheet in workbook.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
     names = [sheet.name for sheet in sheets if sheet.visible == SheetVisibleEnum.Visible]
     asked = request.options.sheet

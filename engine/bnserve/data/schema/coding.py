@@ -73,7 +73,7 @@ def code_files(
     files = [source if isinstance(source, tuple) else (source, ReadOptions()) for source in sources]
     # A group is read as text, whatever else the user says of it.
     readable = {**asked, **dict.fromkeys(keep, ColumnOverride(kind="categorical"))}
-    outcomes: dict[str, kinds.Outcome] = {}
+    outcomes: dict[str, kinds.CodingResult] = {}
     with gather(
         files,
         max_bytes,
@@ -126,14 +126,14 @@ def _read_series(
 
 def code_reading(
     reading: Reading, override: ColumnOverride, target: str | None = None, keep: Collection[str] = ()
-) -> kinds.Outcome:
+) -> kinds.CodingResult:
     column, vector = reading.column, reading.vector
     if column.name in keep:
         return kinds.code_groups(column, vector)
     if column.name == target:
         outcome = kinds.code_target(column, vector, override)
     elif override.kind == "ignored":
-        outcome = kinds.Outcome(Column(column.name, "ignored"))
+        outcome = kinds.CodingResult(Column(column.name, "ignored"))
     else:
         outcome = kinds.code_feature(column, vector, override)
     if reading.note is not None:
@@ -143,7 +143,7 @@ def code_reading(
     return outcome
 
 
-def coded_table(rows: int, outcomes: Sequence[kinds.Outcome], warnings: Iterable[Notice]) -> CodedTable:
+def coded_table(rows: int, outcomes: Sequence[kinds.CodingResult], warnings: Iterable[Notice]) -> CodedTable:
     left_out = defaultdict(list)
     for outcome in outcomes:
         if outcome.left_out is not None:

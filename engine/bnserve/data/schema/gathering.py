@@ -17,7 +17,7 @@ from bnserve.data.cells.joining import concatenate
 from bnserve.data.cells.lookup import MOST_INDEXED, index_texts
 from bnserve.data.cells.vectors import Indexed, Numbers, Texts, Vector, narrowest
 from bnserve.data.files.formats import TableFile, open_table
-from bnserve.data.files.opened import Request
+from bnserve.data.files.opened import ReadRequest
 from bnserve.data.files.streams import Source
 from bnserve.data.limits import MIB, check_shape
 from bnserve.data.options import ReadOptions
@@ -145,7 +145,7 @@ def gather(
     with SpooledTemporaryFile(_HELD_BYTES) as scratch:
         table = Gathered(scratch)
         for done, (source, options) in enumerate(sources):
-            with open_table(source, Request(options), max_bytes) as file:
+            with open_table(source, ReadRequest(options), max_bytes) as file:
                 if file.opened.names is not None and not done:
                     on_names(file.opened.names)
                 for share in table.add_file(file):

@@ -47,7 +47,7 @@ _SAMPLE = 100_000
 
 
 @dataclass(eq=False, slots=True)
-class Outcome:
+class CodingResult:
     """A column's fate. `left_out` is the reason, where the user did not ask for it."""
 
     column: Column
@@ -56,7 +56,7 @@ class Outcome:
     notes: list[Notice] = field(default_factory=list)
 
 
-def code_feature(column: Column, vector: Vector, override: ColumnOverride) -> Outcome:
+def code_feature(column: Column, vector: Vector, override: ColumnOverride) -> CodingResult:
     """`column` says how the cells were read, and which kind they are."""
     if column.kind == "numeric":
         return _code_numbers(column, vector, override)
@@ -88,12 +88,12 @@ def code_feature(column: Column, vector: Vector, override: ColumnOverride) -> Ou
     return outcome
 
 
-def code_target(column: Column, vector: Vector, override: ColumnOverride) -> Outcome:
+def code_target(column: Column, vector: Vector, override: ColumnOverride) -> CodingResult:
     name = quote(column.name)
     if override.cuts is not None:
         bins = bin_names(override.cuts)
         _check_classes(name, len(bins))
-        return Outcome(column, replace(_binned(column, vector, override.cuts), states=bins, labels=bins))
+        return CodingResult(column, replace(_binned(column, vector, override.cuts), states=bins, labels=bins))
     if column.kind == "numeric":
         vector = _numbers_as_classes(column, vector)
     vector = vector.indexed()
@@ -108,7 +108,7 @@ def code_target(column: Column, vector: Vector, override: ColumnOverride) -> Out
     )
 
 
-def code_groups(column: Column, vector: Vector) -> Outcome:
+def code_groups(column: Column, vector: Vector) -> CodingResult:
     """Equal values get equal codes, however many values there are."""
     gaps = gaps_of(column.missing_values, False)
     codes: Codes
@@ -120,7 +120,7 @@ def code_groups(column: Column, vector: Vector) -> Outcome:
         texts = list(map(cell_text, vector.values))
         codes = vector.spread(_group_codes(pa.chunked_array([texts], pa.string()), gaps), -1)
     ignored = Column(column.name, "ignored")
-    return Outcome(ignored, CodedColumn(ignored, codes.astype(np.int32)))
+    return CodingResult(ignored, CodedColumn(ignored, codes.astype(np.int32)))
 
 
 def check_override(name: str, override: ColumnOverride, is_target: bool) -> None:
@@ -159,9 +159,9 @@ def _binned(column: Column, vector: Vector, cuts: tuple[float, ...]) -> CodedCol
     return CodedColumn(column, codes, lows=lows, highs=highs, cuts=tuple(map(float, cuts)))
 
 
-def _code_numbers(column: Column, vector: Vector, override: ColumnOverride) -> Outcome:
+def _code_numbers(column: Column, vector: Vector, override: ColumnOverride) -> CodingResult:
     if override.cuts is not None:
-        return Outcome(column, _binned(column, vector, override.cuts))
+        return CodingResult(column, _binned(column, vector, override.cuts))
     levels = find_levels(vector)
     if levels.distinct == 0:
         return _leave_out(column, EMPTY)
@@ -170,10 +170,10 @@ def _code_numbers(column: Column, vector: Vector, override: ColumnOverride) -> O
             return _leave_out(column, CONSTANT)
         if not column.dates and numbers_rows(column.name, levels):
             return _leave_out(column, ROW_ID)
-    return Outcome(column, CodedColumn(column, levels.codes, lows=levels.lows, highs=levels.highs))
+    return CodingResult(column, CodedColumn(column, levels.codes, lows=levels.lows, highs=levels.highs))
 
 
-def _code_states(column: Column, vector: Indexed, states: States) -> Outcome:
+def _code_states(column: Column, vector: Indexed, states: States) -> CodingResult:
     if len(states.names) >= MAX_STATES:
         raise LimitError(
             f"Column {quote(column.name)} has {len(states.names):,} distinct values, but a node may have "
@@ -192,7 +192,7 @@ def _code_states(column: Column, vector: Indexed, states: States) -> Outcome:
                 column.name,
             )
         )
-    return Outcome(
+    return CodingResult(
         column, CodedColumn(column, states.codes(vector), states.names, states.labels), None, notes
     )
 
@@ -219,8 +219,8 @@ def _check_classes(name: str, count: int) -> None:
         raise LimitError(f"The target {name} has {count:,} classes; the limit is {MAX_CLASSES:,}.")
 
 
-def _leave_out(column: Column, reason: Reason) -> Outcome:
-    return Outcome(Column(column.name, "ignored"), None, reason)
+def _leave_out(column: Column, reason: Reason) -> CodingResult:
+    return CodingResult(Column(column.name, "ignored"), None, reason)
 
 
 def _case_notice(name: str, states: States) -> Notice:

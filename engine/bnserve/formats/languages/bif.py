@@ -9,9 +9,9 @@ from bnserve.core.kernels import Floats
 from bnserve.core.network import Network, Variable
 from bnserve.errors import quote
 from bnserve.formats.draft import (
-    Draft,
     Family,
-    Table,
+    NetworkDraft,
+    WrittenTable,
     check_states,
     unsupported,
 )
@@ -46,8 +46,8 @@ _BODY = re.compile(rf'(?:[^{{}}"]++|{STRING})*+')
 _FAMILY = re.compile(rf'((?:[^|"]++|{STRING})*+)\|?(.*)', re.DOTALL)
 
 
-def read(text: str) -> Draft:
-    scanner, draft = Scanner(text), Draft()
+def read(text: str) -> NetworkDraft:
+    scanner, draft = Scanner(text), NetworkDraft()
     if "//" in text or "/*" in text:
         scanner.drop_comments(_COMMENT)
     while not scanner.at_end():
@@ -66,7 +66,7 @@ def read(text: str) -> Draft:
     return draft
 
 
-def _read_variable(scanner: Scanner, draft: Draft, name: str, line: int) -> None:
+def _read_variable(scanner: Scanner, draft: NetworkDraft, name: str, line: int) -> None:
     states: list[str] = []
     texts = []
     while not scanner.take(_CLOSE):
@@ -85,7 +85,7 @@ def _read_variable(scanner: Scanner, draft: Draft, name: str, line: int) -> None
     properties.add_variable(draft, name, states, texts, line)
 
 
-def _read_probability(scanner: Scanner, draft: Draft, line: int) -> Table:
+def _read_probability(scanner: Scanner, draft: NetworkDraft, line: int) -> WrittenTable:
     head = scanner.expect(_HEAD, "a heading like '( node | parents ) {'")[1].rstrip()
     family = _FAMILY.fullmatch(head.removesuffix(")"))
     assert family
@@ -98,7 +98,7 @@ def _read_probability(scanner: Scanner, draft: Draft, line: int) -> Table:
     body_line = scanner.line_at(scanner.position)
     body = scanner.expect(_BODY, "probabilities")[0]
     scanner.expect(_CLOSE, f"'}}' to close the table that starts on line {line}")
-    return Table(first[0], [*first[1:], *given], line, partial(fill_table, body, body_line))
+    return WrittenTable(first[0], [*first[1:], *given], line, partial(fill_table, body, body_line))
 
 
 def write(network: Network, notes: Mapping[str, str]) -> str:

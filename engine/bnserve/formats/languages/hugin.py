@@ -14,7 +14,7 @@ from bnserve.core.kernels import Floats
 from bnserve.core.limits import MAX_PARENTS, MAX_STATES
 from bnserve.core.network import Network, Variable, are_cuts, number_name
 from bnserve.errors import BnserveError, quote
-from bnserve.formats.draft import Draft, Family, Table, read_cells, shape_of, unsupported
+from bnserve.formats.draft import Family, NetworkDraft, WrittenTable, read_cells, shape_of, unsupported
 from bnserve.formats.languages.intervals import fill_names, read_edges
 from bnserve.formats.languages.positions import mirror, place_nodes, read_coordinates
 from bnserve.formats.notes import NOTE
@@ -67,8 +67,8 @@ class _Value(NamedTuple):
     line: int = 0
 
 
-def read(text: str) -> Draft:
-    scanner, draft = Scanner(text), Draft(allows_counts=True)
+def read(text: str) -> NetworkDraft:
+    scanner, draft = Scanner(text), NetworkDraft(allows_counts=True)
     if "%" in text:
         scanner.drop_comments(_COMMENT)
     if wrapper := scanner.take(_CLASS):
@@ -121,7 +121,7 @@ def _unquote(string: str) -> str:
     return _ESCAPE.sub(lambda escape: _ESCAPED.get(escape[1], escape[1]), string[1:-1])
 
 
-def _read_node(scanner: Scanner, draft: Draft, head: re.Match[str]) -> None:
+def _read_node(scanner: Scanner, draft: NetworkDraft, head: re.Match[str]) -> None:
     name, line = head[3], scanner.line_at(head.start(2))
     for kind in filter(_OTHER_MODELS.__contains__, (head[1], head[2])):
         model, node = _OTHER_MODELS[kind]
@@ -158,7 +158,7 @@ def _with_values(variable: Variable, attributes: Mapping[str, _Value]) -> Variab
     return replace(variable, states=fill_names(states, names), cuts=cuts if usable else None)
 
 
-def _read_potential(scanner: Scanner, draft: Draft, head: re.Match[str]) -> None:
+def _read_potential(scanner: Scanner, draft: NetworkDraft, head: re.Match[str]) -> None:
     name, line = head[2], scanner.line_at(head.start(1))
     scanner.expect(_OPEN, "'{'")
     attributes = _read_attributes(scanner)
@@ -166,7 +166,7 @@ def _read_potential(scanner: Scanner, draft: Draft, head: re.Match[str]) -> None
     if "data" in attributes:
         text, data_line = attributes["data"]
         fill = partial(read_cells, text.translate(_NO_BRACKETS), data_line)
-        draft.add_table(Table(name, parents, line, fill))
+        draft.add_table(WrittenTable(name, parents, line, fill))
     elif "model_data" in attributes:
         raise BnserveError(
             f"The table of {quote(name)} is given by expressions, which bnserve does not work out. "
@@ -174,7 +174,7 @@ def _read_potential(scanner: Scanner, draft: Draft, head: re.Match[str]) -> None
         )
     else:
         draft.warnings.append(f"The potential of {quote(name)} has no data, so its table is uniform.")
-        draft.add_table(Table(name, parents, line, _uniform))
+        draft.add_table(WrittenTable(name, parents, line, _uniform))
 
 
 def _uniform(family: Family) -> Floats:

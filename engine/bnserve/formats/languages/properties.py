@@ -4,14 +4,16 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from bnserve.core.network import Variable
-from bnserve.formats.draft import Draft
+from bnserve.formats.draft import NetworkDraft
 from bnserve.formats.languages.positions import read_coordinates
 from bnserve.formats.notes import NOTE
 
 _PROPERTY = re.compile(r'[\s"]*+(\w++)\s*+=?(.*)', re.DOTALL)
 
 
-def add_variable(draft: Draft, name: str, states: Sequence[str], texts: Iterable[str], line: int) -> None:
+def add_variable(
+    draft: NetworkDraft, name: str, states: Sequence[str], texts: Iterable[str], line: int
+) -> None:
     found = {match[1]: match[2].strip().strip('"') for match in map(_PROPERTY.match, texts) if match}
     place = read_coordinates(found.get("position", ""), 2)
     position = (place[0], place[1]) if place else None

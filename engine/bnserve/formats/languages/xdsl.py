@@ -12,7 +12,15 @@ from bnserve.core.kernels import Floats
 from bnserve.core.limits import MAX_PARENTS
 from bnserve.core.network import Network, Variable, are_cuts, bin_names, number_name
 from bnserve.errors import BnserveError, printable, quote, suggest
-from bnserve.formats.draft import ROUNDED, Draft, Family, Table, read_cells, shape_of, unsupported
+from bnserve.formats.draft import (
+    ROUNDED,
+    Family,
+    NetworkDraft,
+    WrittenTable,
+    read_cells,
+    shape_of,
+    unsupported,
+)
 from bnserve.formats.languages.intervals import fill_names, read_edges
 from bnserve.formats.languages.positions import Point, place_nodes, read_coordinates
 from bnserve.formats.notes import NOTE
@@ -38,13 +46,13 @@ _OTHER_MODELS = {
 _HALF_WIDTH, _HALF_HEIGHT = 50, 22
 
 
-def read(text: str) -> Draft:
+def read(text: str) -> NetworkDraft:
     root = parse(text)
     nodes = only_child(root, "nodes")
     _check_kind_of_model(root, nodes)
     genie = root.find("extensions/genie")
     displays = {} if genie is None else {element.get("id"): element for element in genie.iter("node")}
-    draft = Draft((root if genie is None else genie).get("name") or root.get("id") or "network")
+    draft = NetworkDraft((root if genie is None else genie).get("name") or root.get("id") or "network")
     for element in nodes:
         variable = _read_variable(element)
         if variable.name in displays:
@@ -52,7 +60,7 @@ def read(text: str) -> Draft:
         draft.add_variable(variable, line_of(element))
         fill = partial(_FILLS[element.tag], element)
         parents = text_of(element, "parents").split(maxsplit=MAX_PARENTS)
-        draft.add_table(Table(variable.name, parents, line_of(element), fill))
+        draft.add_table(WrittenTable(variable.name, parents, line_of(element), fill))
         if note := text_of(element, f"property[@id='{NOTE}']"):
             draft.notes[variable.name] = note
     by_agrum = genie is not None and "aGrUM" in genie.get("app", "")

@@ -6,7 +6,7 @@ from functools import partial
 
 from bnserve.core.network import Network
 from bnserve.errors import BnserveError, printable, quote
-from bnserve.formats.draft import Draft, Table, read_cells, unsupported
+from bnserve.formats.draft import NetworkDraft, WrittenTable, read_cells, unsupported
 from bnserve.formats.languages import properties
 from bnserve.formats.syntax.names import Spelling
 from bnserve.formats.syntax.numbers import write_rows
@@ -21,24 +21,26 @@ _TOO_OLD = (
 )
 
 
-def read(text: str) -> Draft:
+def read(text: str) -> NetworkDraft:
     if text.lstrip().startswith("<?XML"):
         raise BnserveError(f"Line 1: '<?XML' is not well-formed XML. {_TOO_OLD}")
     root = parse(text)
     network = only_child(root, "NETWORK")
     if root.get("VERSION") in ("0.1", "0.2") or network.find("PROBABILITY") is not None:
         raise BnserveError(_TOO_OLD)
-    draft = Draft(text_of(network, "NAME") or "network")
+    draft = NetworkDraft(text_of(network, "NAME") or "network")
     for element in network.iterfind("VARIABLE"):
         _read_variable(element, draft)
     for element in network.iterfind("DEFINITION"):
         table = only_child(element, "TABLE")
         fill = partial(read_cells, table.text or "", line_of(table))
-        draft.add_table(Table(text_of(element, "FOR"), _texts(element, "GIVEN"), line_of(element), fill))
+        draft.add_table(
+            WrittenTable(text_of(element, "FOR"), _texts(element, "GIVEN"), line_of(element), fill)
+        )
     return draft
 
 
-def _read_variable(element: Element, draft: Draft) -> None:
+def _read_variable(element: Element, draft: NetworkDraft) -> None:
     name, kind = text_of(element, "NAME"), element.get("TYPE", "nature").lower()
     if kind in ("decision", "utility"):
         raise unsupported("an influence diagram", f"{quote(name)} is a {kind} node")

@@ -16,7 +16,7 @@ MANY_CLASSES = 8
 _BLOCK = 256
 
 
-class Layout(NamedTuple):
+class FlatFamilies(NamedTuple):
     member_starts: Ints  # [member + 1] first node, and first family: node i has family i
     inputs: Ints  # [node] its row of the codes, or -1 if it is never observed
     sizes: Ints  # [node]
@@ -31,7 +31,9 @@ class Layout(NamedTuple):
 
 
 @kernel
-def add_whole_families(layout: Layout, codes: Codes, limits: Ints, scores: Floats, pending: Flags) -> bool:
+def add_whole_families(
+    layout: FlatFamilies, codes: Codes, limits: Ints, scores: Floats, pending: Flags
+) -> bool:
     """Score each family that a row has whole. `pending[member, row]` marks where the others matter."""
     members, rows, _ = scores.shape
     for feature in range(len(limits)):
@@ -52,7 +54,7 @@ def add_whole_families(layout: Layout, codes: Codes, limits: Ints, scores: Float
 
 @subkernel
 def _add_block(
-    layout: Layout,
+    layout: FlatFamilies,
     codes: Codes,
     limits: Ints,
     member: int,

@@ -8,7 +8,7 @@ import numpy as np
 from bnserve.core.kernels import Codes, Floats, flatten, starts_of
 from bnserve.core.model import Model, state_map
 from bnserve.core.network import Network, reachable
-from bnserve.inference.classify.class_kernel import Layout, add_whole_families
+from bnserve.inference.classify.class_kernel import FlatFamilies, add_whole_families
 from bnserve.inference.classify.gap_kernel import Plan, add_summed_out
 from bnserve.inference.exact.triangulation import elimination_order, total_cells
 
@@ -70,7 +70,7 @@ class ClassScorer:
         return Plan(tables, order_array, np.concatenate(ranks), nodes, bucket, messages, entries)
 
 
-def _lay_out(model: Model, target: str) -> Layout:
+def _lay_out(model: Model, target: str) -> FlatFamilies:
     feature_rows = {name: row for row, name in enumerate(model.features)}
     counts, inputs, sizes, maps, axes, strides, steps, tables = [], [], [], [], [], [], [], []
     for member in model.members:
@@ -97,7 +97,7 @@ def _lay_out(model: Model, target: str) -> Layout:
     with np.errstate(divide="ignore"):
         np.log(log_tables, out=log_tables)
     axis_nodes, axis_starts = flatten(axes)
-    return Layout(
+    return FlatFamilies(
         member_starts=starts_of(counts),
         inputs=np.array(inputs, dtype=np.int64),
         sizes=np.array(sizes, dtype=np.int64),

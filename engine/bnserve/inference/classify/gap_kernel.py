@@ -14,7 +14,7 @@ from numpy import uint64 as at
 from numpy.typing import NDArray
 
 from bnserve.core.kernels import Codes, Flags, Floats, Ints, kernel, subkernel
-from bnserve.inference.classify.class_kernel import MANY_CLASSES, Layout
+from bnserve.inference.classify.class_kernel import MANY_CLASSES, FlatFamilies
 
 _TINY = 1e-250
 _SMALL = 1e-60
@@ -52,7 +52,7 @@ _PRODUCT, _LOG = range(2)
 
 
 @kernel
-def add_summed_out(layout: Layout, plan: Plan, codes: Codes, scores: Floats, pending: Flags) -> None:
+def add_summed_out(layout: FlatFamilies, plan: Plan, codes: Codes, scores: Floats, pending: Flags) -> None:
     """Add to `scores[member, row, class]` wherever `pending[member, row]` is set."""
     members, _, classes = scores.shape
     work = _Work(
@@ -72,7 +72,7 @@ def add_summed_out(layout: Layout, plan: Plan, codes: Codes, scores: Floats, pen
 
 @subkernel
 def _add_member(
-    layout: Layout,
+    layout: FlatFamilies,
     plan: Plan,
     work: _Work,
     first: int,
@@ -93,7 +93,9 @@ def _add_member(
 
 
 @subkernel
-def _read_row(layout: Layout, plan: Plan, work: _Work, first: int, count: int, codes: Codes, row: int) -> int:
+def _read_row(
+    layout: FlatFamilies, plan: Plan, work: _Work, first: int, count: int, codes: Codes, row: int
+) -> int:
     """Gives the number of gaps."""
     nodes, gaps = work.nodes, 0
     for place in range(first, first + count):
@@ -109,7 +111,7 @@ def _read_row(layout: Layout, plan: Plan, work: _Work, first: int, count: int, c
 
 
 @subkernel
-def _file_tables(layout: Layout, plan: Plan, work: _Work, first: int, count: int) -> int:
+def _file_tables(layout: FlatFamilies, plan: Plan, work: _Work, first: int, count: int) -> int:
     """Children come first, so that nodes with no observed descendant drop out. Gives the entries used."""
     nodes, scopes, entries = work.nodes, work.scopes, 0
     for place in range(count):
@@ -141,7 +143,14 @@ def _file(plan: Plan, work: _Work, first: int, factor: int, offset: int, opening
 
 @subkernel
 def _eliminate(
-    layout: Layout, plan: Plan, work: _Work, first: int, count: int, gaps: int, entries: int, in_logs: bool
+    layout: FlatFamilies,
+    plan: Plan,
+    work: _Work,
+    first: int,
+    count: int,
+    gaps: int,
+    entries: int,
+    in_logs: bool,
 ) -> bool:
     """Fill in the result, or give false if it is too small to trust."""
     classes, used = work.result.shape[1], 0
@@ -171,7 +180,7 @@ def _eliminate(
 
 
 @subkernel
-def _join_scopes(layout: Layout, work: _Work, first: int, node: int, entries: int) -> tuple[int, int]:
+def _join_scopes(layout: FlatFamilies, work: _Work, first: int, node: int, entries: int) -> tuple[int, int]:
     """List the message's scope, and after it the bucket's own node. Gives the scope's end, and its length."""
     nodes, scopes, opening = work.nodes, work.scopes, entries
     factor, length = nodes[at(node), _FIRST_FACTOR], work.result.shape[1]
@@ -192,7 +201,9 @@ def _join_scopes(layout: Layout, work: _Work, first: int, node: int, entries: in
 
 
 @subkernel
-def _spread_offsets(layout: Layout, work: _Work, first: int, factor: int, opening: int, closing: int) -> int:
+def _spread_offsets(
+    layout: FlatFamilies, work: _Work, first: int, factor: int, opening: int, closing: int
+) -> int:
     """Find the factor's place for each cell of the bucket whose nodes are these entries. Gives the cells."""
     nodes, scopes, offsets = work.nodes, work.scopes, work.offsets
     for entry in range(at(work.factors[at(factor), _OPENING]), at(work.factors[at(factor), _CLOSING])):

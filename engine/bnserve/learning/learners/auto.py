@@ -15,7 +15,7 @@ from bnserve.evaluation.metrics import score
 from bnserve.inference.classify.decisions import decide
 from bnserve.learning.control import Control
 from bnserve.learning.learners.table import AutoOptions, find_learner
-from bnserve.learning.problem import Entrant, Problem
+from bnserve.learning.problem import Entrant, TrainingProblem
 from bnserve.learning.results import Candidate, HeldOut, Scores
 from bnserve.learning.trials import Trial, run_trials
 
@@ -51,7 +51,7 @@ def entrants_of(options: AutoOptions) -> list[Entrant]:
 
 
 def select(
-    problem: Problem, folds: Folds, options: AutoOptions, every_fold: bool, control: Control
+    problem: TrainingProblem, folds: Folds, options: AutoOptions, every_fold: bool, control: Control
 ) -> Selection:
     """Race the candidates fold by fold. The last one left runs on only if `every_fold` is to be scored."""
     trials = [Trial(entrant) for entrant in entrants_of(options)]
@@ -88,13 +88,13 @@ def _working(trials: Sequence[Trial]) -> list[Trial]:
     return working
 
 
-def _on_shared_folds(problem: Problem, trials: Sequence[Trial]) -> list[HeldOut]:
+def _on_shared_folds(problem: TrainingProblem, trials: Sequence[Trial]) -> list[HeldOut]:
     """Time may run out within a fold, so that some trials lack it."""
     shared = sorted(set.intersection(*(set(trial.results) for trial in trials)))
     return [trial.held_out(problem, shared) for trial in trials]
 
 
-def _line(problem: Problem, trial: Trial, winner: Trial, finalist: bool, metric: str) -> Candidate:
+def _line(problem: TrainingProblem, trial: Trial, winner: Trial, finalist: bool, metric: str) -> Candidate:
     learner = trial.entrant.learner
     options = schema_of(learner.options).dump(trial.entrant.options)
     if trial.failure:
@@ -108,7 +108,7 @@ def _line(problem: Problem, trial: Trial, winner: Trial, finalist: bool, metric:
     return Candidate(learner.name, options, "chosen" if trial is winner else "finished", scores)
 
 
-def _standing(problem: Problem, dropped: Trial, winner: Trial, metric: str) -> str:
+def _standing(problem: TrainingProblem, dropped: Trial, winner: Trial, metric: str) -> str:
     """Its metrics cover fewer folds than the winner's, so this compares the two on the same ones."""
     own, rival = row_losses(_on_shared_folds(problem, [dropped, winner]), metric).mean(axis=1)
     ran = "the first fold" if len(dropped.results) == 1 else f"the first {len(dropped.results)} folds"
