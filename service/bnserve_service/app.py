@@ -6,25 +6,24 @@ from typing import NoReturn
 from flask import Flask
 from werkzeug.exceptions import HTTPException
 
-from bnserve_service.access import Access
+from bnserve_service.api.access import Access
+from bnserve_service.api.openapi import create_api
 from bnserve_service.console import layouts
 from bnserve_service.console.pages import pages
 from bnserve_service.gateway import Gateway
-from bnserve_service.openapi import create_api
+from bnserve_service.process.service import Service
+from bnserve_service.protocols import mlflow_scoring, open_inference
 from bnserve_service.routes import (
     aliases,
     datasets,
     jobs,
     learners,
-    mlflow_scoring,
     models,
     network_files,
-    open_inference,
     operations,
     predictions,
     questions,
 )
-from bnserve_service.service import Service
 from bnserve_store.settings import Settings
 
 _RESOURCES = (

@@ -19,13 +19,13 @@ from werkzeug.exceptions import HTTPException, MethodNotAllowed, NotFound
 from werkzeug.wrappers import Response
 
 from bnserve.errors import quote
-from bnserve_service.access import Access
-from bnserve_service.call import Call
-from bnserve_service.endpoints import Endpoint
-from bnserve_service.problems import as_open_inference_error, as_problem_json, error_reply
-from bnserve_service.replies import Reply
-from bnserve_service.request_log import log_request, request_id
-from bnserve_service.service import Service
+from bnserve_service.api.access import Access
+from bnserve_service.api.call import Call
+from bnserve_service.api.endpoints import Endpoint
+from bnserve_service.api.problems import as_open_inference_error, as_problem_json, error_reply
+from bnserve_service.api.replies import Reply
+from bnserve_service.process.request_log import log_request, request_id
+from bnserve_service.process.service import Service
 
 _STATUS_LINES = {status.value: f"{status.value} {status.phrase}" for status in HTTPStatus}
 _SAFE_ID = re.compile(r"[A-Za-z0-9._:-]{1,128}")

@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, Any
 from gunicorn.app.base import BaseApplication
 from gunicorn.glogging import Logger
 
-from bnserve_service.access import Access
 from bnserve_service.addresses import check_port, host_and_port
-from bnserve_service.request_log import start_logging
+from bnserve_service.api.access import Access
+from bnserve_service.process.request_log import start_logging
 from bnserve_service.server_worker import Worker
 from bnserve_store.process.startup import loading_libraries
 from bnserve_store.settings import Settings, variable_of

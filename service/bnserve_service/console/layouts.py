@@ -1,10 +1,10 @@
 from dataclasses import dataclass
 
 from bnserve.drawing.layout import Layout, lay_out
-from bnserve_service.call import Call
-from bnserve_service.endpoints import Resource
-from bnserve_service.forms import required
-from bnserve_service.replies import Reply
+from bnserve_service.api.call import Call
+from bnserve_service.api.endpoints import Resource
+from bnserve_service.api.forms import required
+from bnserve_service.api.replies import Reply
 from bnserve_service.routes.questions import answer_of, ask
 
 resource = Resource("layouts", "Where to draw a network's nodes and arcs.")

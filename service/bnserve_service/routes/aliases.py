@@ -1,11 +1,11 @@
 from dataclasses import dataclass
 
-from bnserve_service.call import Call
-from bnserve_service.endpoints import Resource
-from bnserve_service.forms import required
-from bnserve_service.openapi import extended, page_type
-from bnserve_service.replies import Reply, json_reply, no_content
-from bnserve_service.shared_fields import Paging
+from bnserve_service.api.call import Call
+from bnserve_service.api.endpoints import Resource
+from bnserve_service.api.forms import required
+from bnserve_service.api.openapi import extended, page_type
+from bnserve_service.api.replies import Reply, json_reply, no_content
+from bnserve_service.api.shared_fields import Paging
 from bnserve_store.mlflow.aliases import Move, missing_alias
 
 resource = Resource("aliases", "Names for versions. A model's bare name means its alias `champion`.")

@@ -1,11 +1,11 @@
 from dataclasses import dataclass, replace
 
 from bnserve.core.options import option
-from bnserve_service.call import Call
-from bnserve_service.endpoints import Resource
-from bnserve_service.openapi import page_type
-from bnserve_service.replies import Reply, json_reply, no_content
-from bnserve_service.shared_fields import Paging, TableFields
+from bnserve_service.api.call import Call
+from bnserve_service.api.endpoints import Resource
+from bnserve_service.api.openapi import page_type
+from bnserve_service.api.replies import Reply, json_reply, no_content
+from bnserve_service.api.shared_fields import Paging, TableFields
 from bnserve_store.mlflow.datasets import Dataset
 
 resource = Resource("datasets", "Tables that are kept for training and evaluation.")

@@ -3,12 +3,12 @@ from dataclasses import dataclass
 
 from bnserve.core.options import option
 from bnserve.learning.spec import TrainingSpec
-from bnserve_service.call import Call
-from bnserve_service.endpoints import Resource
-from bnserve_service.forms import required, texts, values_of
-from bnserve_service.openapi import page_type
-from bnserve_service.replies import Reply, json_reply, no_content
-from bnserve_service.shared_fields import Paging, TableFields
+from bnserve_service.api.call import Call
+from bnserve_service.api.endpoints import Resource
+from bnserve_service.api.forms import required, texts, values_of
+from bnserve_service.api.openapi import page_type
+from bnserve_service.api.replies import Reply, json_reply, no_content
+from bnserve_service.api.shared_fields import Paging, TableFields
 from bnserve_store.actions.submit import TrainingRequest
 from bnserve_store.jobs.records import Job, Promote, Status
 

@@ -3,11 +3,11 @@ from functools import cache
 from typing import Any
 
 from bnserve.learning.learners.table import LEARNERS
-from bnserve_service.call import Call
-from bnserve_service.endpoints import Resource
-from bnserve_service.openapi import json_schema, page_type
-from bnserve_service.replies import Reply, json_reply
-from bnserve_service.shared_fields import Paging
+from bnserve_service.api.call import Call
+from bnserve_service.api.endpoints import Resource
+from bnserve_service.api.openapi import json_schema, page_type
+from bnserve_service.api.replies import Reply, json_reply
+from bnserve_service.api.shared_fields import Paging
 
 resource = Resource("learners", "The ways to learn a network.")
 

@@ -3,13 +3,13 @@ from dataclasses import dataclass
 from bnserve.core.options import option
 from bnserve.errors import BnserveError
 from bnserve.inference.questions.description import Description, Table
-from bnserve_service.call import Call
-from bnserve_service.endpoints import Resource
-from bnserve_service.forms import required, values_of
-from bnserve_service.openapi import extended, page_type
-from bnserve_service.replies import Reply, json_reply, no_content
+from bnserve_service.api.call import Call
+from bnserve_service.api.endpoints import Resource
+from bnserve_service.api.forms import required, values_of
+from bnserve_service.api.openapi import extended, page_type
+from bnserve_service.api.replies import Reply, json_reply, no_content
+from bnserve_service.api.shared_fields import Paging
 from bnserve_service.routes.questions import answer_of, ask
-from bnserve_service.shared_fields import Paging
 from bnserve_store.mlflow.versions import RegisteredModel, Version
 
 resource = Resource(

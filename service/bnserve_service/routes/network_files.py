@@ -6,11 +6,11 @@ from marshmallow.validate import OneOf
 from bnserve.core.options import option
 from bnserve.errors import BnserveError
 from bnserve.formats.interchange import FORMATS, MAX_FILE_BYTES, export_model, import_model
-from bnserve_service.call import Call
-from bnserve_service.endpoints import Resource
-from bnserve_service.forms import file_field, required
-from bnserve_service.openapi import extended
-from bnserve_service.replies import Reply, answer_headers, bytes_reply, json_reply
+from bnserve_service.api.call import Call
+from bnserve_service.api.endpoints import Resource
+from bnserve_service.api.forms import file_field, required
+from bnserve_service.api.openapi import extended
+from bnserve_service.api.replies import Reply, answer_headers, bytes_reply, json_reply
 from bnserve_store.mlflow.versions import Version
 from bnserve_store.names import check_name
 

@@ -1,9 +1,9 @@
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
-from bnserve_service.call import Call
-from bnserve_service.endpoints import Resource
-from bnserve_service.readiness import Health
-from bnserve_service.replies import Reply, bytes_reply, json_reply
+from bnserve_service.api.call import Call
+from bnserve_service.api.endpoints import Resource
+from bnserve_service.api.replies import Reply, bytes_reply, json_reply
+from bnserve_service.process.readiness import Health
 
 resource = Resource("operations", "Probes and metrics.")
 

@@ -10,12 +10,11 @@ from bnserve.core.options import option
 from bnserve.data.blocks import Block, Records
 from bnserve.data.writing import prediction_batch, write_batches
 from bnserve.errors import BnserveError, quote, quote_all
-from bnserve_service.call import Call
-from bnserve_service.endpoints import Resource
-from bnserve_service.forms import texts
-from bnserve_service.json_rows import prediction_objects
-from bnserve_service.openapi import extended
-from bnserve_service.replies import (
+from bnserve_service.api.call import Call
+from bnserve_service.api.endpoints import Resource
+from bnserve_service.api.forms import texts
+from bnserve_service.api.openapi import extended
+from bnserve_service.api.replies import (
     JSON,
     TABLE_FORMATS,
     TABLE_OFFERS,
@@ -25,8 +24,9 @@ from bnserve_service.replies import (
     json_reply,
     spooled,
 )
-from bnserve_service.scoring import Decision, Scoring
-from bnserve_service.shared_fields import TableFields
+from bnserve_service.api.shared_fields import TableFields
+from bnserve_service.protocols.json_rows import prediction_objects
+from bnserve_service.protocols.scoring import Decision, Scoring
 from bnserve_store.store import Evaluation
 
 resource = Resource("predictions", "Classes and their posteriors.")

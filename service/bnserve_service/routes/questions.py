@@ -15,12 +15,11 @@ from bnserve.inference.questions.explanation import Explanation
 from bnserve.inference.questions.most_probable import MostProbable
 from bnserve.inference.questions.next_test import NextTests
 from bnserve.inference.questions.queries import Answer
-from bnserve_service.call import Call
-from bnserve_service.endpoints import Resource
-from bnserve_service.forms import unchecked
-from bnserve_service.json_rows import sample_objects
-from bnserve_service.openapi import extended
-from bnserve_service.replies import (
+from bnserve_service.api.call import Call
+from bnserve_service.api.endpoints import Resource
+from bnserve_service.api.forms import unchecked
+from bnserve_service.api.openapi import extended
+from bnserve_service.api.replies import (
     JSON,
     TABLE_FORMATS,
     TABLE_OFFERS,
@@ -30,6 +29,7 @@ from bnserve_service.replies import (
     json_reply,
     spooled,
 )
+from bnserve_service.protocols.json_rows import sample_objects
 from bnserve_store.cache.loading import Loaded
 
 resource = Resource("questions", "What else a network can tell, besides a class.")

@@ -6,10 +6,10 @@ from typing import Any, TypeVar
 
 from flask_smorest import Blueprint
 
-from bnserve_service.access import Scope
-from bnserve_service.openapi import operation, path_parameters
-from bnserve_service.problems import ErrorForm, as_problem_json
-from bnserve_service.replies import Reply
+from bnserve_service.api.access import Scope
+from bnserve_service.api.openapi import operation, path_parameters
+from bnserve_service.api.problems import ErrorForm, as_problem_json
+from bnserve_service.api.replies import Reply
 
 _View = TypeVar("_View", bound=Callable[..., Reply])
 

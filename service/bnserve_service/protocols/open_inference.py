@@ -2,15 +2,21 @@ from typing import Any
 
 from bnserve.core.model import Model
 from bnserve.errors import BnserveError, quote, suggest
-from bnserve_service.call import Call
-from bnserve_service.endpoints import Resource
-from bnserve_service.forms import json_object
-from bnserve_service.openapi import VERSION
-from bnserve_service.problems import as_open_inference_error
-from bnserve_service.replies import Reply, json_reply
-from bnserve_service.request_log import request_id
-from bnserve_service.scoring import Scoring, decision_in
-from bnserve_service.tensors import columns_of, described, input_datatypes, output_datatypes, output_tensors
+from bnserve_service.api.call import Call
+from bnserve_service.api.endpoints import Resource
+from bnserve_service.api.forms import json_object
+from bnserve_service.api.openapi import VERSION
+from bnserve_service.api.problems import as_open_inference_error
+from bnserve_service.api.replies import Reply, json_reply
+from bnserve_service.process.request_log import request_id
+from bnserve_service.protocols.scoring import Scoring, decision_in
+from bnserve_service.protocols.tensors import (
+    columns_of,
+    described,
+    input_datatypes,
+    output_datatypes,
+    output_tensors,
+)
 
 resource = Resource(
     "open inference",

@@ -8,9 +8,9 @@ from werkzeug.exceptions import BadRequest, RequestEntityTooLarge
 from werkzeug.formparser import MultiPartParser
 
 from bnserve.errors import BnserveError, LimitError, quote
-from bnserve_service.body import Body
-from bnserve_service.forms import from_text
-from bnserve_service.replies import CHUNK_BYTES
+from bnserve_service.api.body import Body
+from bnserve_service.api.forms import from_text
+from bnserve_service.api.replies import CHUNK_BYTES
 
 MULTIPART = "multipart/form-data"
 

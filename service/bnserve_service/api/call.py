@@ -15,11 +15,11 @@ from werkzeug.http import parse_accept_header, parse_options_header
 
 from bnserve.core.options import schema_of
 from bnserve.errors import BnserveError, LimitError, quote_all
-from bnserve_service.body import Body
-from bnserve_service.forms import from_url_encoded, json_object, parse_fields
-from bnserve_service.multipart import MULTIPART, form_fields
-from bnserve_service.replies import CHUNK_BYTES, JSON
-from bnserve_service.service import Service
+from bnserve_service.api.body import Body
+from bnserve_service.api.forms import from_url_encoded, json_object, parse_fields
+from bnserve_service.api.multipart import MULTIPART, form_fields
+from bnserve_service.api.replies import CHUNK_BYTES, JSON
+from bnserve_service.process.service import Service
 from bnserve_store.settings import variable_of
 
 _Request = TypeVar("_Request")

@@ -11,9 +11,9 @@ from bnserve.data.encoding.encoder import Data, GapRule
 from bnserve.data.reading import ReadOptions, Source, read_blocks
 from bnserve.errors import BnserveError, LimitError
 from bnserve.inference.prediction import Predictions
-from bnserve_service.call import Call
-from bnserve_service.forms import json_or_text, unchecked
-from bnserve_service.replies import Headers, answer_headers
+from bnserve_service.api.call import Call
+from bnserve_service.api.forms import json_or_text, unchecked
+from bnserve_service.api.replies import Headers, answer_headers
 from bnserve_store.cache.loading import Loaded
 
 # In memory at once. A row takes a cell for every variable of the model, however few values it has.

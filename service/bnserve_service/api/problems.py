@@ -8,7 +8,7 @@ from http import HTTPStatus
 from werkzeug.exceptions import HTTPException
 
 from bnserve.errors import BnserveError, LimitError
-from bnserve_service.replies import Headers, Reply, bytes_reply, json_reply
+from bnserve_service.api.replies import Headers, Reply, bytes_reply, json_reply
 from bnserve_store.errors import Conflict, NotFound, QueueFull, Unavailable
 from bnserve_store.records import to_json
 

@@ -1,8 +1,8 @@
 """What the requests of one process share."""
 
-from bnserve_service.lanes import Lanes
-from bnserve_service.metrics import Metrics
-from bnserve_service.readiness import Readiness
+from bnserve_service.process.lanes import Lanes
+from bnserve_service.process.metrics import Metrics
+from bnserve_service.process.readiness import Readiness
 from bnserve_store.settings import Settings
 from bnserve_store.store import Store
 

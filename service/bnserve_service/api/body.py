@@ -6,7 +6,7 @@ from wsgiref.types import WSGIEnvironment
 from werkzeug.exceptions import BadRequest, RequestTimeout
 
 from bnserve.errors import LimitError
-from bnserve_service.replies import CHUNK_BYTES
+from bnserve_service.api.replies import CHUNK_BYTES
 
 _PEEK_BYTES = 8192
 

@@ -16,11 +16,11 @@ from marshmallow.validate import Range
 from marshmallow_dataclass.union_field import Union
 
 from bnserve.core.options import schema_of
-from bnserve_service.access import Scope
-from bnserve_service.forms import OneOrMany
-from bnserve_service.multipart import MULTIPART
-from bnserve_service.problems import PROBLEM_JSON, Problem
-from bnserve_service.replies import JSON
+from bnserve_service.api.access import Scope
+from bnserve_service.api.forms import OneOrMany
+from bnserve_service.api.multipart import MULTIPART
+from bnserve_service.api.problems import PROBLEM_JSON, Problem
+from bnserve_service.api.replies import JSON
 
 VERSION = version("bnserve")
 

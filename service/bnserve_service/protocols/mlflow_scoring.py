@@ -5,14 +5,14 @@ from werkzeug.exceptions import UnsupportedMediaType
 from bnserve.data.reading import ReadOptions
 from bnserve.data.writing import MEDIA_TYPES
 from bnserve.errors import quote, quote_all
-from bnserve_service.call import Call
-from bnserve_service.endpoints import Resource
-from bnserve_service.forms import json_object
-from bnserve_service.json_rows import flat_prediction_objects
-from bnserve_service.mlflow_input import DATA_KEYS, rows_in
-from bnserve_service.problems import as_mlflow_error
-from bnserve_service.replies import JSON, Reply, bytes_reply
-from bnserve_service.scoring import Decision, Scoring, decision_in
+from bnserve_service.api.call import Call
+from bnserve_service.api.endpoints import Resource
+from bnserve_service.api.forms import json_object
+from bnserve_service.api.problems import as_mlflow_error
+from bnserve_service.api.replies import JSON, Reply, bytes_reply
+from bnserve_service.protocols.json_rows import flat_prediction_objects
+from bnserve_service.protocols.mlflow_input import DATA_KEYS, rows_in
+from bnserve_service.protocols.scoring import Decision, Scoring, decision_in
 from bnserve_store.errors import NotFound
 from bnserve_store.settings import variable_of
 

@@ -10,8 +10,8 @@ import orjson
 from bnserve.core.options import option
 from bnserve.data.reading import ReadOptions
 from bnserve.errors import BnserveError, quote_all
-from bnserve_service.call import Call
-from bnserve_service.forms import file_field, unchecked
+from bnserve_service.api.call import Call
+from bnserve_service.api.forms import file_field, unchecked
 from bnserve_store.mlflow.datasets import Upload, given_options
 from bnserve_store.records import PAGE_SIZE, Page, page_of, page_span
 

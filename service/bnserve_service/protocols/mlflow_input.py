@@ -6,7 +6,7 @@ from typing import Any
 from bnserve.core.model import Model
 from bnserve.data.blocks import Rows
 from bnserve.errors import BnserveError, quote_all
-from bnserve_service.tensors import check_width
+from bnserve_service.protocols.tensors import check_width
 from bnserve_store.signature import input_names
 
 DATA_KEYS = ("dataframe_split", "dataframe_records", "instances", "inputs")
