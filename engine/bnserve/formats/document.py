@@ -1,26 +1,31 @@
 """A model as plain JSON values, and back. The dataclasses' own fields and types drive both directions.
 
-Two things are special. A variable is written in full where it first appears, and after that as its number
-in order of appearance. Arrays are left to the caller, who keeps them inline or apart.
+Three things are special. A variable is written in full where it first appears, and after that as its number
+in order of appearance. Arrays are left to the caller, who keeps them inline or apart. And the fields that
+only describe a model may be moved to an `Annex`, where a reader that does not know them never looks.
 """
 
 import math
+from collections import defaultdict
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import MISSING, fields
+from dataclasses import MISSING, Field, fields
 from functools import cache
 from types import NoneType, UnionType
-from typing import Any, Literal, TypeVar, Union, get_args, get_origin, get_type_hints
+from typing import Any, Literal, NamedTuple, TypeVar, Union, get_args, get_origin, get_type_hints
 
 import numpy as np
 import orjson
 
+from bnserve.core.descriptive import is_descriptive
 from bnserve.core.kernels import Floats
 from bnserve.core.limits import MAX_PARENTS
 from bnserve.core.network import Variable
 from bnserve.errors import BnserveError, LimitError, quote, suggest
 
 FORMAT_VERSION = 1
+# For each older version, the step that makes its document one of the next version.
+UPGRADES: dict[int, Callable[[Any], Any]] = {}
 
 _MOST_VALUES = 20_000_000
 
@@ -29,15 +34,34 @@ _Convert = Callable[[Any], Any]
 _SCALARS = {str: "text", int: "a whole number", float: "a number", bool: "true or false", NoneType: "null"}
 
 
-def to_document(value: object, write_array: Callable[[Floats], Any], *, brief: bool = False) -> Any:
+class Annex(NamedTuple):
+    """The descriptive fields of a document, and the function that writes or reads an array among them.
+
+    `values["Column.x"]` has the field `x` of each `Column`, in the document's order; null is its default.
+    """
+
+    values: dict[str, list[Any]]
+    array: _Convert
+
+
+def to_document(
+    value: object, write_array: Callable[[Floats], Any], *, brief: bool = False, annex: Annex | None = None
+) -> Any:
     """`value` is a dataclass. With `brief`, fields that have their default are left out."""
-    return _Writer(write_array, brief).converter(type(value))(value)
+    writer = _Writer(write_array, brief, annex)
+    document = writer.converter(type(value))(value)
+    if annex is not None:
+        used = (key for key, values in writer.annexed.items() if any(each is not None for each in values))
+        annex.values.update({key: writer.annexed[key] for key in used})
+    return document
 
 
-def from_document(kind: type[_Value], document: Any, read_array: Callable[[Any], Floats]) -> _Value:
+def from_document(
+    kind: type[_Value], document: Any, read_array: Callable[[Any], Floats], annex: Annex | None = None
+) -> _Value:
     """Checks the type of every value, but not that the values fit together."""
     try:
-        value: _Value = _Reader(read_array).converter(kind)(document)
+        value: _Value = _Reader(read_array, annex).converter(kind)(document)
     except Mismatch as error:
         place = ".".join([kind.__name__.lower(), *reversed(error.path)])
         raise BnserveError(f"The value at {quote(place)} is wrong: {error}") from None
@@ -70,12 +94,20 @@ def from_json(text: str) -> Any:
         raise BnserveError(f"Line {error.lineno}: the JSON is broken: {error.msg}.") from None
 
 
-def check_version(version: object) -> None:
-    if version != FORMAT_VERSION:
+def check_version(version: Any) -> None:
+    if type(version) is not int or not 1 <= version <= FORMAT_VERSION:
         raise BnserveError(
-            f"The model is in format version {quote(version)}, and this bnserve reads version "
+            f"The model is in format version {quote(version)}, and this bnserve reads up to version "
             f"{FORMAT_VERSION}. Load it with a newer bnserve."
         )
+
+
+def upgrade(document: Any, version: Any) -> Any:
+    """A model's document of some format version, as one of the current version."""
+    check_version(version)
+    for older in range(version, FORMAT_VERSION):
+        document = UPGRADES[older](document)
+    return document
 
 
 class Mismatch(Exception):
@@ -89,8 +121,13 @@ class Mismatch(Exception):
 class _Mapper:
     """Builds one converter for a type, so that types are looked at once and not for each value."""
 
-    def __init__(self, array: _Convert) -> None:
-        self.array = array
+    def __init__(self, array: _Convert, annex: Annex | None) -> None:
+        self.array, self.annex = array, annex
+
+    def annexed_fields(self, kind: Any) -> dict[str, str]:
+        """The fields of a dataclass that belong in the annex, each with its key there."""
+        names = [field.name for field in fields(kind) if self.annex and is_descriptive(field)]
+        return {name: f"{kind.__name__}.{name}" for name in names}
 
     def converter(self, kind: Any) -> _Convert:
         origin, arguments = get_origin(kind), get_args(kind)
@@ -128,20 +165,28 @@ class _Mapper:
 
 
 class _Writer(_Mapper):
-    def __init__(self, array: _Convert, brief: bool) -> None:
-        super().__init__(array)
+    def __init__(self, array: _Convert, brief: bool, annex: Annex | None = None) -> None:
+        super().__init__(array, annex)
         self.brief = brief
         self.numbers: dict[Variable, int] = {}
+        self.annexed: dict[str, list[Any]] = defaultdict(list)
 
     def record(self, kind: Any, converters: Mapping[str, _Convert]) -> _Convert:
-        defaults = {f.name: f.default for f in fields(kind) if self.brief}
+        defaults = {field.name: _default_of(field) if self.brief else MISSING for field in fields(kind)}
+        keys, converters = self.annexed_fields(kind), dict(converters)
+        if self.annex is not None:
+            apart = _Writer(self.annex.array, self.brief)
+            converters |= {name: apart.converter(_hints(kind)[name]) for name in keys}
 
         def write(value: Any) -> dict[str, Any]:
-            return {
-                name: convert(item)
-                for name, convert in converters.items()
-                if (item := getattr(value, name)) is not defaults.get(name, MISSING)
-            }
+            written = {}
+            for name, convert in converters.items():
+                item, default = getattr(value, name), defaults[name]
+                if type(item) is not type(default) or item != default:
+                    written[name] = convert(item)
+            for name, key in keys.items():
+                self.annexed[key].append(written.pop(name, None))
+            return written
 
         return write
 
@@ -175,22 +220,33 @@ class _Writer(_Mapper):
 
 
 class _Reader(_Mapper):
-    def __init__(self, array: _Convert) -> None:
-        super().__init__(array)
+    def __init__(self, array: _Convert, annex: Annex | None = None) -> None:
+        super().__init__(array, annex)
         self.variables: list[Variable] = []
+        self.annexed = {key: iter(values) for key, values in annex.values.items()} if annex else {}
 
     def record(self, kind: Any, converters: Mapping[str, _Convert]) -> _Convert:
-        required = {f.name for f in fields(kind) if f.default is MISSING and f.default_factory is MISSING}
+        required = {field.name for field in fields(kind) if _default_of(field) is MISSING}
+        keys = {name: key for name, key in self.annexed_fields(kind).items() if key in self.annexed}
+        converters = dict(converters)
+        if self.annex is not None:
+            apart = _Reader(self.annex.array)
+            converters |= {name: apart.converter(_hints(kind)[name]) for name in keys}
 
         def read(value: Any) -> Any:
             _expect(value, dict, "an object")
             if unknown := value.keys() - converters.keys():
-                raise Mismatch(f"{quote(min(unknown))} is not a field. {suggest(min(unknown), converters)}")
+                raise Mismatch(
+                    f"{quote(min(unknown))} is not a field. {suggest(min(unknown), converters)} "
+                    "If a newer bnserve wrote it, load it with that one."
+                )
             if absent := required - value.keys():
                 raise Mismatch(f"it lacks {quote(min(absent))}.")
-            return kind(
-                **{name: _at(name, c, value[name]) for name, c in converters.items() if name in value}
-            )
+            for name, key in keys.items():
+                if (item := next(self.annexed[key], None)) is not None:
+                    value = value | {name: item}
+            given = (name for name in converters if name in value)
+            return kind(**{name: _at(name, converters[name], value[name]) for name in given})
 
         return read
 
@@ -249,6 +305,10 @@ class _Reader(_Mapper):
 def _hints(kind: Any) -> dict[str, Any]:
     hints = get_type_hints(kind)
     return {field.name: hints[field.name] for field in fields(kind)}
+
+
+def _default_of(field: Field[Any]) -> Any:
+    return field.default if field.default_factory is MISSING else field.default_factory()
 
 
 def _expect(value: Any, kind: type, wanted: str) -> None:

@@ -1,4 +1,4 @@
-"""A whole model as readable JSON: the stored document, with its arrays inline."""
+"""A whole model as readable JSON: every field of the stored document, with its arrays inline."""
 
 import orjson
 
@@ -6,12 +6,12 @@ from bnserve.core.model import Model
 from bnserve.errors import BnserveError
 from bnserve.formats.document import (
     FORMAT_VERSION,
-    check_version,
     from_document,
     from_json,
     read_inline,
     to_document,
     to_json,
+    upgrade,
 )
 from bnserve.formats.syntax.numbers import write_numbers
 
@@ -23,8 +23,7 @@ def read(text: str) -> Model:
     document = from_json(text)
     if not isinstance(document, dict) or document.get("format") != _FORMAT:
         raise BnserveError("The file is JSON, but not a model that bnserve exported.")
-    check_version(document.get("format_version"))
-    return from_document(Model, document.get("model"), read_inline)
+    return from_document(Model, upgrade(document.get("model"), document.get("format_version")), read_inline)
 
 
 def write(model: Model) -> bytes:
