@@ -9,6 +9,7 @@ from benchmarks.data import data_path
 from benchmarks.served import Served, coded_table, in_words, served, train
 from benchmarks.timing import Row, best_time
 from benchmarks.wrk import Post, load
+from bnserve_store.actions.import_version import import_version
 
 NETWORKS = ("alarm", "munin")
 
@@ -65,7 +66,7 @@ def cold_answer(service: Served, model: str, label: str, question: str) -> Row:
     """Each try asks a new copy of the model, which the API process has never loaded."""
     original, times = service.stack.store.cache.get(model).net.model, []
     for _ in range(3):
-        copy = service.stack.store.import_model(uuid.uuid4().hex, original).model
+        copy = import_version(service.stack.store, uuid.uuid4().hex, original).model
         started = time.perf_counter()
         body = {"rows": [{}]} if question == "predict" else {}
         service.http.post(f"/v1/models/{copy}/{question}", json=body).raise_for_status()

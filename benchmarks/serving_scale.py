@@ -11,6 +11,7 @@ from benchmarks import wrk
 from benchmarks.served import Served, coded_table, in_words, served, start_api, train
 from benchmarks.timing import Row, best_time
 from benchmarks.wrk import Post, load
+from bnserve_store.actions.import_version import import_version
 
 REQUESTS = int(os.environ.get("BNSERVE_BENCHMARK_REQUESTS", 1_000_000))
 MODELS = int(os.environ.get("BNSERVE_BENCHMARK_MODELS", 1000))
@@ -91,7 +92,7 @@ def listing(service: Served) -> list[Row]:
     store = service.stack.store
     model = store.cache.get("tan").net.model
     for number in range(MODELS - 1):
-        store.import_model(f"copy-{number}", model)
+        import_version(store, f"copy-{number}", model)
     first_page = best_time(lambda: service.http.get("/v1/models").raise_for_status(), 3)
     return [
         Row(f"List the first page of {MODELS:,} models", first_page),

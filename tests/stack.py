@@ -16,7 +16,7 @@ from bnserve.core.options import parse
 from bnserve.learning.spec import TrainingSpec
 from bnserve_cli.servers import programs
 from bnserve_cli.servers.home import Home
-from bnserve_store.actions.submit import TrainingRequest
+from bnserve_store.actions.submit import TrainingRequest, submit
 from bnserve_store.errors import Unavailable
 from bnserve_store.mlflow.datasets import Upload
 from bnserve_store.settings import Settings, variable_of
@@ -161,7 +161,7 @@ class Stack(ExitStack):
         defaults = {"target": "y", **(ADD_ONE if data is PAINT_CSV else {"learner": "naive_bayes"})}
         data = data if isinstance(data, list) else upload(data)
         spec = parse(TrainingSpec, {**defaults, **spec})
-        return self.store.submit(TrainingRequest(name, data, spec, promote, idempotency_key))
+        return submit(self.store, TrainingRequest(name, data, spec, promote, idempotency_key))
 
     def finished(self, job_id):
         return wait_until(lambda: (job := self.store.jobs.get(job_id)).ended and job)

@@ -9,6 +9,8 @@ from contextlib import contextmanager
 import httpx
 import pytest
 
+from bnserve_store.actions.import_version import import_version
+from bnserve_store.actions.promote import set_alias
 from tests.examples import PAINT_CSV, RED_ROW
 from tests.proxy import Proxy
 from tests.stack import PATIENCE, Stack, wait_until
@@ -35,7 +37,9 @@ def site(proxy, tmp_path_factory):
 def name(site, name):
     """A model with two versions, of which the API has loaded the first."""
     for chance in CHANCES.values():
-        wait_until(lambda chance=chance: site.store.import_model(name, coin(chance), idempotency_key="once"))
+        wait_until(
+            lambda chance=chance: import_version(site.store, name, coin(chance), idempotency_key="once")
+        )
     assert wait_until(lambda: predict(site.http, name).json().get("version")) == 1
     return name
 
@@ -103,7 +107,7 @@ def test_loaded_models_answer_through_an_outage_and_all_recovers(site, proxy, na
         before = len(served)
         wait_until(lambda: len(served) > before + 20)
     wait_until(lambda: train(site.http, name).status_code == 202)
-    wait_until(lambda: site.store.set_alias(name, "champion", 2))
+    wait_until(lambda: set_alias(site.store, name, "champion", 2))
     wait_until(lambda: version_served(site.http, name) == 2)
 
 

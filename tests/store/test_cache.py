@@ -2,6 +2,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from bnserve_store.actions.import_version import import_version
+from bnserve_store.actions.promote import set_alias
 from bnserve_store.errors import NotFound, Unreadable
 from tests.examples import ADD_ONE, RED_ROW_YES
 from tests.stack import wait_until
@@ -38,8 +40,8 @@ def test_every_cache_follows_an_alias_that_is_moved_in_mlflow(stack, mlflow_clie
 def test_what_is_deleted_in_mlflow_stops_serving(stack, mlflow_client, name):
     store = stack.new_store()
     for chance in (0.1, 0.2):
-        store.import_model(name, coin(chance))
-    store.set_alias(name, "staging", 1)
+        import_version(store, name, coin(chance))
+    set_alias(store, name, "staging", 1)
     assert not any(is_gone(store, ref) for ref in (name, f"{name}@staging", f"{name}:2"))
     mlflow_client.delete_registered_model_alias(name, "staging")
     wait_until(lambda: is_gone(store, f"{name}@staging"))
@@ -53,11 +55,11 @@ def test_what_is_deleted_in_mlflow_stops_serving(stack, mlflow_client, name):
 
 def test_a_name_that_is_used_again_serves_the_new_model(stack, mlflow_client, name):
     deaf, listening = stack.new_store(), stack.new_store()
-    deaf.import_model(name, coin(0.1))
+    import_version(deaf, name, coin(0.1))
     deaf.close()
     assert deaf.cache.get(name).number == listening.cache.get(f"{name}:1").number == 1
     mlflow_client.delete_registered_model(name)
-    stack.store.import_model(name, coin(0.9))
+    import_version(stack.store, name, coin(0.9))
     assert chance_of_yes(stack.new_store().cache.get(name)) == pytest.approx(0.9)
     assert chance_of_yes(deaf.cache.get(f"{name}:1")) == pytest.approx(0.9)
     wait_until(lambda: chance_of_yes(listening.cache.get(f"{name}:1")) == pytest.approx(0.9))
@@ -68,28 +70,28 @@ def test_a_bad_artifact_is_refused_and_the_old_version_keeps_serving(
     stack, mlflow_server, mlflow_client, name, damage
 ):
     store = stack.new_store()
-    store.import_model(name, coin(0.1))
-    file = model_file(mlflow_server, store.import_model(name, coin(0.2)))
+    import_version(store, name, coin(0.1))
+    file = model_file(mlflow_server, import_version(store, name, coin(0.2)))
     if damage == "corrupt":
         file.write_bytes(file.read_bytes()[:-1] + b"!")
     else:
         file.rename(file.with_name("model.pkl"))
     assert store.cache.get(name).number == 1
     with pytest.raises(Unreadable, match=r"Version 2 .* cannot be loaded"):
-        store.set_alias(name, "champion", 2)
+        set_alias(store, name, "champion", 2)
 
     mlflow_client.set_registered_model_alias(name, "champion", "2")
     wait_until(lambda: store.cache.figures().refusals)
     assert store.cache.get(name).number == stack.new_store().cache.get(name).number == 1
     with pytest.raises(Unreadable):
         store.cache.get(f"{name}:2")
-    store.set_alias(name, "champion", store.import_model(name, coin(0.3)).version)
+    set_alias(store, name, "champion", import_version(store, name, coin(0.3)).version)
     assert chance_of_yes(store.cache.get(name)) == pytest.approx(0.3)
 
 
 def test_the_least_recently_used_model_is_evicted(stack, name):
     for chance in (0.1, 0.2, 0.3):
-        stack.store.import_model(name, coin(chance))
+        import_version(stack.store, name, coin(chance))
     size = stack.new_store().cache.get(name).net.nbytes
     cache = stack.new_store(cache_bytes=int(2.5 * size)).cache
     for number in (1, 2, 1, 3):
@@ -108,7 +110,7 @@ def test_the_least_recently_used_model_is_evicted(stack, name):
 
 def test_many_requests_for_a_cold_model_load_it_once(new_stack, proxy, name):
     store = new_stack(proxy.url).store
-    store.import_model(name, coin(0.1))
+    import_version(store, name, coin(0.1))
     proxy.requests.clear()
     with ThreadPoolExecutor(16) as pool:
         answers = set(pool.map(store.cache.get, [name, f"{name}:1"] * 16))

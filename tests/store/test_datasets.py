@@ -5,6 +5,7 @@ import tracemalloc
 import pytest
 
 from bnserve.errors import BnserveError, LimitError
+from bnserve_store.actions.delete import delete_dataset
 from bnserve_store.errors import Conflict, NotFound, Unreadable
 from bnserve_store.mlflow.datasets import Upload
 from bnserve_store.process.scratch import remove_abandoned, scratch_file
@@ -49,19 +50,19 @@ def test_deleting_removes_the_files_unless_a_job_needs_them(new_stack, mlflow_se
     dataset = stack.store.datasets.add(upload(table(name)))
     job = stack.submit(name, [dataset.id])
     with pytest.raises(Conflict, match=job.id):
-        stack.store.delete_dataset(dataset.id)
+        delete_dataset(stack.store, dataset.id)
     stack.store.jobs.cancel(job.id)
     assert list(mlflow_server.artifacts.rglob(f"*{dataset.id}*"))
-    stack.store.delete_dataset(dataset.id)
+    delete_dataset(stack.store, dataset.id)
     assert not list(mlflow_server.artifacts.rglob(f"*{dataset.id}*"))
     with pytest.raises(NotFound, match="no dataset"):
-        stack.store.delete_dataset(dataset.id)
+        delete_dataset(stack.store, dataset.id)
 
 
 @pytest.mark.parametrize("dataset_id", ["0" * 32, "", "..", "../dataset-index"])
 def test_an_unknown_id_is_not_found(stack, dataset_id):
     with pytest.raises(NotFound, match="no dataset"):
-        stack.store.delete_dataset(dataset_id)
+        delete_dataset(stack.store, dataset_id)
 
 
 def test_empty_and_oversized_files_are_refused(stack):
@@ -90,7 +91,7 @@ def test_a_large_file_is_never_held_whole(stack, tmp_path):
         assert source.path.stat().st_size == path.stat().st_size
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
-    stack.store.delete_dataset(dataset.id)
+    delete_dataset(stack.store, dataset.id)
     assert peak < path.stat().st_size / 3
 
 

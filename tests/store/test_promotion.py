@@ -4,6 +4,10 @@ import pytest
 
 from bnserve.core.column import Column
 from bnserve.data.reading import ReadOptions, read_blocks
+from bnserve_store.actions.delete import delete_dataset
+from bnserve_store.actions.evaluate import evaluate_version
+from bnserve_store.actions.import_version import import_version
+from bnserve_store.actions.promote import remove_alias, set_alias
 from bnserve_store.errors import NotFound
 from bnserve_worker.expiry import expire
 from bnserve_worker.fingerprints import hash_rows, unseen
@@ -40,7 +44,7 @@ def test_only_the_first_version_is_promoted_unasked(stack, name):
     assert (promoted, champion(stack, name)) == ([True, False, True], 3)
     moves = stack.store.aliases.history(name).items
     assert [(move.previous, move.version) for move in moves] == [(1, 3), (None, 1)]
-    stack.store.delete_alias(name, "champion")
+    remove_alias(stack.store, name, "champion")
     assert not stack.train(name).promotion["promoted"]
 
 
@@ -53,10 +57,10 @@ def test_another_target_is_never_promoted(stack, name):
 
 def test_a_champion_that_changed_after_submission_stays(stack, name):
     for chance in (0.1, 0.2):
-        stack.store.import_model(name, coin(chance))
+        import_version(stack.store, name, coin(chance))
     with stack.worker.frozen():
         job = stack.submit(name, promote="always")
-        stack.store.set_alias(name, "champion", 2)
+        set_alias(stack.store, name, "champion", 2)
     assert "has changed" in stack.finished(job.id).promotion["reason"]
     assert champion(stack, name) == 2
 
@@ -66,7 +70,7 @@ def test_a_better_model_wins_on_the_new_rows_of_a_reshuffled_file(stack, name):
     mixed = pd.concat([OLD, NEW]).sample(frac=1, random_state=0).iloc[:, ::-1]
     job = stack.train(name, mixed.to_json(orient="records"), learner="tan", promote="if_better")
     assert (job.promotion["promoted"], job.promotion["rows"], champion(stack, name)) == (True, len(NEW), 2)
-    on_new_rows = stack.store.evaluate(f"{name}:1", upload(csv(NEW))).metrics["log_loss"]
+    on_new_rows = evaluate_version(stack.store, f"{name}:1", upload(csv(NEW))).metrics["log_loss"]
     assert job.promotion["champion_log_loss"] == pytest.approx(on_new_rows, abs=1e-9)
     assert job.promotion["log_loss"] < 0.5 < on_new_rows
 
@@ -97,7 +101,7 @@ def test_the_comparison_outlives_data_that_has_expired(stack, name, monkeypatch)
 
 
 def test_an_imported_champion_has_seen_no_rows(stack, name):
-    stack.store.import_model(name, coin(0.5))
+    import_version(stack.store, name, coin(0.5))
     job = stack.train(name, csv(OLD), learner="tan", promote="if_better")
     assert (job.promotion["promoted"], job.promotion["rows"]) == (True, len(OLD))
     assert job.promotion["champion_log_loss"] == pytest.approx(np.log(2))
@@ -115,18 +119,18 @@ def test_where_it_cannot_compare_it_says_why_and_leaves_the_champion(stack, name
     assert "not evaluated" in reason(csv(old, NEW), evaluation={"folds": 0})
     assert "lacks 'a'" in reason(csv(NEW.drop(columns="a")))
     assert "different classes" in reason(csv(NEW.replace({"yes": "ill", "no": "well"})))
-    stack.store.delete_dataset(dataset)
+    delete_dataset(stack.store, dataset)
     assert "training data is gone" in reason(csv(old, NEW))
     assert champion(stack, name) == 1
 
 
 def test_the_expert_refits_the_version_that_was_named_at_submission(stack, name):
     for chance in (0.01, 0.99):
-        stack.store.import_model(name, coin(chance))
+        import_version(stack.store, name, coin(chance))
     table, request = "colour,y\nred,yes\nblue,no\n", {"learner": "expert", "evaluation": {"folds": 0}}
     with stack.worker.frozen():
         job = stack.submit(f"{name}-refit", table, options={"network": name}, **request)
-        stack.store.set_alias(name, "champion", 2)
+        set_alias(stack.store, name, "champion", 2)
     assert stack.finished(job.id).error is None
     net = stack.store.cache.get(f"{name}-refit").net
     assert net.predict([{}]).posteriors[0, net.model.labels.index("yes")] < 0.45

@@ -4,6 +4,10 @@ from urllib.parse import parse_qs
 import pytest
 
 from bnserve.errors import BnserveError
+from bnserve_store.actions.delete import delete_model, delete_version
+from bnserve_store.actions.evaluate import evaluate_version
+from bnserve_store.actions.import_version import import_version
+from bnserve_store.actions.promote import remove_alias, set_alias
 from bnserve_store.errors import Conflict, NotFound
 from tests.examples import PAINT_CSV
 from tests.stack import upload, wait_until
@@ -14,7 +18,7 @@ from tests.store.models import chance_of_yes, coin, files_under
 def store(stack, name):
     """A store with three versions of the model `name`."""
     for chance in (0.1, 0.2, 0.3):
-        stack.store.import_model(name, coin(chance))
+        import_version(stack.store, name, coin(chance))
     return stack.store
 
 
@@ -28,7 +32,7 @@ def all_models(store):
 
 
 def test_models_are_listed_with_their_champion_and_latest_version(store, name):
-    store.set_alias(name, "staging", 3)
+    set_alias(store, name, "staging", 3)
     model = all_models(store)[name]
     assert model.aliases == {"champion": 1, "staging": 3}
     assert (model.champion.version, model.champion.aliases, model.champion.metrics["arcs"]) == (
@@ -56,18 +60,18 @@ def test_what_does_not_exist_is_named(store, name):
         with pytest.raises(NotFound, match=message):
             store.cache.get(ref)
     with pytest.raises(NotFound, match="no version"):
-        store.set_alias(name, "staging", 2**40)
+        set_alias(store, name, "staging", 2**40)
     with pytest.raises(NotFound, match="no model"):
-        store.delete_model("nothing")
+        delete_model(store, "nothing")
     with pytest.raises(BnserveError, match="reserves"):
-        store.set_alias(name, "Latest", 1)
+        set_alias(store, name, "Latest", 1)
 
 
 def test_alias_moves_are_recorded_even_those_made_in_mlflow(store, mlflow_client, name):
-    store.set_alias(name, "champion", 2)
+    set_alias(store, name, "champion", 2)
     mlflow_client.set_registered_model_alias(name, "champion", "3")
-    store.set_alias(name, "champion", 1)
-    store.delete_alias(name, "champion")
+    set_alias(store, name, "champion", 1)
+    remove_alias(store, name, "champion")
     mlflow_client.set_registered_model_alias(name, "staging", "2")
     moves = store.aliases.history(name).items
     assert [(move.alias, move.previous, move.version, move.at is not None) for move in moves] == [
@@ -84,15 +88,15 @@ def test_alias_moves_are_recorded_even_those_made_in_mlflow(store, mlflow_client
 
 
 def test_a_repeated_import_makes_one_version(stack, name):
-    versions = [stack.store.import_model(name, coin(0.1), idempotency_key=key).version for key in "aab"]
+    versions = [import_version(stack.store, name, coin(0.1), idempotency_key=key).version for key in "aab"]
     assert versions == [1, 1, 2]
 
 
 def test_an_aliased_version_is_not_deleted(store, mlflow_server, name):
     with pytest.raises(Conflict, match="has the alias 'champion'"):
-        store.delete_version(name, 1)
+        delete_version(store, name, 1)
     folder = mlflow_server.artifacts / store.cache.get(f"{name}:2").version.experiment_id
-    store.delete_version(name, 2)
+    delete_version(store, name, 2)
     assert len(list(folder.rglob("model.bnserve"))) == 2
     with pytest.raises(NotFound):
         store.cache.get(f"{name}:2")
@@ -102,10 +106,10 @@ def test_deleting_a_model_leaves_nothing_of_it_but_spares_the_users_own_runs(
     stack, mlflow_server, mlflow_client, name
 ):
     stack.train(name, learner="auto", options={})
-    stack.store.evaluate(name, upload(PAINT_CSV))
+    evaluate_version(stack.store, name, upload(PAINT_CSV))
     experiment_id = stack.store.cache.get(name).version.experiment_id
     baseline = mlflow_client.create_run(experiment_id).info.run_id
-    stack.store.delete_model(name)
+    delete_model(stack.store, name)
     wait_until(lambda: not files_under(mlflow_server.artifacts / experiment_id))
     assert not list(mlflow_server.artifacts.rglob(name))
     assert [run.info.run_id for run in mlflow_client.search_runs([experiment_id])] == [baseline]
@@ -117,19 +121,19 @@ def test_deleting_a_model_leaves_nothing_of_it_but_spares_the_users_own_runs(
 def test_deleting_a_copy_made_in_mlflow_spares_the_original(store, stack, mlflow_client, name):
     mlflow_client.copy_model_version(f"models:/{name}/2", f"{name}-copy")
     assert chance_of_yes(store.cache.get(f"{name}-copy:1")) == pytest.approx(0.2)
-    store.delete_model(f"{name}-copy")
+    delete_model(store, f"{name}-copy")
     assert chance_of_yes(stack.new_store().cache.get(f"{name}:2")) == pytest.approx(0.2)
 
 
 def test_a_model_is_not_deleted_under_a_job(new_stack, name):
     stack = new_stack()
-    stack.store.import_model(name, coin(0.1))
+    import_version(stack.store, name, coin(0.1))
     job = stack.submit(name)
     with pytest.raises(Conflict, match=job.id):
-        stack.store.delete_model(name)
+        delete_model(stack.store, name)
 
 
 def test_an_experiment_that_was_deleted_in_mlflow_is_no_obstacle(store, mlflow_client, name):
     mlflow_client.delete_experiment(store.registry.version(name, 1).experiment_id)
-    store.delete_version(name, 2)
-    assert store.import_model(name, coin(0.4)).version == 4
+    delete_version(store, name, 2)
+    assert import_version(store, name, coin(0.4)).version == 4

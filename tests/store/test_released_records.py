@@ -8,8 +8,10 @@ from pathlib import Path
 
 import pytest
 
+from bnserve_store.actions.import_version import import_version
+from bnserve_store.actions.promote import Claim
 from bnserve_store.jobs.records import ACTIVE, ALL, Order, job_key
-from bnserve_store.mlflow.aliases import Claim, Move
+from bnserve_store.mlflow.aliases import Move
 from bnserve_store.mlflow.versions import VersionDraft
 from bnserve_store.records import RECORD_FORMAT, load_record
 from tests.examples import PAINT_CSV, RED_ROW_YES
@@ -72,7 +74,7 @@ def test_a_finished_job_opens_with_its_order_and_its_result(store):
 
 
 def test_an_alias_move_stays_in_the_history(store, mlflow_server, name):
-    store.import_model(name, coin(0.5))
+    import_version(store, name, coin(0.5))
     [own] = (mlflow_server.artifacts / "bnserve/alias-moves" / name).rglob("*.json")
     shutil.copy(FORMAT_1 / "alias-move.json", own)
     move = Move("champion", 2, 1, "2027-01-02T11:52:18.016Z", "The request asked for promotion.")

@@ -16,6 +16,7 @@ from bnserve.data.schema.coding import code_frame
 from bnserve.learning.results import Candidate, HeldOut, Report, Scores
 from bnserve.learning.spec import TrainingSpec
 from bnserve.learning.train import train
+from bnserve_store.actions.import_version import import_version
 from bnserve_worker.report.confusion import confusion_chart
 from bnserve_worker.report.curves import class_curves
 from bnserve_worker.report.files import report_files
@@ -58,7 +59,7 @@ def test_trained_and_imported_versions_get_their_files_in_mlflow(new_stack, mlfl
     stack = new_stack(reports=True)
     stack.start_worker(wait=False)
     stack.train(name)
-    stack.store.import_model(name, Model.of_network(lamp()))
+    import_version(stack.store, name, Model.of_network(lamp()))
     for number, wanted in ((1, EVERY_FILE), (2, OF_ANY_MODEL)):
         run = stack.store.registry.version(name, number).run_id
         wait_until(

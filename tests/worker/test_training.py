@@ -13,6 +13,7 @@ import pandas as pd
 import pytest
 
 from bnserve_cli.servers.children import Program
+from bnserve_store.actions.evaluate import evaluate_version
 from bnserve_store.errors import NotFound
 from bnserve_store.mlflow.run_content import RunContent, safe_key
 from tests.examples import ADD_ONE, PAINT_CSV, RED_ROW, RED_ROW_YES, paint_rows
@@ -204,7 +205,7 @@ def test_a_test_dataset_and_evaluate_agree_and_are_logged(stack, mlflow_client, 
     }
     assert uses["evaluation"] == swapped.id
     for data in (swapped.id, upload(SWAPPED_CSV)):
-        result = stack.store.evaluate(name, data)
+        result = evaluate_version(stack.store, name, data)
         assert (result.version, result.rows) == (1, 10)
         assert result.metrics["log_loss"] == job.metrics["log_loss"] > math.log(2)
         run = mlflow_client.get_run(result.mlflow_url.rpartition("/")[2].partition("?")[0])

@@ -13,9 +13,9 @@ from typing import Any
 
 from bnserve.errors import BnserveError, Cancelled
 from bnserve.learning.results import Trained
+from bnserve_store.actions.promote import Claim, promote
 from bnserve_store.errors import Unavailable
 from bnserve_store.jobs.leases import Lease
-from bnserve_store.mlflow.aliases import Claim
 from bnserve_store.mlflow.versions import Version, VersionDraft
 from bnserve_store.store import Store
 from bnserve_worker.challenge import challenge
@@ -105,7 +105,7 @@ def _register(store: Store, lease: Lease, result: Mapping[str, Any]) -> Version:
     def step() -> Version:
         lease.renew()
         version = store.registry.register(VersionDraft(**result["draft"]), lease.renew)
-        promotion = store.aliases.promote(version, claim, lease.renew)
+        promotion = promote(store, version, claim, lease.renew)
         lease.succeed(
             version=version.version,
             mlflow_url=version.mlflow_url,

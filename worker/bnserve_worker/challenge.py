@@ -12,10 +12,10 @@ from bnserve.data.encoding.encoder import Encoder
 from bnserve.errors import BnserveError, quote, quote_all
 from bnserve.evaluation.metrics import log_losses
 from bnserve.learning.results import Trained
+from bnserve_store.actions.promote import Claim
 from bnserve_store.cache.loading import Loaded
 from bnserve_store.errors import NotFound
 from bnserve_store.jobs.records import Order
-from bnserve_store.mlflow.aliases import Claim
 from bnserve_store.store import Store
 from bnserve_worker import fingerprints
 from bnserve_worker.inputs import Inputs, load_pinned

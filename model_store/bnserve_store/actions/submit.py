@@ -12,15 +12,14 @@ from bnserve.errors import BnserveError, quote, quote_all
 from bnserve.learning.checks import check_spec
 from bnserve.learning.learners.refit import check_network_fits
 from bnserve.learning.spec import TrainingSpec
-from bnserve_store.cache.models import ModelCache
 from bnserve_store.errors import Unreadable
-from bnserve_store.jobs.queue import Idempotency, Jobs
+from bnserve_store.jobs.queue import Idempotency
 from bnserve_store.jobs.records import Job, Order, Pin, Promote
-from bnserve_store.mlflow.datasets import Datasets, Upload
-from bnserve_store.mlflow.registry import Registry
+from bnserve_store.mlflow.datasets import Upload
 from bnserve_store.mlflow.versions import Version
 from bnserve_store.names import check_name
 from bnserve_store.records import to_json
+from bnserve_store.store import Store
 
 MAX_DATASETS = 1000
 
@@ -36,69 +35,69 @@ class TrainingRequest:
     idempotency_key: str | None = None
 
 
-class Submitter:
-    def __init__(self, datasets: Datasets, jobs: Jobs, registry: Registry, cache: ModelCache) -> None:
-        self._datasets = datasets
-        self._jobs = jobs
-        self._registry = registry
-        self._cache = cache
-
-    def submit(self, request: TrainingRequest) -> Job:
-        check_name(request.name)
-        if not isinstance(request.data, Upload):
-            ids = _distinct(request.data)
-            return self._queue(request, ids, lambda: self._columns_of(ids), lambda: ids)
-        with self._datasets.receive(request.data) as file:
-            names = file.column_names()
-            return self._queue(
-                request, [file.dataset.id], lambda: names, lambda: [self._datasets.add_inline(file, names).id]
-            )
-
-    def _queue(
-        self,
-        request: TrainingRequest,
-        contents: Sequence[str],
-        columns: Callable[[], Sequence[str]],
-        keep_data: Callable[[], Sequence[str]],
-    ) -> Job:
-        """The data is kept last, so that a refused or a repeated request stores nothing."""
-        spec = schema_of(TrainingSpec).dump(request.spec)
-        idempotency = _idempotency(request, [request.name, contents, spec, request.promote])
-        if earlier := self._jobs.admit(idempotency):
-            return earlier
-        names = columns()
-        check_spec(request.spec, names)
-        if request.spec.evaluation.dataset is not None:
-            self._check_test_data(request.spec.evaluation.dataset, request.spec.target)
-        base = self._base(request.spec, names)
-        champion = None if request.promote == "never" else self._registry.champion(request.name)
-        pinned = None if champion is None else self._pin(champion)
-        return self._jobs.add(
-            Order(request.name, keep_data(), spec, request.promote, pinned, base), idempotency
+def submit(store: Store, request: TrainingRequest) -> Job:
+    check_name(request.name)
+    if not isinstance(request.data, Upload):
+        ids = _distinct(request.data)
+        return _queue(store, request, ids, lambda: _columns_of(store, ids), lambda: ids)
+    with store.datasets.receive(request.data) as file:
+        names = file.column_names()
+        return _queue(
+            store,
+            request,
+            [file.dataset.id],
+            lambda: names,
+            lambda: [store.datasets.add_inline(file, names).id],
         )
 
-    def _columns_of(self, ids: Sequence[str]) -> list[str]:
-        datasets = [self._datasets.get(dataset_id) for dataset_id in ids]
-        return list(dict.fromkeys(name for dataset in datasets for name in dataset.column_names))
 
-    def _check_test_data(self, dataset_id: str, target: str | None) -> None:
-        names = self._datasets.get(dataset_id).column_names
-        if target is not None and target not in names:
-            raise BnserveError(f"The dataset to evaluate on has no column {quote(target)}.")
+def _queue(
+    store: Store,
+    request: TrainingRequest,
+    contents: Sequence[str],
+    columns: Callable[[], Sequence[str]],
+    keep_data: Callable[[], Sequence[str]],
+) -> Job:
+    """The data is kept last, so that a refused or a repeated request stores nothing."""
+    spec = schema_of(TrainingSpec).dump(request.spec)
+    idempotency = _idempotency(request, [request.name, contents, spec, request.promote])
+    if earlier := store.jobs.admit(idempotency):
+        return earlier
+    names = columns()
+    check_spec(request.spec, names)
+    if request.spec.evaluation.dataset is not None:
+        _check_test_data(store, request.spec.evaluation.dataset, request.spec.target)
+    base = _base(store, request.spec, names)
+    champion = None if request.promote == "never" else store.registry.champion(request.name)
+    pinned = None if champion is None else _pin(store, champion)
+    return store.jobs.add(Order(request.name, keep_data(), spec, request.promote, pinned, base), idempotency)
 
-    def _base(self, spec: TrainingSpec, names: Sequence[str]) -> Pin | None:
-        """The registered network that the expert learner is to refit."""
-        if (ref := spec.options.get("network")) is None:
-            return None
-        loaded = self._cache.get(ref)
-        check_network_fits(loaded.net.model, spec, names)
-        return Pin.of(loaded.version)
 
-    def _pin(self, version: Version) -> Pin:
-        if version.learner is None:  # registered in MLflow's UI, so it lacks the tag of its target
-            with suppress(Unreadable):
-                version = replace(version, target=self._cache.get(version.ref).net.model.target)
-        return Pin.of(version)
+def _columns_of(store: Store, ids: Sequence[str]) -> list[str]:
+    datasets = [store.datasets.get(dataset_id) for dataset_id in ids]
+    return list(dict.fromkeys(name for dataset in datasets for name in dataset.column_names))
+
+
+def _check_test_data(store: Store, dataset_id: str, target: str | None) -> None:
+    names = store.datasets.get(dataset_id).column_names
+    if target is not None and target not in names:
+        raise BnserveError(f"The dataset to evaluate on has no column {quote(target)}.")
+
+
+def _base(store: Store, spec: TrainingSpec, names: Sequence[str]) -> Pin | None:
+    """The registered network that the expert learner is to refit."""
+    if (ref := spec.options.get("network")) is None:
+        return None
+    loaded = store.cache.get(ref)
+    check_network_fits(loaded.net.model, spec, names)
+    return Pin.of(loaded.version)
+
+
+def _pin(store: Store, version: Version) -> Pin:
+    if version.learner is None:  # registered in MLflow's UI, so it lacks the tag of its target
+        with suppress(Unreadable):
+            version = replace(version, target=store.cache.get(version.ref).net.model.target)
+    return Pin.of(version)
 
 
 def _distinct(ids: Sequence[str]) -> list[str]:

@@ -2,13 +2,12 @@
 
 import logging
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from weakref import WeakValueDictionary
 
 from bnserve_store.cache.loading import Loaded, Loader
-from bnserve_store.cache.refresher import Refresher
 from bnserve_store.errors import NotFound, Unavailable, Unreadable
 from bnserve_store.mlflow.aliases import missing_alias
 from bnserve_store.mlflow.versions import Route
@@ -39,11 +38,15 @@ class _Held:
 
 
 class ModelCache:
-    """A new version is loaded and warmed before it replaces the old one, and only if it loads."""
+    """A new version is loaded and warmed before it replaces the old one, and only if it loads.
 
-    def __init__(self, loader: Loader, refresher: Refresher, max_bytes: int) -> None:
+    `on_miss` is called before each load.
+    """
+
+    def __init__(self, loader: Loader, max_bytes: int, on_miss: Callable[[], None]) -> None:
         self._loader = loader
-        self._refresher = refresher
+        self._on_miss = on_miss
+        self.unchecked: set[str] = set()  # names to ask MLflow about as soon as it answers again
         self._max_bytes = max_bytes
         self._by_ref: dict[str, Loaded] = {}
         self._by_name: dict[str, _Held] = {}
@@ -87,6 +90,11 @@ class ModelCache:
             if (held := self._by_name.get(name)) and held.route != unless:
                 self._follow(name, self._route(name))
 
+    def follow_change(self, name: str) -> None:
+        """After a change that this process made, so that its very next request sees it."""
+        with suppress(Unavailable):  # the change is made, and the refresher will follow it
+            self.refresh(name)
+
     def _trim(self) -> None:
         """Drop the least recently used models until the rest fit. The last one stays, whatever its size."""
         with self._changing:
@@ -104,7 +112,7 @@ class ModelCache:
         with self._alone(name):
             if (loaded := self._by_ref.get(ref)) is not None:
                 return loaded
-            self._refresher.start(self)
+            self._on_miss()
             route = None
             try:
                 route = self._route(name)
@@ -114,7 +122,7 @@ class ModelCache:
                 route = route or self._loader.shared_route(name)
                 if route is None or (loaded := self._stand_in(ref, route)) is None:
                     raise
-                self._refresher.recheck(name)
+                self.unchecked.add(name)
             self._misses += 1
             self._put(ref, loaded, route)
             return loaded

@@ -6,6 +6,7 @@ from bnserve_service.api.forms import required
 from bnserve_service.api.openapi import extended, page_type
 from bnserve_service.api.replies import Reply, json_reply, no_content
 from bnserve_service.api.shared_fields import Paging
+from bnserve_store.actions import promote
 from bnserve_store.mlflow.aliases import Move, missing_alias
 
 resource = Resource("aliases", "Names for versions. A model's bare name means its alias `champion`.")
@@ -51,14 +52,14 @@ def set_alias(call: Call, name: str, alias: str) -> Reply:
 
     Every API process follows within two seconds. A version that does not load is refused.
     """
-    move = call.service.store.set_alias(name, alias, call.parse(AliasRequest).version)
+    move = promote.set_alias(call.service.store, name, alias, call.parse(AliasRequest).version)
     return json_reply({"model": name, **vars(move)})
 
 
 @resource.route("DELETE /v1/models/<name>/aliases/<alias>", "admin", status=204)
 def delete_alias(call: Call, name: str, alias: str) -> Reply:
     """Remove an alias"""
-    call.service.store.delete_alias(name, alias)
+    promote.remove_alias(call.service.store, name, alias)
     return no_content()
 
 

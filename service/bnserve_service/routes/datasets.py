@@ -6,6 +6,7 @@ from bnserve_service.api.endpoints import Resource
 from bnserve_service.api.openapi import page_type
 from bnserve_service.api.replies import Reply, json_reply, no_content
 from bnserve_service.api.shared_fields import Paging, TableFields
+from bnserve_store.actions import delete
 from bnserve_store.mlflow.datasets import Dataset
 
 resource = Resource("datasets", "Tables that are kept for training and evaluation.")
@@ -45,5 +46,5 @@ def get_dataset(call: Call, id: str) -> Reply:
 @resource.route("DELETE /v1/datasets/<id>", "admin", status=204)
 def delete_dataset(call: Call, id: str) -> Reply:
     """Delete a dataset and its file"""
-    call.service.store.delete_dataset(id)
+    delete.delete_dataset(call.service.store, id)
     return no_content()

@@ -9,7 +9,7 @@ from bnserve_service.api.forms import required, texts, values_of
 from bnserve_service.api.openapi import page_type
 from bnserve_service.api.replies import Reply, json_reply, no_content
 from bnserve_service.api.shared_fields import Paging, TableFields
-from bnserve_store.actions.submit import TrainingRequest
+from bnserve_store.actions.submit import TrainingRequest, submit
 from bnserve_store.jobs.records import Job, Promote, Status
 
 resource = Resource("jobs", "Training, which runs on a worker.")
@@ -38,8 +38,8 @@ def train(call: Call) -> Reply:
     request.check_source(call, request.dataset)
     spec = TrainingSpec(**values_of(request, TrainingSpec))
     data = request.dataset or request.upload()
-    job = call.service.store.submit(
-        TrainingRequest(request.name, data, spec, request.promote, call.idempotency_key)
+    job = submit(
+        call.service.store, TrainingRequest(request.name, data, spec, request.promote, call.idempotency_key)
     )
     return json_reply(job, 202, [("Location", f"/v1/jobs/{job.id}")])
 

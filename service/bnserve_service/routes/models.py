@@ -10,6 +10,7 @@ from bnserve_service.api.openapi import extended, page_type
 from bnserve_service.api.replies import Reply, json_reply, no_content
 from bnserve_service.api.shared_fields import Paging
 from bnserve_service.routes.questions import answer_of, ask
+from bnserve_store.actions import delete
 from bnserve_store.mlflow.versions import RegisteredModel, Version
 
 resource = Resource(
@@ -49,7 +50,7 @@ def delete_model(call: Call, ref: str) -> Reply:
             "A model is deleted by its bare name. For one version or alias, delete "
             "/v1/models/NAME/versions/NUMBER or /v1/models/NAME/aliases/ALIAS."
         )
-    call.service.store.delete_model(ref)
+    delete.delete_model(call.service.store, ref)
     return no_content()
 
 
@@ -90,5 +91,5 @@ def get_version(call: Call, name: str, version: int) -> Reply:
 @resource.route("DELETE /v1/models/<name>/versions/<int:version>", "admin", status=204)
 def delete_version(call: Call, name: str, version: int) -> Reply:
     """Delete a version that has no alias, with its runs and files"""
-    call.service.store.delete_version(name, version)
+    delete.delete_version(call.service.store, name, version)
     return no_content()

@@ -11,6 +11,7 @@ from bnserve_service.api.endpoints import Resource
 from bnserve_service.api.forms import file_field, required
 from bnserve_service.api.openapi import extended
 from bnserve_service.api.replies import Reply, answer_headers, bytes_reply, json_reply
+from bnserve_store.actions.import_version import import_version
 from bnserve_store.mlflow.versions import Version
 from bnserve_store.names import check_name
 
@@ -46,7 +47,7 @@ def import_network(call: Call, name: str) -> Reply:
     data = request.file.stream.read()
     with call.service.lanes.computing:
         model, warnings = import_model(data, request.target)
-    version = call.service.store.import_model(name, model, request.file.filename, call.idempotency_key)
+    version = import_version(call.service.store, name, model, request.file.filename, call.idempotency_key)
     return json_reply(
         {**vars(version), "warnings": warnings}, 201, [("Location", f"/v1/models/{version.ref}")]
     )

@@ -27,7 +27,7 @@ from bnserve_service.api.replies import (
 from bnserve_service.api.shared_fields import TableFields
 from bnserve_service.protocols.json_rows import prediction_objects
 from bnserve_service.protocols.scoring import Decision, Scoring
-from bnserve_store.store import Evaluation
+from bnserve_store.actions.evaluate import Evaluation, evaluate_version
 
 resource = Resource("predictions", "Classes and their posteriors.")
 
@@ -93,7 +93,7 @@ def evaluate(call: Call, ref: str) -> Reply:
     """Score a version on labelled rows, and log the metrics in MLflow"""
     request = call.parse(EvaluateRequest)
     request.check_source(call, request.dataset)
-    return json_reply(call.service.store.evaluate(ref, request.dataset or request.upload()))
+    return json_reply(evaluate_version(call.service.store, ref, request.dataset or request.upload()))
 
 
 def _answer(
