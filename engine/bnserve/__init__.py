@@ -8,8 +8,7 @@ if TYPE_CHECKING:
     from bnserve.data.reading import read_table
     from bnserve.errors import BnserveError
     from bnserve.estimator import BayesNetClassifier
-    from bnserve.functions import learn_network
-    from bnserve.network_files import read_network, write_network
+    from bnserve.functions import learn_network, read_network, write_network
 
 __all__ = [
     "BayesNet",
@@ -27,9 +26,9 @@ _MODULES = {
     "BayesNetClassifier": "estimator",
     "BnserveError": "errors",
     "learn_network": "functions",
-    "read_network": "network_files",
+    "read_network": "functions",
     "read_table": "data.reading",
-    "write_network": "network_files",
+    "write_network": "functions",
 }
 
 

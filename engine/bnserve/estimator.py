@@ -11,14 +11,17 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, column_or_1d, validate_data
 
 from bnserve.bayes_net import BayesNet
-from bnserve.class_labels import class_positions, classes_as_given
-from bnserve.core.kernels import UNOBSERVED, Floats
+from bnserve.core.kernels import UNOBSERVED, Floats, Ints
+from bnserve.core.model import Model
 from bnserve.core.notices import in_words
 from bnserve.data.cells.lookup import narrowed
+from bnserve.data.encoding.encoder import Encoder
 from bnserve.data.schema.coding import check_names
 from bnserve.errors import BnserveError, warn
 from bnserve.functions import train_frame
 from bnserve.inference.prediction import Predictions
+
+_UNKNOWN_CLASS = -2
 
 
 class BayesNetClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
@@ -88,7 +91,7 @@ class BayesNetClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             frame.assign(**{target: labels.array}), {**settings, "target": target}, self.n_jobs
         )
 
-        classes = classes_as_given(trained.model, labels)
+        classes = _classes_as_given(trained.model, labels)
         self._order = np.argsort(classes) if len(set(map(type, classes))) == 1 else np.arange(len(classes))
         self.classes_ = classes[self._order]
         self.network_ = BayesNet(trained.model)
@@ -115,7 +118,7 @@ class BayesNetClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         """Accuracy, with `y` read as in `fit`: it is binned alike, and rows with no class are left out."""
         choices, labels = self._predict(X).choices, _as_series(y)
         check_consistent_length(choices, labels, sample_weight)
-        truth = class_positions(self.network_.model, labels)
+        truth = _class_positions(self.network_.model, labels)
         scored = truth != UNOBSERVED
         if not scored.any():
             raise BnserveError("No row has a class, so there is nothing to score.")
@@ -167,3 +170,35 @@ def _as_series(y: Any) -> pd.Series:
     # numpy would turn a NaN among text into the class "nan".
     flat_list = isinstance(y, list | tuple) and np.ndim(y) == 1
     return pd.Series(y if flat_list else column_or_1d(y, warn=True))
+
+
+def _classes_as_given(model: Model, labels: pd.Series) -> NDArray[Any]:
+    """A model keeps its labels as plain text or numbers. These are the user's own, such as dates."""
+    classes: list[Any] = list(model.labels)
+    if model.target_variable.cuts is not None:
+        return np.array(classes, dtype=object)
+    kind = labels.cat.categories.dtype if isinstance(labels.dtype, pd.CategoricalDtype) else labels.dtype
+    kind = getattr(kind, "numpy_dtype", kind)
+    kind = kind if isinstance(kind, np.dtype) and kind.kind in "biufmM" else np.dtype(object)
+    if kind.kind in "mMO" and not set(classes).issubset(labels.unique()):
+        for position, row in zip(*np.unique(_class_positions(model, labels), return_index=True), strict=True):
+            if position >= 0:
+                classes[position] = labels.iloc[row]
+    return np.array(classes, dtype=kind)
+
+
+def _class_positions(model: Model, labels: pd.Series) -> Ints:
+    """Each label's position in the model's labels; UNOBSERVED for a gap, or else _UNKNOWN_CLASS."""
+    reader = Encoder(model.columns, (model.target_variable,))
+    positions = reader.encode(labels.to_frame(model.target)).codes[0].astype(np.int64)
+    unmatched = labels[positions < 0]
+    unknown = [label for label in unmatched.unique() if not _is_gap(reader, label)]
+    positions[positions < 0] = np.where(unmatched.isin(unknown), _UNKNOWN_CLASS, UNOBSERVED)
+    return np.asarray(positions)
+
+
+def _is_gap(reader: Encoder, label: Any) -> bool:
+    try:
+        return reader.state_of(0, label) == UNOBSERVED
+    except BnserveError:
+        return False

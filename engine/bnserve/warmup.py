@@ -10,8 +10,9 @@ from bnserve.core.model import check_model
 from bnserve.data.cells import lookup
 from bnserve.data.overrides import ColumnOverride
 from bnserve.data.schema.coding import code_frame
+from bnserve.evaluation.folds import Evaluation
 from bnserve.learning.learners.table import LEARNERS
-from bnserve.learning.spec import Evaluation, TrainingSpec
+from bnserve.learning.spec import TrainingSpec
 from bnserve.learning.train import train
 
 # A loop that has no chord, so that an elimination order has to be searched for.

@@ -13,7 +13,8 @@ from bnserve.core.model import Model
 from bnserve.core.notices import EXAMPLES, Notice, in_words
 from bnserve.core.options import parse
 from bnserve.data.schema.coding import code_frame
-from bnserve.learning.results import Candidate, HeldOut, Report, Scores
+from bnserve.evaluation.results import HeldOut, Scores
+from bnserve.learning.results import Candidate, Report
 from bnserve.learning.spec import TrainingSpec
 from bnserve.learning.train import train
 from bnserve_store.actions.import_version import import_version

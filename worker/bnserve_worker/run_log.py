@@ -3,7 +3,8 @@
 from typing import Any
 
 from bnserve.core.notices import in_words
-from bnserve.learning.results import Candidate, Scores, Trained
+from bnserve.evaluation.results import Scores
+from bnserve.learning.results import Candidate, Trained
 from bnserve_store.jobs.records import Order
 from bnserve_store.mlflow.datasets import digest_of
 from bnserve_store.mlflow.registry import TRAINING_FILE

@@ -7,7 +7,7 @@ import numpy as np
 
 from bnserve.core.kernels import Flags, Floats
 from bnserve.evaluation.metrics import brier_scores, log_losses
-from bnserve.learning.results import HeldOut
+from bnserve.evaluation.results import HeldOut
 
 # In standard errors of the paired difference in loss.
 _REAL_DIFFERENCE = 2.5

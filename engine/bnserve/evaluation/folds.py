@@ -2,19 +2,43 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
 from bnserve.core.kernels import Codes, Flags, Ints
 from bnserve.core.notices import Notice
+from bnserve.core.options import option
 from bnserve.errors import BnserveError, quote
-from bnserve.learning.problem import TrainingProblem
 
 DEFAULT_FOLDS = 5
 LARGE_TABLE_ROWS = 50_000
 DEFAULT_HOLDOUT = 0.2
 MOST_HOLDOUT_ROWS = 100_000
 TRAINING_ONLY = -1
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    folds: int | None = option(
+        None,
+        "Cross-validation folds; 0 skips evaluation. By default 5, or a holdout on a large table.",
+        at_least=0,
+        at_most=100,
+    )
+    holdout: float | None = option(
+        None, "Evaluate on this share of the rows, in place of folds.", above=0, at_most=0.9
+    )
+    dataset: str | None = option(None, "The id of a labelled dataset to evaluate on, in place of folds.")
+    group: str | None = option(None, "A column whose equal values stay in one fold. It is not a feature.")
+    copies: Literal["auto", "together", "apart"] = option(
+        "auto", "Whether equal rows stay in one fold. By default they do if rows repeat far beyond chance."
+    )
+
+    @property
+    def cross_validates(self) -> bool:
+        """Whether the metrics come from rows of the training table."""
+        return self.folds != 0 and self.dataset is None
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,14 +56,21 @@ class Folds:
         return self.rows[~held_out], self.rows[held_out]
 
 
-def plan_folds(problem: TrainingProblem, rng: np.random.Generator) -> Folds | None:
-    """Stratified folds, or one holdout; None where the table has too few rows for either."""
-    asked = problem.spec.evaluation
-    rows = np.arange(problem.table.rows) if problem.labelled is None else problem.labelled
-    labels = problem.classes_of(rows)
+def plan_folds(
+    asked: Evaluation,
+    rows: Ints,
+    labels: Ints,
+    features: list[Codes],
+    group_codes: Codes | None,
+    rng: np.random.Generator,
+) -> Folds | None:
+    """Stratified folds, or one holdout; None where the table has too few rows for either.
+
+    `labels` are the classes of `rows`. `features` and `group_codes` are whole columns of the table.
+    """
     class_sizes = np.bincount(labels)
-    groups, how, warnings = _groups(problem, rows, rng)
-    _, leaders, group_of_row, sizes = np.unique(groups, True, True, True)
+    groups, how, warnings = _groups(asked, rows, labels, features, group_codes, rng)
+    _, leaders, group_of_row, sizes = np.unique_all(groups)
     if len(leaders) < 2:
         if asked.group is not None:
             raise BnserveError(
@@ -90,13 +121,17 @@ def _every_so_often(strata: Ints, share: float) -> Flags:
 
 
 def _groups(
-    problem: TrainingProblem, rows: Ints, rng: np.random.Generator
+    asked: Evaluation,
+    rows: Ints,
+    labels: Ints,
+    features: list[Codes],
+    group_codes: Codes | None,
+    rng: np.random.Generator,
 ) -> tuple[Codes, str, tuple[Notice, ...]]:
-    asked, apart = problem.spec.evaluation, np.arange(len(rows))
-    if asked.group is not None:
-        codes = next(each.codes[rows] for each in problem.table.coded if each.column.name == asked.group)
+    apart = np.arange(len(rows))
+    if group_codes is not None:
+        codes = group_codes[rows]
         return np.where(codes < 0, -1 - apart, codes), f", grouped by {quote(asked.group)}", ()
-    features = [each.codes for node, each in enumerate(problem.columns) if node != problem.target]
     if asked.copies == "apart" or not features:
         return apart, "", ()
     prints = _fingerprints(features, [rows] * len(features), rng)
@@ -108,7 +143,6 @@ def _groups(
         return apart, "", ()
 
     # Shuffling each column within its class shows how many rows would be equal by chance.
-    labels = problem.classes_of(rows)
     shuffles = (rows[np.argsort(labels + rng.random(len(rows)))] for _ in features)
     by_chance = _copies(_fingerprints(features, shuffles, rng))
     if copies < 4 * by_chance + max(0.05 * len(rows), 10):

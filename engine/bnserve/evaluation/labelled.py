@@ -12,8 +12,8 @@ from bnserve.data.encoding.encoder import Encoder
 from bnserve.errors import BnserveError, quote
 from bnserve.evaluation.likelihood import row_log_likelihoods, score_likelihoods
 from bnserve.evaluation.metrics import score
+from bnserve.evaluation.results import HeldOut, Scores
 from bnserve.inference.mixture import Mixture
-from bnserve.learning.results import HeldOut, Scores
 
 
 class Evaluated(NamedTuple):

@@ -8,9 +8,9 @@ import numpy as np
 from bnserve.core.kernels import Codes, Floats
 from bnserve.core.notices import Notice
 from bnserve.evaluation.metrics import SMALLEST_PROBABILITY, with_spread
+from bnserve.evaluation.results import Scores
 from bnserve.inference.evidence import Evidence
 from bnserve.inference.mixture import Mixture
-from bnserve.learning.results import Scores
 
 _CELLS_A_BLOCK = 2**22
 

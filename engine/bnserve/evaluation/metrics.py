@@ -6,7 +6,7 @@ from math import isfinite
 import numpy as np
 
 from bnserve.core.kernels import Floats, Ints
-from bnserve.learning.results import HeldOut, Scores
+from bnserve.evaluation.results import HeldOut, Scores
 
 SMALLEST_PROBABILITY = 1e-15
 CALIBRATION_BINS = 10

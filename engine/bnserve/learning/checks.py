@@ -7,18 +7,16 @@ from bnserve.core.notices import Notice, in_words
 from bnserve.core.options import parse
 from bnserve.data.overrides import NO_OVERRIDE
 from bnserve.errors import BnserveError, quote, quote_all, suggest
-from bnserve.learning.learners.auto import entrants_of
-from bnserve.learning.learners.table import AutoOptions, find_learner
-from bnserve.learning.problem import Entrant, TrainingProblem
+from bnserve.learning.learner import Entrant, find_learner
+from bnserve.learning.learners.table import LEARNERS
+from bnserve.learning.problem import TrainingProblem
 from bnserve.learning.spec import TrainingSpec
 
 
 def check_spec(spec: TrainingSpec, column_names: Sequence[str]) -> Entrant:
     """Refuse what is wrong with a request before any row is read, and give the learner that it names."""
-    learner = find_learner(spec.learner)
+    learner = find_learner(spec.learner, LEARNERS)
     options: Any = parse(learner.options, spec.options, f"{learner.name} option")
-    if isinstance(options, AutoOptions):
-        entrants_of(options)
     if spec.target is None and learner.needs_target:
         raise BnserveError(f"The learner {quote(learner.name)} needs a target: name the class column.")
     named = [("target", spec.target), ("group", spec.evaluation.group)]

@@ -7,11 +7,11 @@ import numpy as np
 from bnserve.core.kernels import Ints
 from bnserve.core.notices import Notice
 from bnserve.errors import quote, quote_all
+from bnserve.evaluation.results import HeldOut
 from bnserve.learning.counting.families import count_family
 from bnserve.learning.counting.information import class_information
 from bnserve.learning.counting.state_table import StateTable
 from bnserve.learning.discretize.cuts import mdl_positions
-from bnserve.learning.results import HeldOut
 
 _FEWEST_ROWS = 30
 _SCREENED_ROWS = 1_000

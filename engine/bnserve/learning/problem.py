@@ -1,8 +1,7 @@
-"""One fit of one learner on some rows: discretize, then structure, then tables."""
+"""What a learner is given: some rows of a coded table, and what is asked of them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
@@ -11,32 +10,26 @@ from bnserve.core.kernels import Ints
 from bnserve.core.model import Model
 from bnserve.data.schema.date_bins import with_date_names
 from bnserve.errors import BnserveError, quote, suggest
+from bnserve.evaluation.folds import Folds, plan_folds
 from bnserve.learning.control import Control
 from bnserve.learning.counting.state_table import StateTable
-from bnserve.learning.discretize.binning import Binning, discretize, evidence_codes
-from bnserve.learning.learners.refit import only_network
-from bnserve.learning.learners.table import Learner
-from bnserve.learning.parameters.counted import Fitted
-from bnserve.learning.parameters.incomplete import refit
-from bnserve.learning.results import Report
+from bnserve.learning.discretize.binning import Binning, discretize
+from bnserve.learning.results import Fitted
 from bnserve.learning.spec import TrainingSpec
-
-
-@dataclass(frozen=True)
-class Entrant:
-    """A learner with its options."""
-
-    learner: Learner
-    options: Any
 
 
 @dataclass(frozen=True, eq=False)
 class TrainingProblem:
-    """A table and what is asked of it. `base` is a network to refit, in whose states the table is."""
+    """`base` is a network to refit, in whose states the table is.
+
+    The rows to learn from are a fold's `training_rows`, or else all that have a class.
+    """
 
     table: CodedTable
     spec: TrainingSpec
     base: Model | None = None
+    training_rows: Ints | None = None
+    _binned: dict[Binning, StateTable] = field(default_factory=dict, init=False)
 
     @cached_property
     def columns(self) -> list[CodedColumn]:
@@ -68,52 +61,54 @@ class TrainingProblem:
             return np.zeros(len(rows), np.int64)
         return self.columns[self.target].codes[rows].astype(np.int64)
 
+    @property
+    def rows(self) -> Ints:
+        return np.arange(self.table.rows) if self._chosen_rows is None else self._chosen_rows
 
-class Fitter:
-    """Fits learners on the same rows, which are binned once for all that bin alike."""
+    @property
+    def wants_held_out(self) -> bool:
+        """Whether every fold is to be predicted: for the metrics, or to set a threshold."""
+        return self.spec.evaluation.cross_validates or self.spec.sensitivity is not None
 
-    def __init__(self, problem: TrainingProblem, rows: Ints | None) -> None:
-        self._problem, self._rows = problem, rows
-        self._binned: dict[Binning, StateTable] = {}
+    def on_rows(self, rows: Ints) -> "TrainingProblem":
+        return replace(self, training_rows=rows)
 
-    def states(self, learner: Learner, control: Control) -> StateTable:
-        problem, spec = self._problem, self._problem.spec
-        own_bins = learner.chooses_bins and spec.discretizer == "mdl"
-        binning = Binning("grid" if own_bins else spec.discretizer, spec.bins)
+    def folds(self, rng: np.random.Generator) -> Folds | None:
+        asked, rows = self.spec.evaluation, self.rows
+        features = [each.codes for node, each in enumerate(self.columns) if node != self.target]
+        groups = next((each.codes for each in self.table.coded if each.column.name == asked.group), None)
+        return plan_folds(asked, rows, self.classes_of(rows), features, groups, rng)
+
+    def states(self, control: Control, own_bins: bool = False) -> StateTable:
+        """The rows as states, binned once for all the learners that bin alike.
+
+        A learner that chooses its `own_bins` gets numbers on a fine grid, unless the user fixed their bins.
+        """
+        method = self.spec.discretizer
+        binning = Binning("grid" if own_bins and method == "mdl" else method, self.spec.bins)
         if binning not in self._binned:
-            self._binned[binning] = discretize(problem.columns, problem.target, self._rows, binning, control)
+            self._binned[binning] = discretize(self.columns, self.target, self._chosen_rows, binning, control)
         return self._binned[binning]
 
-    def fit(self, entrant: Entrant, control: Control) -> tuple[Model, Report]:
-        problem, learner = self._problem, entrant.learner
-        fitted = (
-            self._learn(entrant, control)
-            if problem.base is None
-            else self._refit(problem.base, entrant, control)
-        )
+    def states_at_hand(self, control: Control) -> StateTable:
+        """On whichever bins a learner has used."""
+        return next(iter(self._binned.values()), None) or self.states(control)
+
+    def model_of(self, fitted: Fitted) -> Model:
         model = Model(
             fitted.variables,
             fitted.members,
-            target=problem.spec.target,
-            labels=() if problem.target is None else problem.columns[problem.target].labels,
-            columns=problem.table.columns,
+            target=self.spec.target,
+            labels=() if self.target is None else self.columns[self.target].labels,
+            columns=self.table.columns,
             shares=fitted.shares,
             pooling=fitted.pooling,
-            learner=learner.name,
+            learner=fitted.learner,
             details=fitted.report.details,
         )
-        return with_date_names(model), fitted.report
+        return with_date_names(model)
 
-    def _learn(self, entrant: Entrant, control: Control) -> Fitted:
-        learner = entrant.learner
-        if learner.structure is None:
-            raise AssertionError("Only a learner with a structure stage can be fitted.")
-        data = self.states(learner, control.step(0.0, 0.1, "discretize"))
-        structure = learner.structure(data, entrant.options, control.step(0.1, 0.6, "structure"))
-        return learner.parameters(structure, entrant.options, control.step(0.6, 1.0, "tables"))
-
-    def _refit(self, base: Model, entrant: Entrant, control: Control) -> Fitted:
-        network, options = only_network(base), entrant.options
-        rows = np.arange(self._problem.table.rows) if self._rows is None else self._rows
-        codes = evidence_codes(self._problem.columns, network.variables, rows)
-        return refit(network, options.prior_weight, codes, options, control.step(0.0, 1.0, "tables"))
+    @property
+    def _chosen_rows(self) -> Ints | None:
+        """None stands for all the rows, which then need not be copied."""
+        return self.labelled if self.training_rows is None else self.training_rows

@@ -1,12 +1,14 @@
-"""What training and evaluation give back."""
+"""What a learner, and a whole training run, give back."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from bnserve.core.kernels import Floats, Ints
-from bnserve.core.model import Model
+from bnserve.core.kernels import Floats
+from bnserve.core.model import Member, Model, Pooling
+from bnserve.core.network import Variable
 from bnserve.core.notices import Notice
+from bnserve.evaluation.results import HeldOut, Scores
 
 
 @dataclass(frozen=True)
@@ -19,28 +21,6 @@ class Report:
     warnings: tuple[Notice, ...] = ()
 
 
-@dataclass(frozen=True, eq=False)
-class HeldOut:
-    """Predictions for rows that the predicting model never saw. Classes are positions in `model.labels`.
-
-    `rows` are positions in the training table, or in the test dataset if one was given.
-    """
-
-    rows: Ints
-    truth: Ints
-    posteriors: Floats
-    choices: Ints
-    folds: Ints
-
-
-@dataclass(frozen=True)
-class Scores:
-    """Finite metrics by name, each with `<name>_std` over the folds; `per_class` is keyed by class."""
-
-    metrics: Mapping[str, float] = field(default_factory=dict)
-    per_class: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
-
-
 @dataclass(frozen=True)
 class Candidate:
     """One line of `auto`'s leaderboard. `status` is chosen, finished, dropped, skipped or failed."""
@@ -50,6 +30,36 @@ class Candidate:
     status: str
     scores: Scores
     note: str = ""
+
+
+@dataclass(frozen=True, eq=False)
+class Validation:
+    """How a learner did on held-out rows: its predictions or, without a target, its `likelihood`."""
+
+    description: str = "none"
+    held_out: HeldOut | None = None
+    likelihood: Scores | None = None
+    leaderboard: tuple[Candidate, ...] = ()
+    warnings: tuple[Notice, ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Fitted:
+    """What a learner gives: the parts of a `Model` that it decides, and what it has to report.
+
+    `Entrant.fit` fills in the `learner`, `options` and `seconds` that made it. A learner that held rows out
+    on its way gives their `validation`.
+    """
+
+    variables: tuple[Variable, ...]
+    members: tuple[Member, ...]
+    shares: dict[str, Floats] = field(default_factory=dict)
+    pooling: Pooling | None = None
+    report: Report = field(default_factory=Report)
+    learner: str = ""
+    options: Mapping[str, Any] = field(default_factory=dict)
+    seconds: float = 0.0
+    validation: Validation | None = None
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,9 +8,9 @@ from bnserve.core.kernels import Floats
 from bnserve.core.network import Variable
 from bnserve.errors import BnserveError
 from bnserve.evaluation.folds import cross_fitting_parts
+from bnserve.evaluation.results import HeldOut
 from bnserve.inference.classify.decisions import Classes, decide
 from bnserve.learning.problem import TrainingProblem
-from bnserve.learning.results import HeldOut
 
 _LARGEST_COST = 1e12
 

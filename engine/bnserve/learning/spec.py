@@ -5,24 +5,7 @@ from typing import Any, Literal
 
 from bnserve.core.options import option
 from bnserve.data.overrides import ColumnOverride
-
-
-@dataclass(frozen=True)
-class Evaluation:
-    folds: int | None = option(
-        None,
-        "Cross-validation folds; 0 skips evaluation. By default 5, or a holdout on a large table.",
-        at_least=0,
-        at_most=100,
-    )
-    holdout: float | None = option(
-        None, "Evaluate on this share of the rows, in place of folds.", above=0, at_most=0.9
-    )
-    dataset: str | None = option(None, "The id of a labelled dataset to evaluate on, in place of folds.")
-    group: str | None = option(None, "A column whose equal values stay in one fold. It is not a feature.")
-    copies: Literal["auto", "together", "apart"] = option(
-        "auto", "Whether equal rows stay in one fold. By default they do if rows repeat far beyond chance."
-    )
+from bnserve.evaluation.folds import Evaluation
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 import secrets
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from math import inf
 from typing import Any
 
@@ -11,36 +11,23 @@ from bnserve.bayes_net import BayesNet
 from bnserve.core.column import CodedTable
 from bnserve.core.model import Model
 from bnserve.core.notices import Notice
-from bnserve.core.options import parse, schema_of
+from bnserve.core.options import parse
 from bnserve.data.overrides import NO_OVERRIDE, ColumnOverride
 from bnserve.errors import BnserveError, quote
-from bnserve.evaluation.folds import plan_folds
 from bnserve.evaluation.labelled import evaluate
-from bnserve.evaluation.likelihood import score_likelihoods
 from bnserve.evaluation.metrics import score
+from bnserve.evaluation.results import Scores
 from bnserve.learning.checks import check_spec, check_table
 from bnserve.learning.control import Control, Progress
-from bnserve.learning.learners.auto import entrants_of, select
-from bnserve.learning.learners.refit import blurred_cuts, in_network_states, network_overrides
-from bnserve.learning.learners.table import AutoOptions, find_learner
+from bnserve.learning.learner import find_learner
+from bnserve.learning.learners.table import LEARNERS
 from bnserve.learning.pitfalls import leakage_warnings, rare_class_warnings
-from bnserve.learning.problem import Entrant, Fitter, TrainingProblem
-from bnserve.learning.results import Candidate, HeldOut, Scores, Trained
+from bnserve.learning.problem import TrainingProblem
+from bnserve.learning.refit import blurred_cuts, in_network_states, network_overrides
+from bnserve.learning.results import Trained, Validation
 from bnserve.learning.rule import Rule
 from bnserve.learning.spec import TrainingSpec
-from bnserve.learning.trials import Trial, run_trials
-
-_NOT_EVALUATED = "none"
-
-
-@dataclass(frozen=True, eq=False)
-class _Validation:
-    entrant: Entrant
-    description: str = _NOT_EVALUATED
-    held_out: HeldOut | None = None
-    likelihood: Scores | None = None
-    leaderboard: tuple[Candidate, ...] = ()
-    warnings: tuple[Notice, ...] = ()
+from bnserve.learning.trials import VALIDATION_SHARE, cross_validate, validation_part
 
 
 def code_table(
@@ -51,7 +38,7 @@ def code_table(
 ) -> CodedTable:
     """Call `code` with the user's overrides, and with those that the user's arcs or network call for."""
     if base is None:
-        learner = find_learner(spec.learner)
+        learner = find_learner(spec.learner, LEARNERS)
         needed = learner.needed_columns(parse(learner.options, spec.options, f"{learner.name} option"))
         kept = set(needed).intersection(column_names)
         return code(
@@ -86,29 +73,23 @@ def train(
     warnings = [*table.warnings, *check_table(problem, entrant)]
     rule = Rule.of(problem)
 
-    evaluated = spec.evaluation.folds != 0 and test is None
-    validation, used = _Validation(entrant), 0.0
-    every_fold = evaluated or rule.positive is not None
-    if every_fold or isinstance(entrant.options, AutoOptions):
-        used = 0.75
-        part = control.step(0, used, "evaluate").with_time_share(0.6)
-        validation = _validate(problem, entrant, every_fold, part)
-        entrant = validation.entrant
-
-    start, fitter = time.perf_counter(), Fitter(problem, problem.labelled)
-    model, report = fitter.fit(entrant, control.part(used, 1))
+    validation, used = Validation(), 0.0
+    if problem.wants_held_out and not entrant.learner.validates:
+        validation, used = cross_validate(problem, entrant, validation_part(control)), VALIDATION_SHARE
+    fitted = entrant.fit(problem, control.part(used, 1))
+    model, report, validation = problem.model_of(fitted), fitted.report, fitted.validation or validation
     if (costs := rule.fit(validation.held_out)) is not None:
         model = replace(model, costs=costs)
-    size = {"fit_seconds": time.perf_counter() - start} | model.size
+    size = {"fit_seconds": fitted.seconds} | model.size
     warnings += [*report.warnings, *validation.warnings]
-    warnings += leakage_warnings(fitter.states(entrant.learner, control), control.rng())
+    warnings += leakage_warnings(problem.states_at_hand(control), control.rng())
 
-    scores, held_out, description = Scores(), None, _NOT_EVALUATED
+    scores, held_out, description = Scores(), None, "none"
     if test is not None:
         scores, held_out, test_warnings = evaluate(BayesNet(model), test)
         description = "a test dataset"
         warnings += test_warnings
-    elif evaluated and validation.held_out is not None:
+    elif spec.evaluation.cross_validates and validation.held_out is not None:
         held_out, description = rule.apply(validation.held_out), validation.description
         scores = score(held_out, problem.classes)
     elif validation.likelihood is not None:
@@ -125,7 +106,7 @@ def train(
         )
     return Trained(
         model=model,
-        options=schema_of(entrant.learner.options).dump(entrant.options),
+        options=fitted.options,
         seed=seed,
         scores=replace(scores, metrics={**scores.metrics, **size}),
         evaluation=description,
@@ -134,28 +115,6 @@ def train(
         leaderboard=validation.leaderboard,
         warnings=tuple(warnings),
     )
-
-
-def _validate(problem: TrainingProblem, entrant: Entrant, every_fold: bool, control: Control) -> _Validation:
-    folds, options = plan_folds(problem, control.rng()), entrant.options
-    if folds is None:
-        default = entrants_of(options)[0] if isinstance(options, AutoOptions) else entrant
-        return _Validation(
-            default,
-            warnings=(Notice("too_few_rows", "The table has too few distinct rows to hold any out."),),
-        )
-    validation = _Validation(entrant, folds.description, warnings=folds.warnings)
-    if isinstance(options, AutoOptions):
-        winner, held_out, leaderboard = select(problem, folds, options, every_fold, control)
-        return replace(validation, entrant=winner, held_out=held_out, leaderboard=leaderboard)
-    trial = Trial(entrant)
-    run_trials(problem, folds, range(folds.count), [trial], control)
-    if trial.failure:
-        raise trial.failure
-    if problem.target is not None:
-        return replace(validation, held_out=trial.held_out(problem))
-    scores, _ = score_likelihoods([result.values for _, result in sorted(trial.results.items())])
-    return replace(validation, likelihood=scores)
 
 
 def _naming_base(spec: TrainingSpec, base: Model | None) -> TrainingSpec:

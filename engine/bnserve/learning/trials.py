@@ -1,23 +1,32 @@
 """Learners tried on shared folds."""
 
-import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from bnserve.core.kernels import Floats, Ints
+from bnserve.core.notices import Notice
 from bnserve.errors import Cancelled
 from bnserve.evaluation.folds import Folds
-from bnserve.evaluation.likelihood import row_log_likelihoods
+from bnserve.evaluation.likelihood import row_log_likelihoods, score_likelihoods
+from bnserve.evaluation.results import HeldOut
 from bnserve.inference.classify.decisions import decide
 from bnserve.inference.mixture import Mixture
 from bnserve.inference.prediction import Predictor
 from bnserve.learning.control import Control
 from bnserve.learning.counting.state_table import some_rows
 from bnserve.learning.discretize.binning import evidence_codes
-from bnserve.learning.problem import Entrant, Fitter, TrainingProblem
-from bnserve.learning.results import HeldOut
+from bnserve.learning.learner import Entrant
+from bnserve.learning.problem import TrainingProblem
+from bnserve.learning.results import Validation
+
+# Of a run's progress, and of its `max_seconds`. The final fit has the rest.
+VALIDATION_SHARE = 0.75
+_VALIDATION_TIME_SHARE = 0.6
+TOO_FEW_ROWS = Validation(
+    warnings=(Notice("too_few_rows", "The table has too few distinct rows to hold any out."),)
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,6 +59,24 @@ class Trial:
         return {name: float(np.mean([size[name] for size in sizes])) for name in sizes[0]}
 
 
+def validation_part(control: Control) -> Control:
+    return control.step(0, VALIDATION_SHARE, "evaluate").with_time_share(_VALIDATION_TIME_SHARE)
+
+
+def cross_validate(problem: TrainingProblem, entrant: Entrant, control: Control) -> Validation:
+    folds = problem.folds(control.rng())
+    if folds is None:
+        return TOO_FEW_ROWS
+    trial = Trial(entrant)
+    run_trials(problem, folds, range(folds.count), [trial], control)
+    if trial.failure:
+        raise trial.failure
+    if problem.target is not None:
+        return Validation(folds.description, trial.held_out(problem), warnings=folds.warnings)
+    scores, _ = score_likelihoods([result.values for _, result in sorted(trial.results.items())])
+    return Validation(folds.description, likelihood=scores, warnings=folds.warnings)
+
+
 def run_trials(
     problem: TrainingProblem,
     folds: Folds,
@@ -65,7 +92,7 @@ def run_trials(
     def run_fold(place: int) -> None:
         training, testing = folds.split(numbers[place])
         training = training[some_rows(len(training), most_rows or len(training), control.rng(numbers[place]))]
-        fitter = Fitter(problem, training)
+        fold = problem.on_rows(training)
         for turn, trial in enumerate(trials):
             if trial.failure or ((numbers[place] or turn) and control.out_of_time()):
                 continue
@@ -75,7 +102,7 @@ def run_trials(
                 1 / waves / min(len(trials), 2)
             )
             try:
-                trial.results[numbers[place]] = _try(problem, fitter, trial.entrant, testing, part)
+                trial.results[numbers[place]] = _try(fold, trial.entrant, testing, part)
             except Cancelled:
                 raise
             except Exception as error:
@@ -84,12 +111,10 @@ def run_trials(
     control.map(run_fold, range(len(numbers)))
 
 
-def _try(
-    problem: TrainingProblem, fitter: Fitter, entrant: Entrant, testing: Ints, control: Control
-) -> FoldResult:
-    start = time.perf_counter()
-    model, _ = fitter.fit(entrant, control)
-    size = {"fit_seconds": time.perf_counter() - start} | model.size
+def _try(problem: TrainingProblem, entrant: Entrant, testing: Ints, control: Control) -> FoldResult:
+    fitted = entrant.fit(problem, control)
+    model = problem.model_of(fitted)
+    size = {"fit_seconds": fitted.seconds} | model.size
     if model.target is None:
         codes = evidence_codes(problem.columns, model.variables, testing)
         return FoldResult(testing, row_log_likelihoods(Mixture(model), codes), size)

@@ -10,7 +10,7 @@ import orjson
 from bnserve.core.options import schema_of
 from bnserve.errors import BnserveError, quote, quote_all
 from bnserve.learning.checks import check_spec
-from bnserve.learning.learners.refit import check_network_fits
+from bnserve.learning.refit import check_network_fits
 from bnserve.learning.spec import TrainingSpec
 from bnserve_store.errors import Unreadable
 from bnserve_store.jobs.queue import Idempotency

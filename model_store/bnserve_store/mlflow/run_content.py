@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from bnserve.learning.results import Scores
+from bnserve.evaluation.results import Scores
 from bnserve_store.mlflow.datasets import Dataset, digest_of
 from bnserve_store.mlflow.server import Json, pairs
 from bnserve_store.records import to_json

@@ -9,7 +9,7 @@ from bnserve.core.options import parse
 from bnserve.data.schema.coding import code_frame
 from bnserve.evaluation.labelled import evaluate
 from bnserve.evaluation.metrics import score
-from bnserve.learning.results import HeldOut
+from bnserve.evaluation.results import HeldOut
 from bnserve.learning.spec import TrainingSpec
 from bnserve.learning.train import train
 from tests.engine.tables import fit, paint_table, random_categories, spiral

@@ -78,7 +78,7 @@ def test_a_failed_candidate_is_reported_and_survived(monkeypatch):
     def fail(*_):
         raise MemoryError("no room")
 
-    monkeypatch.setitem(LEARNERS, "tan", replace(LEARNERS["tan"], structure=fail))
+    monkeypatch.setitem(LEARNERS, "tan", replace(LEARNERS["tan"], learn=fail))
     model = fit(spiral(0, 300), options={"candidates": ["tan", "aode"]})
     assert [(line.learner, line.status, line.note) for line in model.leaderboard_] == [
         ("aode", "chosen", ""),

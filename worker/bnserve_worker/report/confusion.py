@@ -8,7 +8,7 @@ from bnserve.core.kernels import Ints
 from bnserve.drawing.labels import label_of
 from bnserve.drawing.svg import INK
 from bnserve.evaluation.metrics import confusion_matrix
-from bnserve.learning.results import HeldOut
+from bnserve.evaluation.results import HeldOut
 from bnserve_worker.report.charts import TYPE_SIZE, Axes, chart, frame, inches_of
 
 MOST_CLASSES = 50

@@ -8,7 +8,7 @@ from sklearn.metrics import auc, roc_curve
 
 from bnserve.core.kernels import Floats
 from bnserve.drawing.labels import label_of
-from bnserve.learning.results import HeldOut
+from bnserve.evaluation.results import HeldOut
 from bnserve_worker.report.charts import PALE, Axes, chart, frame, inches_of
 from bnserve_worker.report.confusion import commonest_classes
 

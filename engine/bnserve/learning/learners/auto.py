@@ -1,23 +1,25 @@
 """`auto`: compare learners on shared folds, and leave the default only for a real gain."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from itertools import compress
-from typing import NamedTuple
+from typing import Literal
 
 import numpy as np
 
-from bnserve.core.options import parse, schema_of
+from bnserve.core.options import option, parse, schema_of
 from bnserve.errors import BnserveError, quote
 from bnserve.evaluation.comparison import choose, row_losses, still_hopeful
 from bnserve.evaluation.folds import Folds, cross_fitting_parts
 from bnserve.evaluation.metrics import score
+from bnserve.evaluation.results import HeldOut, Scores
 from bnserve.inference.classify.decisions import decide
 from bnserve.learning.control import Control
-from bnserve.learning.learners.table import AutoOptions, find_learner
-from bnserve.learning.problem import Entrant, TrainingProblem
-from bnserve.learning.results import Candidate, HeldOut, Scores
-from bnserve.learning.trials import Trial, run_trials
+from bnserve.learning.learner import Entrant, Learner, find_learner
+from bnserve.learning.parameters.options import TableOptions
+from bnserve.learning.problem import TrainingProblem
+from bnserve.learning.results import Candidate, Fitted, Validation
+from bnserve.learning.trials import TOO_FEW_ROWS, VALIDATION_SHARE, Trial, run_trials, validation_part
 
 # The strongest first: it is the default, and it gets the time if there is little.
 CANDIDATES = (
@@ -26,18 +28,31 @@ CANDIDATES = (
 MOST_TRAINING_ROWS = 200_000
 
 
-class Selection(NamedTuple):
-    """`held_out` is not the winner's own: each part comes from the candidate that the other parts chose."""
+@dataclass(frozen=True)
+class AutoOptions(TableOptions):
+    metric: Literal["log_loss", "brier_score", "accuracy", "balanced_accuracy"] = option(
+        "log_loss", "What the candidates are compared by."
+    )
+    single_network: bool = option(False, "Admit only models that are one readable graph.")
+    candidates: tuple[str, ...] | None = option(
+        None, "The learners to compare. The first is kept unless another is really better."
+    )
 
-    entrant: Entrant
-    held_out: HeldOut
-    leaderboard: tuple[Candidate, ...]
+
+def learn(
+    learners: Mapping[str, Learner], problem: TrainingProblem, options: AutoOptions, control: Control
+) -> Fitted:
+    entrants, comparing = entrants_of(options, learners), validation_part(control)
+    winner, validation = entrants[0], TOO_FEW_ROWS
+    if (folds := problem.folds(comparing.rng())) is not None:
+        winner, validation = _race(problem, folds, entrants, options.metric, comparing)
+    return replace(winner.fit(problem, control.part(VALIDATION_SHARE, 1)), validation=validation)
 
 
-def entrants_of(options: AutoOptions) -> list[Entrant]:
+def entrants_of(options: AutoOptions, learners: Mapping[str, Learner]) -> list[Entrant]:
     names = options.candidates or CANDIDATES
     entrants = []
-    for learner in map(find_learner, dict.fromkeys(names)):
+    for learner in [find_learner(name, learners) for name in dict.fromkeys(names)]:
         if learner.name in ("auto", "expert"):
             raise BnserveError(
                 f"{quote(learner.name)} cannot be a candidate: it cannot run without your options."
@@ -50,26 +65,29 @@ def entrants_of(options: AutoOptions) -> list[Entrant]:
     return entrants
 
 
-def select(
-    problem: TrainingProblem, folds: Folds, options: AutoOptions, every_fold: bool, control: Control
-) -> Selection:
-    """Race the candidates fold by fold. The last one left runs on only if `every_fold` is to be scored."""
-    trials = [Trial(entrant) for entrant in entrants_of(options)]
+def _race(
+    problem: TrainingProblem, folds: Folds, entrants: list[Entrant], metric: str, control: Control
+) -> tuple[Entrant, Validation]:
+    """Race the candidates fold by fold. The last one left runs on only if every fold is to be scored.
+
+    The held-out predictions are not the winner's own: each part comes from the choice of the other parts.
+    """
+    trials = [Trial(entrant) for entrant in entrants]
     running, fold = trials, 0
     while fold < folds.count and (fold == 0 or len(running) > 1):
         part = control.part(1 - 0.5**fold, 1 - 0.5 ** (fold + 1))
         run_trials(problem, folds, [fold], running, part, MOST_TRAINING_ROWS)
         running, fold = _working(running), fold + 1
         if fold < folds.count:
-            losses = row_losses(_on_shared_folds(problem, running), options.metric)
+            losses = row_losses(_on_shared_folds(problem, running), metric)
             running = list(compress(running, still_hopeful(losses, fold / folds.count)))
-    if every_fold:
+    if problem.wants_held_out:
         part = control.part(1 - 0.5**fold, 1)
         run_trials(problem, folds, range(fold, folds.count), running, part, MOST_TRAINING_ROWS)
 
     finalists = _working(running)
     predictions = _on_shared_folds(problem, finalists)
-    losses = row_losses(predictions, options.metric)
+    losses = row_losses(predictions, metric)
     sizes = [trial.size["parameters"] for trial in finalists]
     winner = finalists[choose(losses, sizes)]
 
@@ -77,8 +95,10 @@ def select(
     for rows in cross_fitting_parts(predictions[0].folds):
         posteriors[rows] = predictions[choose(losses[:, ~rows], sizes)].posteriors[rows]
     held_out = replace(predictions[0], posteriors=posteriors, choices=decide(posteriors, None))
-    board = [_line(problem, trial, winner, trial in finalists, options.metric) for trial in trials]
-    return Selection(winner.entrant, held_out, _ranked(board, options.metric))
+    board = [_line(problem, trial, winner, trial in finalists, metric) for trial in trials]
+    return winner.entrant, Validation(
+        folds.description, held_out, None, _ranked(board, metric), folds.warnings
+    )
 
 
 def _working(trials: Sequence[Trial]) -> list[Trial]:
@@ -95,8 +115,7 @@ def _on_shared_folds(problem: TrainingProblem, trials: Sequence[Trial]) -> list[
 
 
 def _line(problem: TrainingProblem, trial: Trial, winner: Trial, finalist: bool, metric: str) -> Candidate:
-    learner = trial.entrant.learner
-    options = schema_of(learner.options).dump(trial.entrant.options)
+    learner, options = trial.entrant.learner, trial.entrant.plain_options
     if trial.failure:
         return Candidate(learner.name, options, "failed", Scores(), str(trial.failure) or repr(trial.failure))
     if not trial.results:

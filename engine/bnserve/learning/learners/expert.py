@@ -14,8 +14,12 @@ from bnserve.errors import BnserveError, LimitError, quote, quote_all
 from bnserve.learning.control import Control
 from bnserve.learning.counting.information import MAX_PAIRED_NODES
 from bnserve.learning.counting.state_table import StateTable, code_type
-from bnserve.learning.parameters.incomplete import IncompleteOptions
-from bnserve.learning.results import Report
+from bnserve.learning.discretize.binning import evidence_codes
+from bnserve.learning.learner import from_search
+from bnserve.learning.parameters.incomplete import IncompleteOptions, fit_graph, refit
+from bnserve.learning.problem import TrainingProblem
+from bnserve.learning.refit import only_network
+from bnserve.learning.results import Fitted, Report
 from bnserve.learning.search.named import Arcs, check_known, ends_of, parents_of
 from bnserve.learning.search.screening import dependences
 from bnserve.learning.search.width import is_narrow
@@ -60,7 +64,16 @@ def check(options: ExpertOptions, columns: Sequence[str], target: str | None) ->
             raise LimitError(f"Node {quote(name)} has {len(parents)} parents; the limit is {MAX_PARENTS}.")
 
 
-def learn(data: StateTable, options: ExpertOptions, control: Control) -> Structure:
+def learn(problem: TrainingProblem, options: ExpertOptions, control: Control) -> Fitted:
+    """Fit tables to the user's arcs, or refit those of the network that the problem starts from."""
+    if problem.base is None:
+        return from_search(_given_graph, fit_graph)(problem, options, control)
+    network = only_network(problem.base)
+    codes = evidence_codes(problem.columns, network.variables, problem.rows)
+    return refit(network, options.prior_weight, codes, options, control.step(0.0, 1.0, "tables"))
+
+
+def _given_graph(data: StateTable, options: ExpertOptions, control: Control) -> Structure:
     hidden = [_hidden_variable(name, states) for name, states in options.hidden.items()]
     names = [variable.name for variable in (*data.variables, *hidden)]
     graph = _strongest_first(data, parents_of(options.arcs or (), names), control)

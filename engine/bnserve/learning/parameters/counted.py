@@ -1,6 +1,5 @@
 """Networks from graphs, with tables estimated from counts."""
 
-from dataclasses import dataclass, field
 from functools import reduce
 from math import prod
 
@@ -8,8 +7,8 @@ import numpy as np
 
 from bnserve.core.kernels import Floats
 from bnserve.core.limits import check_model_size, check_table_size
-from bnserve.core.model import Member, Pooling
-from bnserve.core.network import Network, Variable
+from bnserve.core.model import Member
+from bnserve.core.network import Network
 from bnserve.learning.control import Control
 from bnserve.learning.counting.families import count_family
 from bnserve.learning.counting.state_table import StateTable
@@ -17,23 +16,12 @@ from bnserve.learning.parameters.backoff import STRENGTHS, estimate
 from bnserve.learning.parameters.class_backoff import ClassFamily
 from bnserve.learning.parameters.left_out import Singles, left_out_prior, mean_log_loss, odds_of
 from bnserve.learning.parameters.options import TableOptions
-from bnserve.learning.results import Report
+from bnserve.learning.results import Fitted
 from bnserve.learning.structure import Graph, Structure
 
 _LEFT_OUT_SCORES = 4_000_000
 _FEWEST_LEFT_OUT_ROWS = 200
 _MOST_LEFT_OUT_ROWS = 2_000
-
-
-@dataclass(frozen=True, eq=False)
-class Fitted:
-    """What the last stage of a learner gives: the parts of a `Model` that it decides."""
-
-    variables: tuple[Variable, ...]
-    members: tuple[Member, ...]
-    shares: dict[str, Floats] = field(default_factory=dict)
-    pooling: Pooling | None = None
-    report: Report = field(default_factory=Report)
 
 
 def fit_counted(structure: Structure, options: TableOptions, control: Control) -> Fitted:

@@ -17,10 +17,10 @@ from bnserve.inference.exact.junction_tree import compile_tree
 from bnserve.learning.control import Control
 from bnserve.learning.counting.state_table import StateTable
 from bnserve.learning.parameters.ascent import Climb, expectation_maximisation, gradient_ascent
-from bnserve.learning.parameters.counted import Fitted, count_cells, fit_counted, network_of
+from bnserve.learning.parameters.counted import count_cells, fit_counted, network_of
 from bnserve.learning.parameters.likelihood import Cells, Likelihood, count_whole_families
 from bnserve.learning.parameters.options import TableOptions
-from bnserve.learning.results import Report
+from bnserve.learning.results import Fitted, Report
 from bnserve.learning.structure import Structure
 
 MAX_PASS_STEPS = 2.0**36

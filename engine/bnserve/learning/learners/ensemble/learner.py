@@ -17,10 +17,10 @@ from bnserve.learning.discretize.binning import numeric_variable
 from bnserve.learning.discretize.cuts import quantile_positions
 from bnserve.learning.learners.ensemble.correctors import fit_correctors
 from bnserve.learning.learners.ensemble.members import Bag, draw_member
-from bnserve.learning.parameters.counted import Fitted, state_shares
+from bnserve.learning.parameters.counted import state_shares
 from bnserve.learning.parameters.left_out import Singles, left_out_prior, of_true_class, posteriors_of
-from bnserve.learning.results import Report
-from bnserve.learning.structure import Structure
+from bnserve.learning.problem import TrainingProblem
+from bnserve.learning.results import Fitted, Report
 
 _BAGS = 4
 _MOST_BAG_ROWS = 150_000
@@ -45,17 +45,23 @@ class EnsembleOptions:
     )
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
-class DrawnMembers(Structure):
+@dataclass(frozen=True, eq=False)
+class DrawnMembers:
     """`scores[bag, class, row]` is the mean leave-one-out score, on `scored`, of each bag's members.
 
     Bag `b` holds every row of `scored` but those at `b`, `b + 4` and so on.
     """
 
-    graphs: tuple[()] = ()
+    data: StateTable
     networks: list[Network]
     scored: StateTable
     scores: Singles
+
+
+def learn(problem: TrainingProblem, options: EnsembleOptions, control: Control) -> Fitted:
+    data = problem.states(control.step(0.0, 0.1, "discretize"), own_bins=True)
+    drawn = draw_members(data, options, control.step(0.1, 0.6, "structure"))
+    return pool_and_correct(drawn, options, control.step(0.6, 1.0, "tables"))
 
 
 def draw_members(data: StateTable, options: EnsembleOptions, control: Control) -> DrawnMembers:
