@@ -1,6 +1,7 @@
 """What is known about a table's columns, as plain values."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Literal
 
 from bnserve.core.kernels import Codes, Floats
@@ -63,9 +64,15 @@ class CodedColumn:
 
 @dataclass(frozen=True, eq=False)
 class CodedTable:
-    """Every row of a table, in order. `columns` names them all; `coded` holds those that are not ignored."""
+    """Every row of a table, in order. `columns` names them all; `coded` holds those that are not ignored.
+
+    `numbers` has the exact values of the columns that weigh or order the rows, with NaN for a gap. `ids` has
+    a code for each value of the columns that may be repeated ids, where `coded` joins values or lacks them.
+    """
 
     rows: int
     columns: tuple[Column, ...]
     coded: tuple[CodedColumn, ...]
     warnings: tuple[Notice, ...] = ()
+    numbers: Mapping[str, Floats] = field(default_factory=dict)
+    ids: Mapping[str, Codes] = field(default_factory=dict)

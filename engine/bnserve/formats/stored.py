@@ -61,7 +61,7 @@ def dump_model(model: Model) -> bytes:
         place["start"] = start
         start += array.size
         arrays.append(array)
-    parts = [text, np.concatenate(arrays, axis=None, dtype=_NUMBER).data]
+    parts: list[bytes | memoryview] = [text, np.concatenate(arrays, axis=None, dtype=_NUMBER).data]
     if annex.values:
         annex_text = _padded(annex.values)
         parts += [annex_text, _FOOTER.pack(len(annex_text), _ANNEX_MARK)]

@@ -341,3 +341,18 @@ def test_measurements_with_a_stray_word_are_not_called_free_text():
     assert "'pending'" in told
     assert "some of its numbers or dates cannot be read" in told
     assert "free text" not in told
+
+
+def test_a_column_that_weighs_or_orders_the_rows_keeps_its_exact_numbers():
+    columns = {"w": np.array([0.25, np.nan, 3]), "t": np.array(["1970-01-03", "1970-01-02", None], object)}
+    table = code_frame(columns, exact=["w", "t"])
+    assert not table.coded and {column.kind for column in table.columns} == {"ignored"}
+    np.testing.assert_array_equal([table.numbers["w"], table.numbers["t"]], [columns["w"], [2, 1, np.nan]])
+
+
+@pytest.mark.parametrize("spell", [int, "p{}".format])
+@pytest.mark.parametrize(("ids", "rows"), [(5_000, 15_000), (5_000, 5_400)])
+def test_a_repeated_id_keeps_a_code_for_each_value(spell, ids, rows):
+    numbers = np.arange(rows) % ids
+    codes = code_frame(pd.DataFrame({"id": list(map(spell, numbers))})).ids["id"]
+    assert len(set(codes)) == len(set(zip(codes, numbers, strict=True))) == ids

@@ -36,12 +36,14 @@ def code_frame(
     overrides: Overrides | None = None,
     target: str | None = None,
     keep: Collection[str] = (),
+    exact: Collection[str] = (),
 ) -> CodedTable:
     """Code a DataFrame, or a mapping of names to Series or arrays. Their types decide the columns' kinds.
 
     The columns in `keep` only group rows: they are coded whatever they hold, and are of the kind `ignored`.
+    Those in `exact` weigh or order the rows: they are read as numbers or dates, and kept in `numbers`.
     """
-    overrides = overrides or {}
+    overrides = _as_numeric(overrides or {}, exact)
     arrays = frame_arrays(frame) if isinstance(frame, pd.DataFrame) else frame.values()
     names = [str(name) for name in (frame.columns.tolist() if isinstance(frame, pd.DataFrame) else frame)]
     check_names(names, overrides, target, keep)
@@ -53,7 +55,7 @@ def code_frame(
         if 0 in lengths:
             raise BnserveError("The table has no rows.")
         reading = _read_series(name, array, override, spellings.get(name))
-        outcomes.append(code_reading(reading, override, target, keep))
+        outcomes.append(code_reading(reading, override, target, keep, exact))
     if len(lengths) > 1:
         raise BnserveError(f"The columns differ in length: {quote_all(sorted(lengths))}.")
     return coded_table(lengths.pop(), outcomes, ())
@@ -64,12 +66,13 @@ def code_files(
     overrides: Overrides | None = None,
     target: str | None = None,
     keep: Collection[str] = (),
+    exact: Collection[str] = (),
     *,
     on_progress: Callable[[float], None] = lambda share: None,
     max_bytes: int = MAX_BYTES,
 ) -> CodedTable:
     """Code files that have the same columns as one table. Only the codes are ever held whole."""
-    asked = overrides or {}
+    asked = _as_numeric(overrides or {}, exact)
     files = [source if isinstance(source, tuple) else (source, ReadOptions()) for source in sources]
     # A group is read as text, whatever else the user says of it.
     readable = {**asked, **dict.fromkeys(keep, ColumnOverride(kind="categorical"))}
@@ -83,7 +86,7 @@ def code_files(
         names = table.names
         for reading in interpret_table(table, readable, target):
             name = reading.column.name
-            outcomes[name] = code_reading(reading, asked.get(name, NO_OVERRIDE), target, keep)
+            outcomes[name] = code_reading(reading, asked.get(name, NO_OVERRIDE), target, keep, exact)
             on_progress(_READING_SHARE + (1 - _READING_SHARE) * len(outcomes) / len(names))
         return coded_table(table.rows, [outcomes[name] for name in names], table.warnings)
 
@@ -111,6 +114,11 @@ def check_names(
         kinds.check_override(name, override, name == target)
 
 
+def _as_numeric(overrides: Overrides, names: Collection[str]) -> Overrides:
+    numeric = {name: replace(overrides.get(name, NO_OVERRIDE), kind="numeric") for name in names}
+    return {**overrides, **numeric}
+
+
 def _read_series(
     name: str, array: Any, override: ColumnOverride, spelling: Mapping[str, Any] | None
 ) -> Reading:
@@ -125,11 +133,17 @@ def _read_series(
 
 
 def code_reading(
-    reading: Reading, override: ColumnOverride, target: str | None = None, keep: Collection[str] = ()
+    reading: Reading,
+    override: ColumnOverride,
+    target: str | None = None,
+    keep: Collection[str] = (),
+    exact: Collection[str] = (),
 ) -> kinds.CodingResult:
     column, vector = reading.column, reading.vector
     if column.name in keep:
         return kinds.code_groups(column, vector)
+    if column.name in exact:
+        return kinds.keep_numbers(column, vector)
     if column.name == target:
         outcome = kinds.code_target(column, vector, override)
     elif override.kind == "ignored":
@@ -170,4 +184,6 @@ def coded_table(rows: int, outcomes: Sequence[kinds.CodingResult], warnings: Ite
         tuple(outcome.column for outcome in outcomes),
         tuple(outcome.coded for outcome in outcomes if outcome.coded is not None),
         tuple(notes),
+        {outcome.column.name: outcome.numbers for outcome in outcomes if outcome.numbers is not None},
+        {outcome.column.name: outcome.ids for outcome in outcomes if outcome.ids is not None},
     )

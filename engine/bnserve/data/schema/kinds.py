@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from bnserve.core.column import CodedColumn, Column
-from bnserve.core.kernels import Codes
+from bnserve.core.kernels import Codes, Floats
 from bnserve.core.limits import MAX_CLASSES, MAX_STATES
 from bnserve.core.network import are_cuts, bin_names
 from bnserve.core.notices import EXAMPLES, Notice
@@ -44,16 +44,23 @@ NOT_FLAT = Reason("it holds lists or objects", "they hold lists or objects", Fal
 
 _MANY = 1_000
 _SAMPLE = 100_000
+# With more distinct values than this share of its cells, an id repeats too seldom to matter.
+_MOST_DISTINCT_IDS = 0.98
 
 
 @dataclass(eq=False, slots=True)
 class CodingResult:
-    """A column's fate. `left_out` is the reason, where the user did not ask for it."""
+    """A column's fate. `left_out` is the reason, where the user did not ask for it.
+
+    `numbers` and `ids` are as in `CodedTable`.
+    """
 
     column: Column
     coded: CodedColumn | None = None
     left_out: Reason | None = None
     notes: list[Notice] = field(default_factory=list)
+    numbers: Floats | None = None
+    ids: Codes | None = None
 
 
 def code_feature(column: Column, vector: Vector, override: ColumnOverride) -> CodingResult:
@@ -68,7 +75,7 @@ def code_feature(column: Column, vector: Vector, override: ColumnOverride) -> Co
         vector = vector if indexed is None else indexed
     vector = vector.indexed()
     if not asked and len(vector.values) > _MANY and 4 * np.count_nonzero(vector.counts()) > 3 * len(vector):
-        return _leave_out(column, DISTINCT)
+        return _with_ids(_leave_out(column, DISTINCT), column, vector, len(vector.values))
     states = find_states(vector, gaps_of(column.missing_values, False), override.case_sensitive)
     if not states.names:
         return _leave_out(column, EMPTY)
@@ -78,14 +85,14 @@ def code_feature(column: Column, vector: Vector, override: ColumnOverride) -> Co
         counts = states.counts(vector)
         distinct = 2 * len(counts) > sum(counts)
         if distinct and not asked:
-            return _leave_out(column, DISTINCT)
+            return _with_ids(_leave_out(column, DISTINCT), column, vector, len(counts))
         if override.pool or (override.pool is None and len(counts) > WIDE and not distinct):
             states = pool_rare(states, counts)
     outcome = _code_states(column, vector, states)
     assert outcome.coded is not None
     if len(states.names) == 1 and not asked and outcome.coded.codes.min() == 0:
-        return _leave_out(column, DISTINCT if states.pooled else CONSTANT)
-    return outcome
+        outcome = _leave_out(column, DISTINCT if states.pooled else CONSTANT)
+    return _with_ids(outcome, column, vector, len(states.pooled)) if states.pooled else outcome
 
 
 def code_target(column: Column, vector: Vector, override: ColumnOverride) -> CodingResult:
@@ -121,6 +128,18 @@ def code_groups(column: Column, vector: Vector) -> CodingResult:
         codes = vector.spread(_group_codes(pa.chunked_array([texts], pa.string()), gaps), -1)
     ignored = Column(column.name, "ignored")
     return CodingResult(ignored, CodedColumn(ignored, codes.astype(np.int32)))
+
+
+def keep_numbers(column: Column, vector: Vector) -> CodingResult:
+    """A numeric column that is no feature, but weighs or orders the rows."""
+    return CodingResult(Column(column.name, "ignored"), numbers=numbers_in(vector).astype(np.float64))
+
+
+def _with_ids(outcome: CodingResult, column: Column, vector: Vector, distinct: int) -> CodingResult:
+    """Keep a code for each value, if values repeat: training may find that they group the rows."""
+    if distinct <= _MOST_DISTINCT_IDS * len(vector) and (groups := code_groups(column, vector).coded):
+        outcome.ids = groups.codes
+    return outcome
 
 
 def check_override(name: str, override: ColumnOverride, is_target: bool) -> None:
@@ -169,8 +188,11 @@ def _code_numbers(column: Column, vector: Vector, override: ColumnOverride) -> C
         if levels.distinct == 1 and levels.codes.min() == 0:
             return _leave_out(column, CONSTANT)
         if not column.dates and numbers_rows(column.name, levels):
-            return _leave_out(column, ROW_ID)
-    return CodingResult(column, CodedColumn(column, levels.codes, lows=levels.lows, highs=levels.highs))
+            return _with_ids(_leave_out(column, ROW_ID), column, vector, levels.distinct)
+    outcome = CodingResult(column, CodedColumn(column, levels.codes, lows=levels.lows, highs=levels.highs))
+    if levels.whole and levels.distinct > len(levels.lows) and not column.dates:
+        return _with_ids(outcome, column, vector, levels.distinct)
+    return outcome
 
 
 def _code_states(column: Column, vector: Indexed, states: States) -> CodingResult:
