@@ -41,6 +41,7 @@ class BayesNetClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         options: Mapping[str, Any] | None = None,
         *,
         columns: Mapping[str, Mapping[str, Any]] | None = None,
+        gaps: str = "unknown",
         discretizer: str = "mdl",
         bins: int = 5,
         evaluation: Mapping[str, Any] | None = None,
@@ -54,6 +55,7 @@ class BayesNetClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.learner = learner
         self.options = options
         self.columns = columns
+        self.gaps = gaps
         self.discretizer = discretizer
         self.bins = bins
         self.evaluation = evaluation

@@ -38,6 +38,7 @@ _STATUSES = ["queued", "running", "succeeded", "failed", "cancelled"]
 )
 @pair_option("--column", "columns", metavar="NAME=KIND", help="categorical, numeric or ignored; may repeat.")
 @pair_option("--cuts", metavar="NAME=30,60", help="A numeric column's bins; may repeat.", read=numbers)
+@click.option("--gaps", type=click.Choice(["unknown", "learn"]), help="Whether an empty cell may be a state.")
 @click.option(
     "--discretizer", type=click.Choice(["mdl", "quantile", "uniform"]), help="How numbers are binned."
 )

@@ -11,7 +11,8 @@ class ColumnOverride:
     kind: Literal["categorical", "numeric", "ignored"] | None = option(None, "How to read the column.")
     cuts: tuple[float, ...] | None = option(None, "The upper ends of the bins of a numeric column.")
     gaps: Literal["auto", "unknown", "state"] = option(
-        "auto", "Whether an empty cell is summed out (unknown) or is a state of its own."
+        "auto",
+        "Whether an empty cell is summed out (unknown) or is a state. auto follows the request's gaps.",
     )
     missing_values: tuple[Any, ...] | None = option(
         None, "The words or numbers that mean a gap in this column, in place of the usual ones."

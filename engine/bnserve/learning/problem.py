@@ -85,7 +85,9 @@ class TrainingProblem:
         A learner that chooses its `own_bins` gets numbers on a fine grid, unless the user fixed their bins.
         """
         method = self.spec.discretizer
-        binning = Binning("grid" if own_bins and method == "mdl" else method, self.spec.bins)
+        binning = Binning(
+            "grid" if own_bins and method == "mdl" else method, self.spec.bins, self.spec.gaps == "learn"
+        )
         if binning not in self._binned:
             self._binned[binning] = discretize(self.columns, self.target, self._chosen_rows, binning, control)
         return self._binned[binning]

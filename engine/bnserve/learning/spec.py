@@ -14,6 +14,9 @@ class TrainingSpec:
     learner: str = option("auto", "The learner's name.")
     options: dict[str, Any] = option(dict, "The learner's options.")
     columns: dict[str, ColumnOverride] = option(dict, "Overrides of how columns are read, by name.")
+    gaps: Literal["unknown", "learn"] = option(
+        "unknown", "An empty cell is unknown; or, with learn, a state wherever gaps tell the classes apart."
+    )
     discretizer: Literal["mdl", "quantile", "uniform"] = option("mdl", "How numeric columns are binned.")
     bins: int = option(5, "Bins a column, for quantile and uniform.", at_least=2, at_most=250)
     evaluation: Evaluation = option(Evaluation, "How the model is evaluated.")

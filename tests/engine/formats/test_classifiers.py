@@ -35,7 +35,7 @@ def patients():
 
 @cache
 def fitted(learner):
-    return BayesNetClassifier(learner=learner, costs={1: {0: 5}, 0: {1: 1}}).fit(*patients())
+    return BayesNetClassifier(learner=learner, gaps="learn", costs={1: {0: 5}, 0: {1: 1}}).fit(*patients())
 
 
 def assert_same_predictions(model, other):

@@ -34,15 +34,15 @@ def test_absent_null_and_empty_cells_are_summed_out(paint):
     assert chance(paint, "yes", *rows) == [RED_ROW_YES, 7 / 12, 49 / 55, 49 / 55, 49 / 55]
 
 
-def test_a_gap_that_tells_the_classes_apart_is_a_state():
+def test_a_gap_that_tells_the_classes_apart_is_a_state_only_on_request():
     notes = [None] * 80 + ["a", "b"] * 10 + [None] * 10 + ["a", "b"] * 45
     table = pd.DataFrame({"note": notes, "y": ["yes"] * 100 + ["no"] * 100})
-    model = fit(table, **NAIVE)
+    assert chance(fit(table, **NAIVE), "yes", {"note": None}, {"note": ""}, {}) == [1 / 2] * 3
+    model = fit(table, **NAIVE, gaps="learn")
     assert chance(model, "yes", {"note": None}, {"note": ""}, {}) == [81 / 92, 81 / 92, 1 / 2]
     assert chance(model, "yes", {"note": None}, gaps="unknown") == [1 / 2]
-    assert chance(fit(table, **NAIVE, columns={"note": {"gaps": "unknown"}}), "yes", {"note": None}) == [
-        1 / 2
-    ]
+    own_choice = fit(table, **NAIVE, gaps="learn", columns={"note": {"gaps": "unknown"}})
+    assert chance(own_choice, "yes", {"note": None}) == [1 / 2]
 
 
 def test_a_gap_can_be_made_a_state():

@@ -42,7 +42,8 @@ def test_a_telling_gap_is_a_state_but_an_absent_key_is_not(http, name):
         ("no", "a"): 45,
         ("no", "b"): 45,
     }
-    train(http, name, [{"note": note, "y": y} for (y, note), count in counts.items() for _ in range(count)])
+    table = [{"note": note, "y": y} for (y, note), count in counts.items() for _ in range(count)]
+    train(http, name, table, gaps="learn")
     rows = [{"note": None}, {"note": ""}, {}]
     assert shares(predict(http, name, *rows)) == near([81 / 92, 81 / 92, 1 / 2])
     assert shares(predict(http, name, *rows, gaps="unknown")) == near([1 / 2] * 3)

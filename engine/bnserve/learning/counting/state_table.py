@@ -26,6 +26,7 @@ class StateTable:
     target: int | None
     weak: frozenset[int] = frozenset()
     adjustable: frozenset[int] = frozenset()
+    telling_gaps: tuple[str, ...] = ()  # the columns whose gaps tell the classes apart
 
     @property
     def rows(self) -> int:

@@ -33,6 +33,7 @@ class Binning:
 
     method: Literal["mdl", "quantile", "uniform", "grid"] = "mdl"
     bins: int = 5
+    learns_gaps: bool = False
 
 
 class _Binned(NamedTuple):
@@ -40,6 +41,7 @@ class _Binned(NamedTuple):
     has_gaps: bool
     weak: bool = False
     adjustable: bool = False
+    telling_gaps: bool = False
 
 
 def discretize(
@@ -76,6 +78,7 @@ def discretize(
         target,
         weak=frozenset(node for node, each in enumerate(binned) if each.weak),
         adjustable=frozenset(node for node, each in enumerate(binned) if each.adjustable),
+        telling_gaps=tuple(each.variable.name for each in binned if each.telling_gaps),
     )
 
 
@@ -120,13 +123,22 @@ def _state_of_level(column: CodedColumn, variable: Variable, unobserved: int) ->
 def _bin(column: CodedColumn, counts: Ints, binning: Binning, gap_level: float) -> _Binned:
     totals = np.einsum("lc->l", counts)  # Along a short axis, this is several times as fast as `sum`.
     gaps, counts, totals, has_gaps = counts[0], counts[1:], totals[1:], bool(totals[0])
-    name, choice = column.column.name, column.column.gaps
-    gap_state = choice == "state" or (
+    choice = column.column.gaps
+    telling = (
         choice == "auto"
         and has_gaps
         and g_test_of_counts(np.array([gaps, np.einsum("lc->c", counts)])).p_value < gap_level
     )
-    has_gaps &= not gap_state
+    gap_state = choice == "state" or (telling and binning.learns_gaps)
+    return _bin_values(column, counts, totals, binning, gap_state, has_gaps and not gap_state)._replace(
+        telling_gaps=telling
+    )
+
+
+def _bin_values(
+    column: CodedColumn, counts: Ints, totals: Ints, binning: Binning, gap_state: bool, has_gaps: bool
+) -> _Binned:
+    name = column.column.name
     (seen,) = totals.nonzero()
     if column.lows is None or column.highs is None:
         states = tuple(column.states[level] for level in seen.tolist()) or column.states[:1] or ("(none)",)
