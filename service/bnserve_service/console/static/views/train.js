@@ -108,8 +108,8 @@ async function datasetSteps(dataset, filename, learners) {
     { class: "muted" },
     `${count(dataset.rows, "row")} and ${count(dataset.columns.length, "column")}.`,
   );
-  const untold = dataset.warnings.filter((text) => !text.includes("left out, because")); // the table says that
-  return [panel("2. Check the columns", size, columns.element, warnings(untold)), panel("3. Train", form)];
+  const checks = panel("2. Check the columns", size, columns.element, warnings(dataset.warnings));
+  return [checks, panel("3. Train", form)];
 }
 
 function learnerChoice(learners) {
