@@ -6,6 +6,7 @@ from typing import Any
 
 import pandas as pd
 
+from bnserve.core.allowance import Allowance
 from bnserve.core.model import Model
 from bnserve.data.encoding.encoder import Data, GapRule
 from bnserve.drawing.svg import network_svg
@@ -102,10 +103,11 @@ class BayesNet:
 
     def warm(self) -> None:
         """Compile now what `predict` needs, or what `query` needs if there is no target."""
-        if self.model.target is None:
-            self.query_batch([])
-        else:
-            self.predict([{}])
+        with Allowance():  # later callers need this too, so the allowance of the first does not cut it short
+            if self.model.target is None:
+                self.query_batch([])
+            else:
+                self.predict([{}])
 
     @cached_property
     def nbytes(self) -> int:

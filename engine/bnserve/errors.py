@@ -22,7 +22,7 @@ class BnserveWarning(UserWarning):
 
 
 class Cancelled(Exception):
-    """Raised by a progress callback to stop a training run."""
+    """Stops work: a training run, when its progress callback raises it, or inference past its allowance."""
 
 
 def warn(messages: Iterable[object], depth: int = 1) -> None:

@@ -7,6 +7,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from weakref import WeakValueDictionary
 
+from bnserve.core.allowance import spend
 from bnserve_store.cache.loading import Loaded, Loader
 from bnserve_store.errors import NotFound, Unavailable, Unreadable
 from bnserve_store.mlflow.aliases import missing_alias
@@ -108,6 +109,7 @@ class ModelCache:
                 self._evictions += 1
 
     def _miss(self, ref: str) -> Loaded:
+        spend()  # so that a caller who may not wait, as on an event loop, is turned away
         name = parse_ref(ref).name
         with self._alone(name):
             if (loaded := self._by_ref.get(ref)) is not None:

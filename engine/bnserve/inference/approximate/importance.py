@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from bnserve.core.allowance import spend
 from bnserve.core.kernels import Codes, Floats
 from bnserve.core.network import topological_order
 from bnserve.inference.evidence import Evidence
@@ -133,6 +134,7 @@ def _beliefs(factors: list[_Factor], logs: dict[int, Floats]) -> list[list[Float
 
     for sweep in range(_SWEEPS):
         for index in range(len(factors))[:: -1 if sweep % 2 else 1]:
+            spend()
             beliefs, before = received(index), np.ones(1)
             for axis, partial in enumerate(_partial_sums(factors[index].values, beliefs)):
                 message = np.log(_floored(before @ partial.reshape(len(before), -1)))
@@ -174,6 +176,7 @@ def _draw(
     log_ratios = np.empty(states.shape[1])
     step = max(1, _BLOCK_CELLS // len(logs))
     for start in range(0, len(log_ratios), step):
+        spend()
         block = states[:, start : start + step]
         scores = np.repeat(logs[:, np.newaxis], block.shape[1], axis=1)
         for guide in guides:

@@ -5,6 +5,7 @@ from math import prod
 
 import numpy as np
 
+from bnserve.core.allowance import spend, stop_flag
 from bnserve.core.kernels import Codes, Floats, flatten, starts_of
 from bnserve.core.model import Model, state_map
 from bnserve.core.network import Network, reachable
@@ -36,21 +37,26 @@ class ClassScorer:
         """log P(class, evidence) as `[member, row, class]`, less any term that cannot change the class."""
         if codes.dtype != np.int16 or codes.ndim != 2 or len(codes) != len(self.variables):
             raise AssertionError("The codes do not fit the model.")
-        codes = np.ascontiguousarray(codes)
+        codes, rows = np.ascontiguousarray(codes), codes.shape[1]
+        spend(rows * len(self._layout.sizes) * self.classes)
         scores = np.zeros((self._members, codes.shape[1], self.classes))
         pending = np.zeros(scores.shape[:2], np.bool_)
         if add_whole_families(self._layout, codes, self._sizes, scores, pending):
             if self._plan is None:
+                spend()
                 raise TooWide
-            add_summed_out(self._layout, self._plan, codes, scores, pending)
+            spend(rows * self._plan.row_cells)
+            add_summed_out(self._layout, self._plan, codes, scores, pending, stop_flag())
+            spend(0)
         return scores
 
     @cached_property
     def _plan(self) -> Plan | None:
+        spend()
         layout = self._layout
         axes, axis_starts = layout.axis_nodes.tolist(), layout.axis_starts.tolist()
         orders, ranks = [], []
-        bucket = messages = entries = 0
+        bucket = messages = entries = row_cells = 0
         for first, end in zip(layout.member_starts[:-1], layout.member_starts[1:], strict=True):
             sizes = layout.sizes[first:end].tolist()
             families = [axes[axis_starts[node] : axis_starts[node + 1]] for node in range(first, end)]
@@ -58,7 +64,7 @@ class ClassScorer:
             if total_cells(sizes, cliques) * self.classes > MAX_ELIMINATION_CELLS:
                 return None
             cells = [prod([sizes[node] for node in clique]) * self.classes for clique in cliques]
-            bucket = max(bucket, *cells)
+            bucket, row_cells = max(bucket, *cells), row_cells + sum(cells)
             messages = max(
                 messages, sum(size // sizes[node] for node, size in zip(order, cells, strict=True))
             )
@@ -67,7 +73,7 @@ class ClassScorer:
             ranks.append(np.argsort(order))
         order_array, nodes = np.array(orders, dtype=np.int64), max(map(len, ranks))
         tables = np.exp(layout.log_tables)
-        return Plan(tables, order_array, np.concatenate(ranks), nodes, bucket, messages, entries)
+        return Plan(tables, order_array, np.concatenate(ranks), nodes, bucket, messages, entries, row_cells)
 
 
 def _lay_out(model: Model, target: str) -> FlatFamilies:

@@ -30,6 +30,7 @@ class Plan(NamedTuple):
     bucket_cells: int
     message_cells: int
     scope_entries: int
+    row_cells: int  # the most that one row can touch, in all members
 
 
 class _Work(NamedTuple):
@@ -52,8 +53,10 @@ _PRODUCT, _LOG = range(2)
 
 
 @kernel
-def add_summed_out(layout: FlatFamilies, plan: Plan, codes: Codes, scores: Floats, pending: Flags) -> None:
-    """Add to `scores[member, row, class]` wherever `pending[member, row]` is set."""
+def add_summed_out(
+    layout: FlatFamilies, plan: Plan, codes: Codes, scores: Floats, pending: Flags, stopped: Flags
+) -> None:
+    """Add to `scores[member, row, class]` wherever `pending[member, row]` is set, until `stopped[0]` is."""
     members, _, classes = scores.shape
     work = _Work(
         np.empty((plan.nodes, 4), np.int64),
@@ -67,7 +70,7 @@ def add_summed_out(layout: FlatFamilies, plan: Plan, codes: Codes, scores: Float
     )
     for member in range(members):
         first, end = layout.member_starts[member], layout.member_starts[member + 1]
-        _add_member(layout, plan, work, first, end - first, codes, scores[member], pending[member])
+        _add_member(layout, plan, work, first, end - first, codes, scores[member], pending[member], stopped)
 
 
 @subkernel
@@ -80,9 +83,12 @@ def _add_member(
     codes: Codes,
     scores: Floats,
     pending: Flags,
+    stopped: Flags,
 ) -> None:
     rows, classes = scores.shape
     for row in range(rows):
+        if stopped[0]:
+            return
         for in_logs in range(2 * pending[row]):
             gaps = _read_row(layout, plan, work, first, count, codes, row)
             entries = _file_tables(layout, plan, work, first, count)

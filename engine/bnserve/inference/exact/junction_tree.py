@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bnserve.core.allowance import spend, stop_flag
 from bnserve.core.kernels import Codes, Floats, Ints, flatten, starts_of
 from bnserve.core.network import reachable
 from bnserve.errors import LimitError
@@ -66,6 +67,7 @@ class Pass(NamedTuple):
 
 
 def compile_tree(sizes: Sequence[int], parents: Sequence[Sequence[int]]) -> JunctionTree:
+    spend()
     families = [(*others, node) for node, others in enumerate(parents)]
     table_starts = starts_of(prod(sizes[node] for node in family) for family in families)
     order, rank = _order(sizes, families, {node for node, size in enumerate(sizes) if size == 1}, uses=5)
@@ -167,10 +169,13 @@ class _Call(NamedTuple):
         shape = (1, len(self.tables.values)) if self.job == COUNTS else (rows, self.targets.width)
         sums = np.zeros(shape if most_steps else (0, 0))
         done = Pass(np.empty(rows), np.empty(rows), sums, np.zeros((nodes, rows * self.draws), np.int16))
+        spend()
         propagate(
             graph, self.tables, np.require(codes, np.int16, ("C", "W")), np.ascontiguousarray(logs), soft.at,
-            self.targets.at, self.job, most_steps, MAX_MESSAGE_CELLS, self.row_weights, self.seed, *done,
+            self.targets.at, self.job, most_steps, MAX_MESSAGE_CELLS, self.row_weights, self.seed,
+            stop_flag(), *done,
         )  # fmt: skip
+        spend(0)
         return done
 
     def best_graph(self) -> tuple[Graph, float]:

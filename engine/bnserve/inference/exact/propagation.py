@@ -98,6 +98,7 @@ def propagate(
     most_cells: int,
     row_weights: Floats,
     seed: int,
+    stopped: Flags,
     log_evidence: Floats,
     steps: Floats,
     sums: Floats,
@@ -107,12 +108,15 @@ def propagate(
 
     `likelihood_at[node]` and `posterior_at[node]` are columns of `log_likelihoods` and `sums`, or -1.
     COUNTS adds to the one row of `sums`. MAXIMUM and DRAWS fill `states[node, :]`, an equal share a row.
+    Once `stopped[0]` is set it returns, and what it has filled means nothing.
     """
     plan, bucket = _new_plan(graph), _new_bucket(graph.sizes)
     up = down = np.empty(0)
     if job == DRAWS:
         np.random.seed(seed)
     for row in range(codes.shape[1]):
+        if stopped[0]:
+            return
         _read_row(graph.sizes, codes, log_likelihoods, likelihood_at, posterior_at, job, row, plan)
         _keep_ancestors(graph, plan.kept, bucket.factors)
         axes, cells = _place_tables(graph, plan)
@@ -124,10 +128,10 @@ def propagate(
             up, down = np.empty(cells), np.empty(cells)
         total = _load_row(graph.sizes, tables, log_likelihoods, likelihood_at, row, plan, up)
         for node in graph.order:
-            if plan.first[node] >= 0 and total > -np.inf:
+            if plan.first[node] >= 0 and total > -np.inf and not stopped[0]:
                 total += _collect(graph.sizes, tables.values, plan, bucket, node, job == MAXIMUM, up, down)
         log_evidence[row] = total
-        if total == -np.inf:
+        if total == -np.inf or stopped[0]:
             continue
         if job >= MAXIMUM:
             share = states.shape[1] // codes.shape[1]
@@ -136,6 +140,8 @@ def propagate(
         counting = job == COUNTS
         out, weight = (sums[0], row_weights[row]) if counting else (sums[row], 1.0)
         for node in graph.order[::-1]:
+            if stopped[0]:
+                return
             at = posterior_at[node]
             if plan.first[node] >= 0 and plan.needed[node]:
                 _distribute(
