@@ -12,7 +12,6 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote as quote_url
 
-import httpcore
 import httpx
 import orjson
 
@@ -28,8 +27,6 @@ _FILES = "/api/2.0/mlflow-artifacts/artifacts"
 _CHUNK_BYTES = 2**20
 # The server may have to pass a large file on to an object store before it answers.
 _SLOWEST_BYTES_PER_SECOND = 5 * 2**20
-
-httpcore.HTTP11Connection.READ_NUM_BYTES = _CHUNK_BYTES  # at its usual 64 KiB, a download costs twice as much
 
 
 class Refused(BnserveError):
