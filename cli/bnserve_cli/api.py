@@ -9,22 +9,22 @@ from pathlib import Path
 from typing import IO, Any, Self
 
 from bnserve.errors import BnserveError, quote
-from bnserve_cli.connection import ApiError, Connection, File, Json, Request
+from bnserve_cli.connection import ApiError, ApiRequest, Connection, Json, NamedFile
 from bnserve_cli.progress import progress_bar
 
 _ENDINGS = ("succeeded", "failed", "cancelled")
 _OUTAGE_SECONDS = 120
+_OUTAGE_STATUSES = (None, 502, 503, 504, 507)
 _LARGEST_PAGE = 1000
 
 
 class Api:
-    """Keyword arguments are the fields of the HTTP request. A refusal raises `ApiError`.
+    """A method for each route. `Client` describes the arguments.
 
-    `data` is a path, an open binary file, or a list of rows as dictionaries.
+    It imports no pandas, so the commands that use it start quickly.
     """
 
     def __init__(self, url: str | None = None, api_key: str | None = None, *, progress: bool = True) -> None:
-        """The defaults are `BNSERVE_URL` (or else the local server) and `BNSERVE_API_KEY`."""
         self._connection = Connection(url, api_key, progress)
 
     def __enter__(self) -> Self:
@@ -34,31 +34,57 @@ class Api:
         self.close()
 
     def close(self) -> None:
+        """Close the connections. Leaving a `with` block does the same."""
         self._connection.close()
 
     def health(self) -> Json:
-        return self._connection.ask(Request("GET", ("readyz",), {}))
+        """Whether the server reaches Redis and MLflow, and how many models it has loaded."""
+        return self._connection.ask(ApiRequest("GET", ("readyz",), {}))
 
     def upload(self, data: Any, **read_options: Any) -> Json:
-        """Keep a table as a dataset. The answer has its `id`, and tells how each column reads."""
+        """Keep a table as a dataset. The answer has its `id`, and tells how each column reads.
+
+        Args:
+            data: The table.
+            **read_options: How to read a file, such as `separator`, `sheet` or `missing_values`.
+        """
         with self._with_table(("datasets",), data, read_options, "Reading") as request:
             return self._connection.ask(request)
 
     def dataset(self, id: str) -> Json:
+        """A dataset's rows, columns and warnings, as `upload` gave them."""
         return self._ask("GET", "datasets", id)
 
     def delete_dataset(self, id: str) -> None:
+        """Delete a dataset and its file, unless an unfinished job needs it."""
         self._ask("DELETE", "datasets", id)
 
     def submit(
         self, data: Any = None, *, name: str, idempotency_key: str | None = None, **fields: Any
     ) -> Json:
-        """Queue a training job, on `data` or on `dataset=ID`, and return at once."""
+        """Queue a training job, and return it at once.
+
+        Args:
+            data: The table. Leave it out to train on `dataset=ID`, or on a list of ids.
+            name: The model that gets the new version.
+            idempotency_key: A repeat with the same key gives the first job, so a retry is safe.
+            **fields: The rest of the request, such as `target`, `learner`, `options`, `columns`,
+                `evaluation`, `promote` and the reading options.
+        """
         with self._with_table(("train",), data, {"name": name, **fields}, "Storing") as request:
             return self._connection.ask(replace(request, idempotency_key=idempotency_key))
 
     def wait(self, job: str | Json, timeout: float | None = None) -> Json:
-        """Follow a job until it ends, also through a restart of the server. Only success returns."""
+        """Follow a job until it ends, also through a restart of the server, and return it.
+
+        Args:
+            job: The job, or its id.
+            timeout: The most seconds to wait. By default there is no limit.
+
+        Raises:
+            ApiError: The job failed or was cancelled, or the server stayed away for two minutes.
+            TimeoutError: The time is up. The job goes on.
+        """
         job_id = job if isinstance(job, str) else job["id"]
         started = answered = time.monotonic()
         with progress_bar(self._connection.progress) as bar:
@@ -66,26 +92,27 @@ class Api:
                 try:
                     state, answered = self.job(job_id), time.monotonic()
                 except ApiError as error:
-                    if (
-                        error.status not in (None, 502, 503, 504)
-                        or time.monotonic() - answered > _OUTAGE_SECONDS
-                    ):
+                    if error.status not in _OUTAGE_STATUSES or time.monotonic() - answered > _OUTAGE_SECONDS:
                         raise
                     bar.show("Waiting for the server")
                 else:
                     if state["status"] in _ENDINGS:
                         return _succeeded(state)
                     bar.show(state["stage"].capitalize(), state["progress"] or None)
+                # Short jobs are asked about often, and long ones once a second.
                 time.sleep(min(0.02 + (time.monotonic() - started) / 20, 1))
         raise TimeoutError(f"The job {job_id} has not ended after {timeout} seconds. It goes on.")
 
     def job(self, id: str) -> Json:
+        """A job's `status`, `stage` and `progress`, and its results once it has succeeded."""
         return self._ask("GET", "jobs", id)
 
     def cancel(self, id: str) -> Json:
+        """Cancel a job, unless it has ended or is registering its version. Returns the job."""
         return self._ask("POST", "jobs", id, "cancel")
 
     def delete_job(self, id: str) -> None:
+        """Forget a job that has ended. Its version stays."""
         self._ask("DELETE", "jobs", id)
 
     def model(self, ref: str) -> Json:
@@ -93,6 +120,7 @@ class Api:
         return self._ask("GET", "models", ref)
 
     def training(self, ref: str) -> Json:
+        """The options, per-class metrics, leaderboard and warnings of a version's training."""
         return self._ask("GET", "models", ref, "training")
 
     def layout(self, ref: str, sizes: Mapping[str, tuple[float, float]]) -> Json:
@@ -101,56 +129,100 @@ class Api:
         return self._ask("POST", "models", ref, "layout", nodes=nodes)
 
     def delete_model(self, name: str) -> None:
+        """Delete a model with all its versions and files."""
         self._ask("DELETE", "models", name)
 
     def delete_version(self, name: str, version: int) -> None:
+        """Delete a version, unless it has an alias."""
         self._ask("DELETE", "models", name, "versions", version)
 
     def promote(self, name: str, version: int, alias: str = "champion") -> Json:
-        """Point an alias at a version."""
+        """Point an alias at a version. To roll back, promote the older one.
+
+        Args:
+            name: The model.
+            version: The version's number.
+            alias: The alias to move. `champion` is the one that a bare name means.
+        """
         return self._ask("PUT", "models", name, "aliases", alias, version=version)
 
     def delete_alias(self, name: str, alias: str) -> None:
+        """Remove an alias. Its version stays."""
         self._ask("DELETE", "models", name, "aliases", alias)
 
     def import_network(
         self, name: str, file: Any, target: str | None = None, idempotency_key: str | None = None
     ) -> Json:
+        """Register a network file as a version, and return that.
+
+        Args:
+            name: The model that gets the version.
+            file: A path or an open binary file, in BIF, XMLBIF, XDSL, NET or bnserve's JSON.
+            target: The node that `predict` is to classify.
+            idempotency_key: A repeat with the same key and network gives the first version.
+        """
         with self._with_table(("models", name, "import"), file, {"target": target}, "Importing") as request:
             return self._connection.ask(replace(request, idempotency_key=idempotency_key))
 
     def evaluate(self, ref: str, data: Any = None, **fields: Any) -> Json:
-        """Score a version on labelled `data`, or on `dataset=ID`."""
+        """Score a version on labelled rows. The answer has `metrics` and `per_class`.
+
+        Args:
+            ref: The version.
+            data: The table, which is not kept. Leave it out to use `dataset=ID`.
+            **fields: `dataset`, or the reading options.
+        """
         with self._with_table(("models", ref, "evaluate"), data, fields, "Evaluating") as request:
             return self._connection.ask(request)
 
     def query(self, ref: str, evidence: Any = None, **fields: Any) -> Json:
-        """Takes `likelihoods` and `targets`, or `cases` for a batch."""
+        """The `posteriors` of nodes, and the `log_probability` of the evidence.
+
+        Args:
+            ref: The version.
+            evidence: A state or a number for each observed node, as a dictionary or a Series.
+            **fields: `likelihoods`, a weight for each state of a node; `targets`, the nodes to answer for;
+                or `cases`, a batch in place of `evidence`.
+        """
         return self._ask("POST", "models", ref, "query", evidence=evidence, **fields)
 
     def most_probable(self, ref: str, evidence: Any = None, **fields: Any) -> Json:
+        """The best joint `states` of the unobserved nodes. `evidence` and `likelihoods` are as in `query`."""
         return self._ask("POST", "models", ref, "most-probable", evidence=evidence, **fields)
 
     def explain(self, ref: str, row: Any, **fields: Any) -> Json:
+        """Why a row gets its class: the `prior`, the `posterior`, and each feature's weight of evidence.
+
+        Args:
+            ref: The version.
+            row: A value for each known column, as a dictionary or a Series.
+            **fields: `gaps`, as in `predict`.
+        """
         return self._ask("POST", "models", ref, "explain", row=row, **fields)
 
     def next_test(self, ref: str, row: Any = None, **fields: Any) -> Json:
-        """Takes `targets`, `costs` and `gaps`."""
+        """The unobserved features as `tests`, with the one that would tell the most first.
+
+        Args:
+            ref: The version.
+            row: What is known so far, as a dictionary or a Series.
+            **fields: `targets`, the nodes to learn about; `costs`, a price for each test; and `gaps`.
+        """
         return self._ask("POST", "models", ref, "next-test", row=row, **fields)
 
     def write_predictions(
         self, ref: str, data: Any, output: IO[bytes], media_type: str, **fields: Any
     ) -> Json:
-        """Like the other `write_` methods, returns the model, version, exact and warnings."""
+        """Stream the answer into `output`. Each `write_` method returns model, version, exact, warnings."""
         with self._with_table(("models", ref, "predict"), data, fields, "Predicting") as request:
             return self._connection.download(request, media_type, output)
 
     def write_sample(self, ref: str, output: IO[bytes], media_type: str, **fields: Any) -> Json:
-        request = Request("POST", ("v1", "models", ref, "sample"), fields)
+        request = ApiRequest("POST", ("v1", "models", ref, "sample"), fields)
         return self._connection.download(request, media_type, output)
 
     def write_network(self, ref: str, output: IO[bytes], format: str, member: int | None = None) -> Json:
-        request = Request("GET", ("v1", "models", ref, "export"), {"format": format, "member": member})
+        request = ApiRequest("GET", ("v1", "models", ref, "export"), {"format": format, "member": member})
         return self._connection.download(request, "*/*", output)
 
     def items(self, *path: str, limit: int | None = None, **filters: Any) -> list[Json]:
@@ -166,13 +238,14 @@ class Api:
         return found
 
     def _ask(self, method: str, /, *path: object, **fields: Any) -> Json:
-        return self._connection.ask(Request(method, ("v1", *path), fields))
+        return self._connection.ask(ApiRequest(method, ("v1", *path), fields))
 
     @contextmanager
     def _with_table(
         self, path: Sequence[str], data: Any, fields: Mapping[str, Any], work: str
-    ) -> Iterator[Request]:
-        request = Request("POST", ("v1", *path), fields, work=work)
+    ) -> Iterator[ApiRequest]:
+        """A request that carries a list of rows as JSON, and any other table as a file."""
+        request = ApiRequest("POST", ("v1", *path), fields, work=work)
         if data is None or isinstance(data, list):
             yield replace(request, fields={**fields, "rows": data})
         else:
@@ -180,12 +253,12 @@ class Api:
                 yield replace(request, file=file)
 
     @contextmanager
-    def _as_file(self, data: Any) -> Iterator[File]:
+    def _as_file(self, data: Any) -> Iterator[NamedFile]:
         if isinstance(data, str | os.PathLike):
             with Path(data).expanduser().open("rb") as content:
-                yield File(Path(data).name, content)
+                yield NamedFile(Path(data).name, content)
         elif hasattr(data, "read"):
-            yield File(Path(str(getattr(data, "name", "table"))).name, data)
+            yield NamedFile(Path(str(getattr(data, "name", "table"))).name, data)
         else:
             raise BnserveError(
                 f"The data must be a table, a path or a list of rows, not {quote(type(data).__name__)}."

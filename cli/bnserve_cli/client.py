@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from bnserve.errors import warn
 from bnserve_cli.api import Api
-from bnserve_cli.connection import File, Json, to_json
+from bnserve_cli.connection import Json, NamedFile, to_json
 from bnserve_cli.output_files import (
     ARROW,
     NETWORK_FORMATS,
@@ -26,28 +26,51 @@ _VERSION_COLUMNS = ["version", "aliases", "learner", "target", "created_at"]
 
 
 class Client(Api):
-    """`data` is a DataFrame, a path, an open binary file, or a list of rows as dictionaries.
+    """A connection to a bnserve server.
 
-    Keyword arguments are the fields of the HTTP request, and a refusal raises `ApiError`. Predictions and
-    samples have their `model`, `version`, `exact` and `warnings` in `attrs`.
+    Args:
+        url: The server's address. By default `BNSERVE_URL`, or else `http://127.0.0.1:8000`.
+        api_key: By default `BNSERVE_API_KEY`.
+        progress: Whether to show progress bars in a terminal or a notebook.
+
+    In every method, `data` is a DataFrame, a path, an open binary file, or a list of rows as dictionaries.
+    A `ref` is `bank` (the champion), `bank@staging` or `bank:3`. Other keyword arguments are the fields of
+    the HTTP request, and a refusal raises `ApiError`. Predictions and samples have their `model`, `version`,
+    `exact` and `warnings` in `attrs`.
     """
 
     def train(self, data: Any = None, *, name: str, target: str | None = None, **fields: Any) -> Json:
-        """Train a version, on `data` or on `dataset=ID`, and wait for it. Returns the finished job."""
+        """Train a version and wait for it. Returns the job, with `version`, `metrics` and `promotion`.
+
+        Args:
+            data: The table. Leave it out to train on `dataset=ID`, or on a list of ids.
+            name: The model that gets the new version.
+            target: The class column. A general network needs none.
+            **fields: As in `submit`.
+        """
         return _warned(self.wait(self.submit(data, name=name, target=target, **fields)))
 
     def predict(self, ref: str, data: Any, **fields: Any) -> pd.DataFrame:
-        """The `class` and each `posterior_LABEL`, with the index of a DataFrame that was given."""
-        is_frame, answer = isinstance(data, pd.DataFrame), io.BytesIO()
-        if is_frame and data.empty:  # a file needs a row and a column
-            data, index = [{} for _ in data.index], data.index
-        else:
-            index = data.index if is_frame else None
+        """The `class` and each `posterior_LABEL`, with the index of a DataFrame that was given.
+
+        Args:
+            ref: The version.
+            data: The rows. Columns that they lack are summed out.
+            **fields: `keep`, columns to carry along; `gaps="unknown"`, to sum out every empty cell; `costs`,
+                as `{true: {predicted: cost}}`; `class_prior`, as `{class: share}`; and the reading options.
+        """
+        index = data.index if isinstance(data, pd.DataFrame) else None
+        if index is not None and data.empty:  # a file needs a row and a column
+            data = [{} for _ in index]
+        answer = io.BytesIO()
         frame = _frame(answer, _warned(self.write_predictions(ref, data, answer, ARROW, **fields)))
         return frame if index is None else frame.set_axis(index)
 
     def predict_file(self, ref: str, data: Any, output: str | os.PathLike[str], **fields: Any) -> Json:
-        """Stream the predictions into a .csv, .parquet, .arrow or .json file."""
+        """As `predict`, but streamed into `output`, which appears whole or not at all.
+
+        Its suffix tells the format: .csv, .parquet, .arrow or .json.
+        """
         path = Path(output).expanduser()
         check_distinct(data, path)
         if isinstance(data, list):  # only the answer to a file has its warnings in the headers
@@ -56,15 +79,28 @@ class Client(Api):
             return _warned(self.write_predictions(ref, data, file, by_suffix(path, TABLE_TYPES), **fields))
 
     def sample(self, ref: str, rows: int = 100, evidence: Any = None, **fields: Any) -> pd.DataFrame:
+        """Draw rows from a model.
+
+        Args:
+            ref: The version.
+            rows: How many to draw.
+            evidence: States that every row is to have, as in `query`.
+            **fields: `seed`, for the same rows each time, and `likelihoods`.
+        """
         answer = io.BytesIO()
-        return _frame(
-            answer, _warned(self.write_sample(ref, answer, ARROW, rows=rows, evidence=evidence, **fields))
-        )
+        about = self.write_sample(ref, answer, ARROW, rows=rows, evidence=evidence, **fields)
+        return _frame(answer, _warned(about))
 
     def query_table(
         self, ref: str, cases: pd.DataFrame, targets: Sequence[str] | None = None
     ) -> pd.DataFrame:
-        """Each row is a case, whose empty cells are unobserved. The answer's columns are (node, state)."""
+        """Posteriors for many cases: a row for each, and a column for each (node, state).
+
+        Args:
+            ref: The version.
+            cases: A row of evidence for each case. Its empty cells are unobserved.
+            targets: The nodes to answer for. By default, all.
+        """
         batch = [{"evidence": row.dropna()} for _, row in cases.astype(object).iterrows()]
         about = _warned(self.query(ref, cases=batch, targets=targets))
         rows = [
@@ -81,7 +117,10 @@ class Client(Api):
         return frame
 
     def table(self, ref: str, node: str, member: int | None = None) -> pd.DataFrame:
-        """A node's probabilities, with a row for each combination of its parents' states."""
+        """A node's probabilities, with a row for each combination of its parents' states.
+
+        `member` picks one of the model's networks, from 0, if it has several.
+        """
         table = self._ask("GET", "models", ref, "table", node=node, member=member)
         given = [row["given"] for row in table["rows"]]
         index = pd.MultiIndex.from_tuples(given, names=table["parents"]) if table["parents"] else None
@@ -90,7 +129,14 @@ class Client(Api):
     def export(
         self, ref: str, output: str | os.PathLike[str], format: str | None = None, member: int | None = None
     ) -> Json:
-        """Write a network file. By default its format is told from its suffix."""
+        """Write a network file, which appears whole or not at all.
+
+        Args:
+            ref: The version.
+            output: The file's path.
+            format: bif, xmlbif, xdsl, net, dot or json. By default the suffix tells.
+            member: One of the model's networks, from 0, if it has several.
+        """
         path = Path(output).expanduser()
         with whole_file(path) as file:
             return _warned(self.write_network(ref, file, format or by_suffix(path, NETWORK_FORMATS), member))
@@ -101,33 +147,38 @@ class Client(Api):
         return _listing(rows, ["name", *_VERSION_COLUMNS])
 
     def versions(self, name: str) -> pd.DataFrame:
+        """A model's versions with their aliases and metrics, newest first."""
         return _listing(
             [_version_row(one) for one in self.items("models", name, "versions")], _VERSION_COLUMNS
         )
 
     def aliases(self, name: str) -> dict[str, int]:
+        """The version that each of a model's aliases points at."""
         return {one["alias"]: one["version"] for one in self.items("models", name, "aliases")}
 
     def alias_history(self, name: str) -> pd.DataFrame:
+        """Each move of an alias with its time and reason, newest first."""
         return _listing(self.items("models", name, "alias-history"), ["alias", "version", "previous"])
 
     def jobs(
         self, model: str | None = None, status: str | None = None, limit: int | None = None
     ) -> pd.DataFrame:
+        """Jobs, newest first: all, or up to `limit` of them, of one `model` or with one `status`."""
         return _listing(
             self.items("jobs", model=model, status=status, limit=limit), ["id", "model", "status"]
         )
 
     def datasets(self) -> pd.DataFrame:
-        return _listing(self.items("datasets"), ["id", "filename", "rows"]).drop(
-            columns=["columns", "warnings"], errors="ignore"
-        )
+        """The datasets, newest first. `dataset` describes one's columns."""
+        listing = _listing(self.items("datasets"), ["id", "filename", "rows"])
+        return listing.drop(columns=["columns", "warnings"], errors="ignore")
 
     def learners(self) -> pd.DataFrame:
+        """The learners, each with a summary and a JSON Schema for its options."""
         return _listing(self.items("learners"), ["name", "summary"])
 
     @contextmanager
-    def _as_file(self, data: Any) -> Iterator[File]:
+    def _as_file(self, data: Any) -> Iterator[NamedFile]:
         if not isinstance(data, pd.DataFrame):
             with super()._as_file(data) as file:
                 yield file
@@ -136,7 +187,7 @@ class Client(Api):
         content = io.BytesIO()
         with pa.ipc.new_stream(content, table.schema) as writer:
             writer.write_table(table)
-        yield File("DataFrame", content)
+        yield NamedFile("DataFrame", content)
 
 
 def _array(cells: pd.Series) -> pa.Array:

@@ -22,12 +22,17 @@ DEFAULT_URL = "http://127.0.0.1:8000"
 Json = dict[str, Any]
 
 _LOOPBACK = ("127.0.0.1", "localhost", "::1")
-_QUICK = httpx.Timeout(120, connect=10)
-_PATIENT = httpx.Timeout(None, connect=10)  # the server reads a large file before it answers
+_LOOKUP_TIMEOUT = httpx.Timeout(120, connect=10)
+_WORK_TIMEOUT = httpx.Timeout(None, connect=10)  # the server reads a large file before it answers
 
 
 class ApiError(BnserveError):
-    """`status` is the HTTP status, or None if no answer came."""
+    """The server refused a request, a job did not succeed, or no answer came.
+
+    Args:
+        detail: The cause, in the server's words where it gave any.
+        status: The HTTP status. It is None for a job, and where no answer came.
+    """
 
     def __init__(self, detail: str, status: int | None = None) -> None:
         super().__init__(detail)
@@ -35,24 +40,26 @@ class ApiError(BnserveError):
 
 
 @dataclass(frozen=True)
-class File:
+class NamedFile:
     name: str
     content: IO[bytes]
 
 
 @dataclass(frozen=True)
-class Request:
+class ApiRequest:
     """`work` names what the server does once it has the file. Fields that are None are left out."""
 
     method: str
     path: tuple[object, ...]
     fields: Mapping[str, Any]
-    file: File | None = None
+    file: NamedFile | None = None
     work: str = "Working"
     idempotency_key: str | None = None
 
 
 class Connection:
+    """Sends requests to one server, and turns whatever goes wrong into an `ApiError`."""
+
     def __init__(self, url: str | None, api_key: str | None, progress: bool) -> None:
         self.url = (url or os.environ.get("BNSERVE_URL") or DEFAULT_URL).rstrip("/")
         self.progress = progress
@@ -78,7 +85,7 @@ class Connection:
     def close(self) -> None:
         self._http.close()
 
-    def ask(self, request: Request) -> Json:
+    def ask(self, request: ApiRequest) -> Json:
         """The answer's JSON."""
         with self._exchange(request, JSON) as (response, _):
             content = response.read()
@@ -87,7 +94,7 @@ class Connection:
         except (ValueError, TypeError):
             raise self._foreign_server() from None
 
-    def download(self, request: Request, media_type: str, output: IO[bytes]) -> Json:
+    def download(self, request: ApiRequest, media_type: str, output: IO[bytes]) -> Json:
         """Write the answer to a file. Returns what its headers say: model, version, exact and warnings."""
         with self._exchange(request, media_type) as (response, bar):
             size = int(response.headers.get("Content-Length", 0))
@@ -107,12 +114,12 @@ class Connection:
         return ApiError(f"The server at {self._shown_url} does not answer as bnserve does.")
 
     @contextmanager
-    def _exchange(self, request: Request, accept: str) -> Iterator[tuple[httpx.Response, Bar]]:
+    def _exchange(self, request: ApiRequest, accept: str) -> Iterator[tuple[httpx.Response, Bar]]:
         path = "/".join(_segment(part) for part in request.path)
         headers = {"Accept": accept}
         if request.idempotency_key is not None:
             headers["Idempotency-Key"] = request.idempotency_key
-        timeout = _QUICK if request.method == "GET" else _PATIENT
+        timeout = _LOOKUP_TIMEOUT if request.method == "GET" else _WORK_TIMEOUT
         with progress_bar(self.progress and request.file is not None) as bar:
             content = _content(request, bar)
             headers |= content.pop("headers", {})
@@ -134,7 +141,7 @@ class Connection:
                 ) from None
 
 
-class _Watched(io.RawIOBase):
+class _FileWithProgress(io.RawIOBase):
     """A file that moves a bar as it is read."""
 
     def __init__(self, file: IO[bytes], bar: Bar, work: str) -> None:
@@ -158,7 +165,7 @@ def _segment(part: object) -> str:
     return quote_url(str(part), safe="@:")
 
 
-def _content(request: Request, bar: Bar) -> dict[str, Any]:
+def _content(request: ApiRequest, bar: Bar) -> dict[str, Any]:
     fields = {name: value for name, value in request.fields.items() if value is not None}
     if request.method in ("GET", "DELETE"):
         return {"params": fields}
@@ -166,7 +173,10 @@ def _content(request: Request, bar: Bar) -> dict[str, Any]:
         return {"content": to_json(fields), "headers": {"Content-Type": JSON}}
     form = {name: value if isinstance(value, str) else to_json(value) for name, value in fields.items()}
     name = request.file.name.encode(errors="replace").decode()
-    return {"data": form, "files": {"file": (name, _Watched(request.file.content, bar, request.work))}}
+    return {
+        "data": form,
+        "files": {"file": (name, _FileWithProgress(request.file.content, bar, request.work))},
+    }
 
 
 def to_json(value: object) -> bytes:

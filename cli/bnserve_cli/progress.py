@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from bnserve_cli.text import printable
+from bnserve_cli.terminal import printable
 
 if TYPE_CHECKING:
     from rich.progress import Progress

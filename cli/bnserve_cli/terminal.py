@@ -1,6 +1,7 @@
 """What commands print. Every value is shown as text, whatever markup or control characters it holds."""
 
 import json
+import re
 import shutil
 import sys
 import textwrap
@@ -10,10 +11,10 @@ from typing import Any
 import click
 from rich.cells import cell_len
 
-from bnserve_cli.text import printable
-
 _GAP = "   "
 _LEAST_WRAPPED_WIDTH = 24
+# Control characters, and the marks that reverse the order of text.
+_UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 class Terminal:
@@ -79,7 +80,13 @@ def _aligned(header: str, cells: Sequence[Any]) -> list[str]:
     return [text + " " * (width - cell_len(text)) for text in texts]
 
 
+def printable(value: object) -> str:
+    """Users' text, with whatever could steer a terminal written as an escape."""
+    return _UNSAFE.sub(lambda match: match[0].encode("unicode_escape").decode(), str(value))
+
+
 def shown(value: Any) -> str:
+    """A value as a table's cell."""
     if isinstance(value, bool):
         return str(value).lower()
     if isinstance(value, float):

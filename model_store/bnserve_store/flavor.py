@@ -47,7 +47,7 @@ def model_files(model: Model, run_id: str, model_id: str) -> dict[str, bytes]:
     }
 
 
-class Classifier:
+class PyfuncModel:
     """What `mlflow.pyfunc.load_model` wraps."""
 
     def __init__(self, net: BayesNet) -> None:
@@ -66,8 +66,8 @@ class Classifier:
         return answer
 
 
-def _load_pyfunc(path: str) -> Classifier:
-    return Classifier(BayesNet(load_model(Path(path).read_bytes())))
+def _load_pyfunc(path: str) -> PyfuncModel:
+    return PyfuncModel(BayesNet(load_model(Path(path).read_bytes())))
 
 
 def _as_yaml(value: object) -> bytes:

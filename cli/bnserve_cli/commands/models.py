@@ -8,9 +8,9 @@ import click
 
 from bnserve_cli.commands import arguments
 from bnserve_cli.commands.arguments import INPUT_FILE, source
+from bnserve_cli.commands.client_command import client_command
 from bnserve_cli.commands.reports import HEADLINE, Json, headline, minute, show_scores
 from bnserve_cli.commands.saving import is_file, save, show_lines
-from bnserve_cli.commands.session import client_command
 from bnserve_cli.output_files import NETWORK_FORMATS, by_suffix
 
 if TYPE_CHECKING:

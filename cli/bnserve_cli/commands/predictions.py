@@ -8,8 +8,8 @@ import click
 
 from bnserve_cli.commands import arguments, reports
 from bnserve_cli.commands.arguments import INPUT_FILE, list_option, pair_option, read_options, source
+from bnserve_cli.commands.client_command import client_command
 from bnserve_cli.commands.saving import save_table
-from bnserve_cli.commands.session import client_command
 from bnserve_cli.output_files import check_distinct
 
 if TYPE_CHECKING:

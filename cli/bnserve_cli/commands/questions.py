@@ -8,8 +8,8 @@ import click
 
 from bnserve_cli.commands import arguments
 from bnserve_cli.commands.arguments import list_option, pair_option, pairs
+from bnserve_cli.commands.client_command import client_command
 from bnserve_cli.commands.reports import Json
-from bnserve_cli.commands.session import client_command
 
 if TYPE_CHECKING:
     from bnserve_cli.api import Api

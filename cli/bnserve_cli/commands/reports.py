@@ -39,6 +39,9 @@ def show_scores(terminal: "Terminal", scores: Json) -> None:
 
 
 def show_job(terminal: "Terminal", job: Json) -> None:
+    champion = None
+    if promotion := job["promotion"]:
+        champion = f"{'yes' if promotion['promoted'] else 'no'}. {promotion['reason']}"
     terminal.facts(
         {
             "Model": job["model"] if job["version"] is None else f"{job['model']}:{job['version']}",
@@ -46,8 +49,7 @@ def show_job(terminal: "Terminal", job: Json) -> None:
             "Status": job_state(job),
             "Learner": job["learner"],
             "Evaluation": job["evaluation"],
-            "Champion": job["promotion"]
-            and f"{'yes' if job['promotion']['promoted'] else 'no'}. {job['promotion']['reason']}",
+            "Champion": champion,
             "Error": job["error"],
             "MLflow": job["mlflow_url"],
         }

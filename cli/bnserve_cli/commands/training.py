@@ -17,7 +17,7 @@ from bnserve_cli.commands.arguments import (
     source,
     take,
 )
-from bnserve_cli.commands.session import client_command
+from bnserve_cli.commands.client_command import client_command
 
 if TYPE_CHECKING:
     from bnserve_cli.api import Api
@@ -72,9 +72,9 @@ def train(
         job = api.submit(source(files[0]), **fields, **reading)
     else:
         uploaded = [api.upload(source(file), **reading)["id"] for file in files]
-        job = api.submit(
-            **{**fields, "dataset": [*(fields["dataset"] or ()), *uploaded]}, **({} if files else reading)
-        )
+        fields["dataset"] = [*(fields["dataset"] or ()), *uploaded]
+        unused = {} if files else reading  # the server says why a kept dataset takes no reading options
+        job = api.submit(**fields, **unused)
     terminal.answer(_follow(api, terminal, job["id"]) if wait else job, reports.show_job)
 
 

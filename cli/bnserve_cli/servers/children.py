@@ -61,13 +61,12 @@ class Children:
                 start_new_session=True,  # Ctrl-C reaches only `up`, which stops them in order
             )
         assert self._guardian.stdin is not None
-        ward = guardian.Ward(program.rank, process.pid, program.stop_signal)
-        self._guardian.stdin.write(f"{json.dumps(ward)}\n".encode())
+        child = guardian.Child(program.rank, process.pid, program.stop_signal)
+        self._guardian.stdin.write(f"{json.dumps(child)}\n".encode())
         self._guardian.stdin.flush()
         self._running[program.name] = process
-        threading.Thread(
-            target=process.wait, daemon=True
-        ).start()  # a zombie would look alive to the guardian
+        # Reaped at once, as a zombie would look alive to the guardian.
+        threading.Thread(target=process.wait, daemon=True).start()
 
     def check(self) -> None:
         for name, process in self._running.items():

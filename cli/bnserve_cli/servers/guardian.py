@@ -13,10 +13,10 @@ import time
 from collections.abc import Sequence
 from typing import NamedTuple
 
-_PATIENCE_SECONDS = 8
+_GRACE_SECONDS = 8
 
 
-class Ward(NamedTuple):
+class Child(NamedTuple):
     """A server that leads its own process group. Those of a lower rank are stopped first."""
 
     rank: int
@@ -24,15 +24,17 @@ class Ward(NamedTuple):
     stop_signal: int
 
 
-def stop(wards: Sequence[Ward]) -> None:
-    for rank in sorted({ward.rank for ward in wards}):
-        running = [ward.pid for ward in wards if ward.rank == rank and _send(ward.pid, ward.stop_signal)]
-        deadline = time.monotonic() + _PATIENCE_SECONDS
+def stop(children: Sequence[Child]) -> None:
+    for rank in sorted({child.rank for child in children}):
+        running = [
+            child.pid for child in children if child.rank == rank and _send(child.pid, child.stop_signal)
+        ]
+        deadline = time.monotonic() + _GRACE_SECONDS
         while any(_send(pid, 0) for pid in running) and time.monotonic() < deadline:
             time.sleep(0.02)
-        for ward in wards:
-            if ward.rank == rank:
-                _send(-ward.pid, signal.SIGKILL)  # whatever is left of its group
+        for child in children:
+            if child.rank == rank:
+                _send(-child.pid, signal.SIGKILL)  # whatever is left of its group
 
 
 def _send(pid: int, number: int) -> bool:
@@ -46,5 +48,5 @@ def _send(pid: int, number: int) -> bool:
 if __name__ == "__main__":
     for ignored in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(ignored, signal.SIG_IGN)
-    stop([Ward(*json.loads(line)) for line in sys.stdin])
+    stop([Child(*json.loads(line)) for line in sys.stdin])
     shutil.rmtree(sys.argv[1], ignore_errors=True)

@@ -64,8 +64,8 @@ class Home:
         self._unfinished.unlink(missing_ok=True)
 
 
-def _take(path: Path, patience: float, holder_is: str) -> IO[str]:
-    lock, deadline = path.open("a"), time.monotonic() + patience
+def _take(path: Path, wait_seconds: float, holder_is: str) -> IO[str]:
+    lock, deadline = path.open("a"), time.monotonic() + wait_seconds
     while True:
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)

@@ -15,12 +15,11 @@ import httpx
 from bnserve.errors import BnserveError
 from bnserve_cli.servers import programs
 from bnserve_cli.servers.children import Children
-from bnserve_cli.servers.greeting import api_url, greet
 from bnserve_cli.servers.home import Home
-from bnserve_service.addresses import check_port
+from bnserve_service.addresses import check_port, host_and_port
 from bnserve_store.errors import Unavailable
 from bnserve_store.redis_server import RedisServer
-from bnserve_store.settings import Settings
+from bnserve_store.settings import TRAINING_VIEW, Settings
 
 _START_SECONDS = 300
 _OTHERS_START_SECONDS = 5  # for a server that `up` did not start
@@ -47,7 +46,7 @@ def launch(folder: Path, port: int | None, ui_port: int, api_workers: int | None
         try:
             click.echo(f"Starting bnserve in {folder} ...")
             settings = _start(children, home, sockets / "redis.sock", ui_port, environment)
-            threading.Thread(target=greet, args=(settings, home, demo, serving), daemon=True).start()
+            threading.Thread(target=_greet, args=(settings, home, demo, serving), daemon=True).start()
             _wait_until_ready(children, settings, home)
             serving.set()
             while True:
@@ -87,7 +86,7 @@ def _wait_until_ready(children: Children, settings: Settings, home: Home) -> Non
         _wait_for(children, "MLflow", lambda: http.get(search).raise_for_status())
         if "MLflow" in children:
             home.database_is_ready()
-        _wait_for(children, "API", lambda: http.get(f"{api_url(settings)}/healthz"))
+        _wait_for(children, "API", lambda: http.get(f"{_api_url(settings)}/healthz"))
 
 
 def _wait_for(children: Children, name: str, probe: Callable[[], object]) -> None:
@@ -105,6 +104,35 @@ def _answers(probe: Callable[[], object]) -> bool:
     except (Unavailable, httpx.HTTPError):
         return False
     return True
+
+
+def _api_url(settings: Settings) -> str:
+    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(settings.host, settings.host)
+    return f"http://{host_and_port(host, settings.port)}"
+
+
+def _greet(settings: Settings, home: Home, demo: bool, serving: threading.Event) -> None:
+    """Runs on a thread, beside the start. `serving` is set from when the servers answer until they stop."""
+    url = _api_url(settings)
+    example = f"BNSERVE_URL={url} bnserve train FILE --target COLUMN --name NAME"
+    if demo:
+        from bnserve_cli.servers.demo import show_demo  # slow, and so done while the servers start
+    serving.wait()
+    try:
+        example = show_demo(url, settings) if demo else example
+    except BnserveError as error:
+        if serving.is_set():
+            click.echo(f"The example failed: {error}", err=True)
+    if serving.is_set():
+        click.echo(
+            "\nbnserve is ready.\n\n"
+            f"  Console   {url}/\n"
+            f"  API docs  {url}/docs\n"
+            f"  MLflow    {settings.mlflow_links}/#/experiments?{TRAINING_VIEW}\n"
+            f"  Logs      {home.logs}\n\n"
+            f"Try:\n  {example}\n\n"
+            "Press Ctrl-C to stop."
+        )
 
 
 def _check_ports(settings: Settings, ui_port: int | None) -> None:

@@ -9,7 +9,6 @@ from typing import Any
 import click
 
 from bnserve.errors import BnserveError
-from bnserve_cli.text import printable
 
 
 def client_command(name: str | None = None) -> Callable[[Callable[..., None]], click.Command]:
@@ -18,10 +17,11 @@ def client_command(name: str | None = None) -> Callable[[Callable[..., None]], c
     def decorate(function: Callable[..., None]) -> click.Command:
         @wraps(function)
         def run(as_json: bool, **options: Any) -> None:
-            # httpx would import its own command line, which takes as long as all the rest of it.
+            # httpx would import its own command line, which takes longer than all the rest of it. None
+            # tells Python that the module is absent, and httpx does without.
             sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
             from bnserve_cli.api import Api
-            from bnserve_cli.terminal import Terminal
+            from bnserve_cli.terminal import Terminal, printable
 
             usual = signal.signal(signal.SIGTERM, _exit)  # so that a partial output file is removed
             try:
