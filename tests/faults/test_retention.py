@@ -2,9 +2,9 @@ import time
 
 import pytest
 
+from bnserve_store.actions.delete import expire_dataset
 from bnserve_store.errors import NotFound
 from bnserve_store.mlflow.datasets import expiry_of
-from bnserve_worker.expiry import expire
 from tests.stack import upload, wait_until
 
 
@@ -17,7 +17,7 @@ def test_finished_jobs_and_inline_data_expire_but_nothing_else_does(new_stack, m
     assert stack.store.datasets.get(inline).expires_at
 
     wait_until(lambda: time.time() > expiry_of(inline))
-    expire(stack.store, inline)
+    expire_dataset(stack.store, inline)
     stack.start_worker(reports=True, heartbeat_file=stack.folder / "alive")
     wait_until((stack.folder / "alive").exists)
     assert stack.finished(job.id).status == "succeeded"  # its data waited for it

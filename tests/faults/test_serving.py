@@ -115,11 +115,14 @@ def test_a_prediction_touches_neither_redis_nor_mlflow(site, proxy, name):
     store = site.new_store()
     store.close()  # and with it the refreshing, which is the only other traffic
     store.cache.get(name)
-    with site.api.frozen(), site.redis.frozen(), outage(site, proxy, "mlflow frozen"):
-        answered = threading.Thread(target=lambda: chance_of_yes(store.cache.get(name)))
-        answered.start()
-        answered.join(store.settings.redis_timeout_seconds / 2)
-        assert not answered.is_alive()
+    with (
+        ThreadPoolExecutor(1) as pool,
+        site.api.frozen(),
+        site.redis.frozen(),
+        outage(site, proxy, "mlflow frozen"),
+    ):
+        answer = pool.submit(lambda: chance_of_yes(store.cache.get(name)))
+        assert answer.result(store.settings.redis_timeout_seconds / 2) == pytest.approx(CHANCES[1])
 
 
 def test_without_redis_an_alias_is_still_followed_and_a_cold_model_loads(site, proxy, mlflow_client, name):

@@ -2,15 +2,12 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from bnserve.core.column import Column
-from bnserve.data.reading import ReadOptions, read_blocks
-from bnserve_store.actions.delete import delete_dataset
+from bnserve_store.actions.delete import delete_dataset, expire_dataset
 from bnserve_store.actions.evaluate import evaluate_version
 from bnserve_store.actions.import_version import import_version
 from bnserve_store.actions.promote import remove_alias, set_alias
+from bnserve_store.comparison.row_hashes import unseen
 from bnserve_store.errors import NotFound
-from bnserve_worker.expiry import expire
-from bnserve_worker.fingerprints import hash_rows, unseen
 from tests.stack import upload
 from tests.store.models import coin
 
@@ -93,7 +90,7 @@ def test_the_comparison_outlives_data_that_has_expired(stack, name, monkeypatch)
     old = patients(300, 3)
     (inline,) = stack.train(name, csv(old)).datasets
     monkeypatch.setattr(stack.store.datasets, "expired", lambda: [inline])
-    expire(stack.store, inline)
+    expire_dataset(stack.store, inline)
     with pytest.raises(NotFound):
         stack.store.datasets.get(inline)
     job = stack.train(name, csv(old, NEW), learner="tan", promote="if_better")
@@ -136,19 +133,6 @@ def test_the_expert_refits_the_version_that_was_named_at_submission(stack, name)
     assert net.predict([{}]).posteriors[0, net.model.labels.index("yes")] < 0.45
     with pytest.raises(NotFound, match="no version 3"):
         stack.submit(name, table, options={"network": f"{name}:3"}, **request)
-
-
-def hashes(content):
-    columns = [Column("x", "numeric"), Column("t", "categorical")]
-    return [int(row) for block in read_blocks(content, ReadOptions()) for row in hash_rows(block, columns)]
-
-
-def test_a_rows_hash_follows_its_content_alone():
-    plain = hashes(b"x,t\n1,a\n2.5,true\n,7\n0,\n")
-    assert len(set(plain)) == 4
-    assert hashes(b"id;t;x\n9; A ;1,0\n8;TRUE;2,50\n7;7;NA\n6;?;-0\n") == plain
-    assert hashes(b'[{"x": 1.0, "t": "a"}, {"x": "2.5", "t": true}, {"t": 7}, {"x": 0, "t": null}]') == plain
-    assert len(set(hashes(b"x,t\n1,2\n2,1\n1,1\n2,2\n"))) == 4
 
 
 def test_copies_of_a_row_are_counted():

@@ -10,11 +10,12 @@ from celery.utils.log import get_multiprocessing_logger
 
 from bnserve.errors import BnserveError
 from bnserve.warmup import warm_up
+from bnserve_store.actions.delete import expire_dataset
 from bnserve_store.errors import Unavailable
 from bnserve_store.jobs.broker import EXPIRE_TASK, REPORT_TASK, TRAIN_TASK, create_celery
 from bnserve_store.process.logs import log_as_json
 from bnserve_store.settings import Settings
-from bnserve_worker import attempt, chores, expiry
+from bnserve_worker import attempt, chores
 from bnserve_worker.report_queue import ReportQueue
 from bnserve_worker.stores import patient_store
 
@@ -58,7 +59,7 @@ def report(name: str, number: int) -> None:
 @app.task(name=EXPIRE_TASK)  # type: ignore[untyped-decorator]
 def expire(dataset_id: str) -> None:
     with suppress(Unavailable):  # it will be asked for again
-        expiry.expire(patient_store(), dataset_id)
+        expire_dataset(patient_store(), dataset_id)
 
 
 def _start_logging(**_: object) -> None:

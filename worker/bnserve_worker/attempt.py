@@ -5,11 +5,11 @@ Until the commit, an interrupted attempt counts for nothing. Every step after it
 
 import logging
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack, suppress
 from dataclasses import asdict
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 from bnserve.errors import BnserveError, Cancelled
 from bnserve.learning.results import Trained
@@ -17,13 +17,16 @@ from bnserve_store.actions.promote import Claim, promote
 from bnserve_store.errors import Unavailable
 from bnserve_store.jobs.leases import Lease
 from bnserve_store.mlflow.versions import Version, VersionDraft
+from bnserve_store.records import record_of
 from bnserve_store.store import Store
 from bnserve_worker.challenge import challenge
 from bnserve_worker.inputs import Inputs
-from bnserve_worker.patience import patiently
 from bnserve_worker.report_queue import ReportQueue
 from bnserve_worker.run_log import outcome_of, run_content
 
+_LONGEST_PAUSE_SECONDS = 10
+
+_Result = TypeVar("_Result")
 _log = logging.getLogger(__name__)
 
 
@@ -68,24 +71,24 @@ def _run_to_an_end(store: Store, lease: Lease, reports: ReportQueue) -> str:
         if trained is not None:
             reports.add(version, trained.model, trained)
         return "succeeded"
-    patiently(store, lease, "failing", partial(lease.fail, cause))
+    _retry(store, lease, "failing", partial(lease.fail, cause))
     return "failed"
 
 
 def _train_and_commit(store: Store, lease: Lease) -> tuple[Trained, Mapping[str, Any]]:
     order, started = lease.order, time.time()
     with ExitStack() as files:
-        inputs = patiently(store, lease, "fetching data", lambda: Inputs.fetch(store, order, files))
+        inputs = _retry(store, lease, "fetching data", lambda: Inputs.fetch(store, order, files))
         trained, rows = inputs.train(store.settings, lease.report)
-        claim = patiently(
+        claim = _retry(
             store,
             lease,
             "comparing",
             lambda: challenge(store, order, inputs, trained, partial(lease.report, "comparing")),
         )
     content = run_content(lease.job.id, order, inputs, trained, rows, started)
-    patiently(store, lease, "logging", lease.renew)
-    logged = patiently(
+    _retry(store, lease, "logging", lease.renew)
+    logged = _retry(
         store,
         lease,
         "logging",
@@ -95,16 +98,16 @@ def _train_and_commit(store: Store, lease: Lease) -> tuple[Trained, Mapping[str,
         order.name, lease.job.id, logged, trained.model, trained.scores.metrics, order.datasets
     )
     result = {"draft": asdict(draft), "claim": asdict(claim), "outcome": outcome_of(trained)}
-    patiently(store, lease, "registering", lambda: lease.commit(result))
+    _retry(store, lease, "registering", lambda: lease.commit(result))
     return trained, result
 
 
 def _register(store: Store, lease: Lease, result: Mapping[str, Any]) -> Version:
-    claim = Claim(**result["claim"])
+    claim = record_of(Claim, result["claim"])
 
     def step() -> Version:
         lease.renew()
-        version = store.registry.register(VersionDraft(**result["draft"]), lease.renew)
+        version = store.registry.register(record_of(VersionDraft, result["draft"]), lease.renew)
         promotion = promote(store, version, claim, lease.renew)
         lease.succeed(
             version=version.version,
@@ -114,4 +117,24 @@ def _register(store: Store, lease: Lease, result: Mapping[str, Any]) -> Version:
         )
         return version
 
-    return patiently(store, lease, "registering", step)
+    return _retry(store, lease, "registering", step)
+
+
+def _retry(store: Store, lease: Lease, stage: str, step: Callable[[], _Result]) -> _Result:
+    """Run a step until it gets through an outage of Redis or MLflow. The job keeps what it has done."""
+    limit, since = store.settings.outage_seconds, None
+    lease.report(stage)
+    while True:
+        try:
+            result = step()
+        except Unavailable as outage:
+            since = since or time.monotonic()
+            waited = time.monotonic() - since
+            if waited > limit:
+                raise BnserveError(f"The job gave up after {limit:g} seconds of waiting. {outage}") from None
+            lease.report(f"{stage}: waiting for Redis or MLflow. {outage}")
+            time.sleep(min(0.5 + waited / 10, _LONGEST_PAUSE_SECONDS))
+        else:
+            if since is not None:  # a try that failed may have left a part of a run
+                store.leases.mark_untidy(lease.job)
+            return result

@@ -14,10 +14,10 @@ from bnserve.evaluation.metrics import log_losses
 from bnserve.learning.results import Trained
 from bnserve_store.actions.promote import Claim
 from bnserve_store.cache.loading import Loaded
+from bnserve_store.comparison import row_hashes
 from bnserve_store.errors import NotFound
 from bnserve_store.jobs.records import Order
 from bnserve_store.store import Store
-from bnserve_worker import fingerprints
 from bnserve_worker.inputs import Inputs, load_pinned
 
 
@@ -61,29 +61,29 @@ def _losses_on_unseen_rows(
     names = {name for source in sources for name in source.dataset.column_names}
     if model.columns and (absent := [name for name in model.features if name not in names]):
         raise BnserveError(f"The data lacks {quote_all(absent)}, which the champion uses.")
-    columns = [column for column in fingerprints.hashed_columns(model) if column.name in names]
+    columns = [column for column in row_hashes.hashed_columns(model) if column.name in names]
     seen = _trained_on(store, champion, columns)
 
     truth = _champion_classes(model, trained.model)[held_out.truth]
     chances, hashes, first = np.zeros(len(truth)), [], 0
     for block in inputs.evaluated_blocks(trained.model.columns):
         check()
-        hashes.append(fingerprints.hash_rows(block, columns))
+        hashes.append(row_hashes.hash_rows(block, columns))
         here = np.flatnonzero((held_out.rows >= first) & (held_out.rows < first + len(block)) & (truth >= 0))
         chances[here] = champion.net.predict(block).posteriors[held_out.rows[here] - first, truth[here]]
         first += len(block)
-    new = fingerprints.unseen(np.concatenate(hashes), seen)[held_out.rows]
+    new = row_hashes.unseen(np.concatenate(hashes), seen)[held_out.rows]
     if not new.any():
         raise BnserveError("The champion was trained on every row that was held out. Add new rows.")
     ours = log_losses(held_out.truth[new], held_out.posteriors[new])
     return ours, log_losses(np.zeros(len(ours), np.int64), chances[new, None])
 
 
-def _trained_on(store: Store, champion: Loaded, columns: list[Column]) -> fingerprints.Hashes:
+def _trained_on(store: Store, champion: Loaded, columns: list[Column]) -> row_hashes.Hashes:
     model, version = champion.net.model, champion.version
     with suppress(NotFound):
         if version.datasets or not model.columns:  # an imported network has seen no rows that we know of
-            return fingerprints.trained_on(store, version, model, columns)
+            return row_hashes.trained_on(store.datasets, store.runs, version, model, columns)
     raise BnserveError("Its training data is gone, so the rows that it never saw cannot be told.")
 
 

@@ -6,10 +6,10 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
+from bnserve_store.actions.delete import expired_datasets
 from bnserve_store.errors import Unavailable
 from bnserve_store.process.scratch import remove_abandoned
 from bnserve_store.store import Store
-from bnserve_worker import expiry
 
 _LONGEST_PAUSE_SECONDS = 300
 _RETRY_SECONDS = 10
@@ -48,7 +48,7 @@ def erase_leftovers(store: Store) -> None:
 def expire(store: Store) -> None:
     remove_abandoned()
     store.jobs.prune()
-    for dataset_id in expiry.due(store):
+    for dataset_id in expired_datasets(store):
         store.broker.send_expiry(dataset_id)  # it reads the data once more, which is work for a task
 
 

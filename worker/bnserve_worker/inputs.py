@@ -9,7 +9,6 @@ from itertools import chain
 
 from bnserve.core.column import Column
 from bnserve.core.model import Model
-from bnserve.core.options import parse
 from bnserve.data.blocks import Block
 from bnserve.data.schema.coding import code_files
 from bnserve.errors import BnserveError, quote
@@ -38,7 +37,7 @@ class Inputs:
     @classmethod
     def fetch(cls, store: Store, order: Order, files: ExitStack) -> "Inputs":
         """The files stay on disk until `files` closes."""
-        spec = parse(TrainingSpec, order.spec)
+        spec = order.training_spec()
         test_ids = [] if spec.evaluation.dataset is None else [spec.evaluation.dataset]
         base = None if order.base is None else load_pinned(store, order.base).net.model
         with ExitStack() as opened:

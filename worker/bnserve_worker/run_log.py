@@ -1,10 +1,13 @@
 """What a training run tells MLflow and the job's record."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from bnserve.core.notices import in_words
+from bnserve.core.options import schema_of
 from bnserve.evaluation.results import Scores
 from bnserve.learning.results import Candidate, Trained
+from bnserve.learning.spec import TrainingSpec
 from bnserve_store.jobs.records import Order
 from bnserve_store.mlflow.datasets import digest_of
 from bnserve_store.mlflow.registry import TRAINING_FILE
@@ -42,11 +45,11 @@ def run_content(
     job_id: str, order: Order, inputs: Inputs, trained: Trained, rows: int, started: float
 ) -> RunContent:
     trained = shareable(trained)
-    report = trained.report
+    report, spec = trained.report, schema_of(TrainingSpec).dump(inputs.spec)
     whole = {
         **outcome_of(trained),
         "job": job_id,
-        "request": {"name": order.name, "dataset": order.datasets, **order.spec, "promote": order.promote},
+        "request": {"name": order.name, "dataset": order.datasets, **spec, "promote": order.promote},
         "options": trained.options,
         "seed": trained.seed,
         "rows": rows,
@@ -54,7 +57,7 @@ def run_content(
     }
     return RunContent(
         title=trained.model.learner,
-        params=_params(order, trained),
+        params=_params(order, spec, trained),
         scores=trained.scores,
         metrics={
             "rows": rows,
@@ -77,9 +80,9 @@ def run_content(
     )
 
 
-def _params(order: Order, trained: Trained) -> dict[str, Any]:
+def _params(order: Order, request: Mapping[str, Any], trained: Trained) -> dict[str, Any]:
     """Flat, so that MLflow's comparison shows each difference on a line of its own."""
-    spec = dict(order.spec)
+    spec = dict(request)
     asked_options, evaluation = spec.pop("options"), spec.pop("evaluation")
     params = {
         **spec,

@@ -1,8 +1,11 @@
 """Deleting a version, a model or a dataset, with its files and its cached copies."""
 
 from collections.abc import Callable
+from contextlib import suppress
 
-from bnserve.errors import quote, quote_all
+from bnserve.core.column import Column
+from bnserve.errors import BnserveError, quote, quote_all
+from bnserve_store.comparison import row_hashes
 from bnserve_store.errors import Conflict
 from bnserve_store.jobs.records import Order
 from bnserve_store.store import Store
@@ -33,6 +36,27 @@ def delete_model(store: Store, name: str) -> None:
 def delete_dataset(store: Store, dataset_id: str) -> None:
     store.datasets.get(dataset_id)
     _refuse_if_needed(store, dataset_id, lambda order: dataset_id in order.needs)
+    store.datasets.remove(dataset_id)
+
+
+def expired_datasets(store: Store) -> list[str]:
+    """The data that came with a training request, whose time is up, and that no unfinished job needs."""
+    needed = set().union(*(order.needs for order in store.jobs.active().values()))
+    return [dataset_id for dataset_id in store.datasets.expired() if dataset_id not in needed]
+
+
+def expire_dataset(store: Store, dataset_id: str) -> None:
+    """Remove data whose time is up. The versions that it trained keep the hashes of its rows."""
+    if dataset_id not in expired_datasets(store):
+        return
+    known: dict[tuple[tuple[str, ...], tuple[Column, ...]], row_hashes.Hashes] = {}
+    for version in store.registry.trained_on(dataset_id):
+        with suppress(BnserveError):  # the data must go even so
+            model = store.loader.load_original(version.model, version.version).net.model
+            columns = row_hashes.hashed_columns(model)
+            if (same := (tuple(version.datasets), tuple(columns))) not in known:
+                known[same] = row_hashes.trained_on(store.datasets, store.runs, version, model, columns)
+            store.registry.add_files(version, row_hashes.as_file(known[same]))
     store.datasets.remove(dataset_id)
 
 

@@ -7,14 +7,13 @@ from dataclasses import dataclass, replace
 
 import orjson
 
-from bnserve.core.options import schema_of
 from bnserve.errors import BnserveError, quote, quote_all
 from bnserve.learning.checks import check_spec
 from bnserve.learning.refit import check_network_fits
 from bnserve.learning.spec import TrainingSpec
 from bnserve_store.errors import Unreadable
 from bnserve_store.jobs.queue import Idempotency
-from bnserve_store.jobs.records import Job, Order, Pin, Promote
+from bnserve_store.jobs.records import Job, Order, Pin, Promote, stored_spec
 from bnserve_store.mlflow.datasets import Upload
 from bnserve_store.mlflow.versions import Version
 from bnserve_store.names import check_name
@@ -59,7 +58,7 @@ def _queue(
     keep_data: Callable[[], Sequence[str]],
 ) -> Job:
     """The data is kept last, so that a refused or a repeated request stores nothing."""
-    spec = schema_of(TrainingSpec).dump(request.spec)
+    spec = stored_spec(request.spec)
     idempotency = _idempotency(request, [request.name, contents, spec, request.promote])
     if earlier := store.jobs.admit(idempotency):
         return earlier

@@ -11,7 +11,7 @@ from bnserve_store.cache.shared_routes import SharedRoutes
 from bnserve_store.errors import Unavailable, Unreadable
 from bnserve_store.mlflow.registry import Registry
 from bnserve_store.mlflow.versions import Route, Version
-from bnserve_store.records import dump_record, load_record, seconds_of
+from bnserve_store.records import dump_record, load_record, record_of, seconds_of
 from bnserve_store.redis_server import RedisServer, key
 
 _COPY_SECONDS = 6 * 3600
@@ -111,7 +111,7 @@ class Loader:
         with suppress(Unavailable, Unreadable), self._redis.connect() as client:
             version, data = client.hmget(key("copy", name, number), "version", "model")
             if data is not None:
-                return Version(**load_record(version)), data
+                return record_of(Version, load_record(version)), data
         return None
 
     def _keep_copy(self, version: Version, data: bytes) -> None:

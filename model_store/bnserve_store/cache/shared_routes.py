@@ -9,7 +9,7 @@ import time
 from collections.abc import Collection, Mapping
 
 from bnserve_store.mlflow.versions import Route
-from bnserve_store.records import dump_record, load_record
+from bnserve_store.records import dump_record, load_record, record_of
 from bnserve_store.redis_server import RedisServer, key
 
 WATCH_SECONDS = 60
@@ -76,4 +76,4 @@ class SharedRoutes:
 
 
 def _route_in(stored: bytes | None) -> Route | None:
-    return Route(**load_record(stored)) if stored else None
+    return record_of(Route, load_record(stored)) if stored else None

@@ -7,16 +7,17 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import Any
 
-from bnserve.errors import Cancelled
+from bnserve.errors import BnserveError, Cancelled
 from bnserve_store.errors import NotFound, Unavailable
 from bnserve_store.jobs.broker import QUEUE
 from bnserve_store.jobs.queue import Jobs
 from bnserve_store.jobs.records import UNTIDY, Job, Order, job_key, lease_key
-from bnserve_store.records import dump_record, load_record, time_text
+from bnserve_store.records import dump_record, load_record, seconds_of, time_text, unknown_fields
 from bnserve_store.redis_server import RedisServer
 from bnserve_store.settings import Settings
 
 _HEARTBEAT_SECONDS = 0.3
+_NEEDS_ANOTHER_RELEASE = "waiting for a worker of the same release as the API"
 
 
 class Lease:
@@ -48,7 +49,9 @@ class Lease:
         self._change(lambda job: job, result=dump_record(result))
 
     def succeed(self, **outcome: Any) -> None:
-        self._change(lambda job: job.ending("succeeded", progress=1.0, **outcome))
+        unknown = unknown_fields(Job, outcome)  # a worker of a later release may have committed the outcome
+        known = {name: value for name, value in outcome.items() if name not in unknown}
+        self._change(lambda job: job.ending("succeeded", progress=1.0, **known))
 
     def fail(self, error: str) -> None:
         self._change(lambda job: job.ending("failed", error=error))
@@ -101,12 +104,12 @@ class Leases:
         self._settings = settings
 
     def claim(self, job_id: str) -> Lease | None:
-        """None where there is nothing to do: the job has ended, or another worker holds it."""
+        """None where there is nothing to do: the job has ended, or is another worker's."""
         with suppress(Cancelled, NotFound):
             job = self._jobs.records.change(job_id, self._take)
             with self._redis.connect() as client:
                 order, result = client.hmget(job_key(job_id), "order", "result")
-            if not job.ended:
+            if job.status == "running":
                 seconds = self._settings.lease_seconds
                 return Lease(self._jobs, seconds, job, Order.load(order), result and load_record(result))
         return None
@@ -146,6 +149,10 @@ class Leases:
     def _take(self, job: Job, batch: Any) -> Job:
         if job.ended or batch.exists(lease_key(job.id)):
             raise Cancelled
+        try:
+            Order.load(batch.hget(job_key(job.id), "order")).training_spec()
+        except BnserveError as unknown:  # the API has checked the request, so the API is of another release
+            return self._leave_to_another(job, unknown)
         worker_was_lost = job.status == "running"
         losses = int(batch.hget(job_key(job.id), "losses") or 0) + worker_was_lost
         only_registering_is_left = batch.hexists(job_key(job.id), "result")
@@ -165,6 +172,15 @@ class Leases:
             attempts=job.attempts + 1,
             started_at=started,
         )
+
+    def _leave_to_another(self, job: Job, unknown: BnserveError) -> Job:
+        """The job is sent again until a worker that understands it takes it, or its time is up."""
+        if (
+            job.stage == _NEEDS_ANOTHER_RELEASE
+            and time.time() - seconds_of(job.created_at) > self._settings.outage_seconds
+        ):
+            return job.ending("failed", error=f"No worker is of a release that knows this request. {unknown}")
+        return replace(job, status="queued", stage=_NEEDS_ANOTHER_RELEASE, progress=0.0)
 
 
 def _lost_too_often(losses: int, stage: str) -> str:

@@ -26,7 +26,7 @@ from bnserve_store.jobs.records import (
     lease_key,
     missing_job,
 )
-from bnserve_store.records import PAGE_SIZE, Page, dump_record, load_record, page_span, time_text
+from bnserve_store.records import PAGE_SIZE, Page, dump_record, load_record, page_span, record_of, time_text
 from bnserve_store.redis_server import RedisServer, key
 from bnserve_store.settings import Settings
 
@@ -204,7 +204,7 @@ class Jobs:
 def _as_seen(stored: bytes | None, held: bool) -> Job | None:
     if stored is None:
         return None
-    job = Job(**load_record(stored))
+    job = record_of(Job, load_record(stored))
     if job.status == "running" and not held:
         return replace(job, status="queued", stage="waiting for another worker", progress=0.0)
     return job

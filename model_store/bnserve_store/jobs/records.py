@@ -3,12 +3,24 @@
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
-from bnserve.errors import quote
+from bnserve.core.options import parse
+from bnserve.errors import BnserveError, quote, quote_all
+from bnserve.learning.learner import find_learner
+from bnserve.learning.learners.table import LEARNERS
+from bnserve.learning.spec import TrainingSpec
 from bnserve_store.errors import NotFound
 from bnserve_store.mlflow.versions import Version
-from bnserve_store.records import dump_record, load_record, seconds_of, time_text
+from bnserve_store.records import (
+    dump_record,
+    given_fields,
+    load_record,
+    record_of,
+    seconds_of,
+    time_text,
+    unknown_fields,
+)
 from bnserve_store.redis_server import RedisServer, key
 
 Status = Literal["queued", "running", "succeeded", "failed", "cancelled"]
@@ -77,7 +89,10 @@ class Pin:
 
 @dataclass(frozen=True)
 class Order:
-    """What a job was asked to do. `spec` is a `TrainingSpec` as plain data."""
+    """What a job was asked to do. `spec` is a `TrainingSpec` as `stored_spec` gives it.
+
+    `unknown` names the fields that a later release has stored. The API can ignore them; a worker cannot.
+    """
 
     name: str
     datasets: Sequence[str]
@@ -85,17 +100,35 @@ class Order:
     promote: Promote
     champion: Pin | None
     base: Pin | None
+    unknown: Sequence[str] = ()
 
     @classmethod
     def load(cls, stored: bytes) -> "Order":
         record = load_record(stored)
-        pins = {name: record[name] and Pin(**record[name]) for name in ("champion", "base")}
-        return cls(**{**record, **pins})
+        pins = {name: record[name] and record_of(Pin, record[name]) for name in ("champion", "base")}
+        return record_of(cls, {**record, **pins, "unknown": tuple(unknown_fields(cls, record))})
 
     @property
     def needs(self) -> set[str]:
         """Every dataset that the job will read."""
         return {*self.datasets, self.spec["evaluation"]["dataset"]} - {None}
+
+    def training_spec(self) -> TrainingSpec:
+        """Raises `BnserveError` if the order asks for anything that this release does not know."""
+        if self.unknown:
+            raise BnserveError(f"Unknown field {quote_all(self.unknown)}.")
+        if self.promote not in get_args(Promote):
+            raise BnserveError(f"Unknown rule of promotion {quote(self.promote)}.")
+        spec = parse(TrainingSpec, self.spec, "field")
+        parse(find_learner(spec.learner, LEARNERS).options, spec.options)
+        return spec
+
+
+def stored_spec(spec: TrainingSpec) -> dict[str, Any]:
+    """What was asked for, and the few fields that every order of format 1 has."""
+    always = ("target", "learner", "options", "columns", "discretizer", "bins")
+    evaluation = {"dataset": None, **given_fields(spec.evaluation)}
+    return {**{name: getattr(spec, name) for name in always}, **given_fields(spec), "evaluation": evaluation}
 
 
 class JobRecords:
@@ -115,12 +148,12 @@ class JobRecords:
             stored = batch.hget(job_key(job_id), "job")
             if stored is None:
                 raise missing_job(job_id)
-            old = Job(**load_record(stored))
+            old = record_of(Job, load_record(stored))
             new = decide(old, batch)
             if not batch.explicit_transaction:
                 batch.multi()
             if new != old:
-                batch.hset(job_key(job_id), "job", dump_record(new))
+                batch.hset(job_key(job_id), "job", dump_record(new, over=stored))
             if new.ended and not old.ended:
                 self._close(new, batch)
             return new

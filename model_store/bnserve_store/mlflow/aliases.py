@@ -8,7 +8,7 @@ from bnserve_store.mlflow.journal import Journal
 from bnserve_store.mlflow.registry import Registry
 from bnserve_store.mlflow.server import MlflowServer
 from bnserve_store.mlflow.versions import Route
-from bnserve_store.records import PAGE_SIZE, Page, page_of, page_span, time_text
+from bnserve_store.records import PAGE_SIZE, Page, page_of, page_span, record_of, time_text
 
 _FOLDER = "bnserve/alias-moves"
 
@@ -49,7 +49,7 @@ class Aliases:
         pointed: dict[str, int | None] = dict(route.aliases)
         journal = self._journal(name, route)
         entries = journal.entries()
-        recorded = [Move(**record) for record in journal.read(entries[: span.stop + 1])]
+        recorded = [record_of(Move, record) for record in journal.read(entries[: span.stop + 1])]
         moves = []
         for move in recorded:
             if (later := pointed.get(move.alias)) != move.version:

@@ -29,6 +29,7 @@ from bnserve_store.records import (
     load_record,
     page_of,
     page_span,
+    record_of,
     time_text,
     to_json,
 )
@@ -142,14 +143,14 @@ class Datasets:
 
     def get(self, dataset_id: str) -> Dataset:
         with _found(dataset_id):
-            return Dataset(**load_record(self._mlflow.read(f"{_FOLDER}/{dataset_id}/dataset.json")))
+            return record_of(Dataset, load_record(self._mlflow.read(f"{_FOLDER}/{dataset_id}/dataset.json")))
 
     def list(self, limit: int = PAGE_SIZE, page: str | None = None) -> Page[Dataset]:
         """Newest first."""
         span = page_span(limit, page)
         entries = [*{label_of(entry): entry for entry in self._index.entries()}.values()]
         records = self._index.read(entries[span.start : span.stop])
-        return page_of([Dataset(**record) for record in records], span, len(entries))
+        return page_of([record_of(Dataset, record) for record in records], span, len(entries))
 
     @contextmanager
     def open(self, dataset_id: str) -> Iterator[Source]:

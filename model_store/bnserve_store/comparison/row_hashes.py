@@ -24,8 +24,9 @@ from bnserve.data.cells.parsing import split_numbers
 from bnserve.data.cells.vectors import Numbers
 from bnserve.errors import BnserveError
 from bnserve_store.errors import NotFound
+from bnserve_store.mlflow.datasets import Datasets
+from bnserve_store.mlflow.runs import Runs
 from bnserve_store.mlflow.versions import Version
-from bnserve_store.store import Store
 
 Hashes = NDArray[np.uint64]
 
@@ -53,14 +54,16 @@ def hash_rows(block: Block, columns: Sequence[Column]) -> Hashes:
     return hashes
 
 
-def trained_on(store: Store, version: Version, model: Model, columns: Sequence[Column]) -> Hashes:
+def trained_on(
+    datasets: Datasets, runs: Runs, version: Version, model: Model, columns: Sequence[Column]
+) -> Hashes:
     """The sorted hashes of a version's training rows. Raises NotFound if they can no longer be had."""
     if version.run_id is not None and columns == hashed_columns(model):
         with suppress(NotFound):
-            return np.frombuffer(store.runs.read_file(version.run_id, _FILE), _STORED)
+            return np.frombuffer(runs.read_file(version.run_id, _FILE), _STORED)
     parts = []
     for dataset_id in version.datasets:
-        with store.datasets.open(dataset_id) as source:
+        with datasets.open(dataset_id) as source:
             parts += [hash_rows(block, columns) for block in source.training_blocks()]
     return np.sort(_joined(parts))
 
