@@ -8,7 +8,7 @@ import pandas as pd
 from bnserve.bayes_net import BayesNet
 from bnserve.core.model import check_model
 from bnserve.data.cells import lookup
-from bnserve.data.overrides import ColumnOverride
+from bnserve.data.options import ColumnOverride
 from bnserve.data.schema.coding import code_frame
 from bnserve.evaluation.folds import Evaluation
 from bnserve.learning.learners.table import LEARNERS

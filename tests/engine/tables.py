@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from bnserve import BayesNetClassifier
-from bnserve.data.overrides import ColumnOverride
+from bnserve.data.options import ColumnOverride
 from bnserve.data.schema.coding import code_frame
 from bnserve.learning.control import Control
 from bnserve.learning.discretize.binning import Binning, discretize

@@ -1,13 +1,9 @@
-"""From users' tables to small integer codes.
+"""From users' tables to small integer codes. Each folder uses only those above it in this list.
 
-`files` cuts a file into `blocks` of rows. From there:
+- `cells`: what one cell means (a number, a date, a gap), and a column of cells as a vector.
+- `files`: from bytes in any format to `blocks` of rows.
+- `schema`: in training, decides how each column is read, and codes it. A model keeps that as its `Column`s.
+- `encoding`: in prediction, reads rows as a model's states, by those `Column`s.
 
-- Training (`coding`): `gathering` joins the blocks into whole columns, `interpreting` finds the numbers and
-  dates, and `kinds` codes each column as `categories` or `levels`, or leaves it out. A model keeps what was
-  decided as `columns`. `reading.read_table` and `description` take the same way.
-- Prediction (`encoding`): `matching_names` finds the model's columns, `matching_states` reads their cells by
-  the rules that the model kept, and `writing` turns the answers into a file.
-
-Both hold a column as one of the `vectors`, which `converting` makes, and read a cell with `cells`, `numerals`
-and `dates`.
+`reading` and `description` show a file as training would read it. `writing` turns answers into a file.
 """

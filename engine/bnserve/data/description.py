@@ -12,10 +12,9 @@ from bnserve.core.notices import in_words
 from bnserve.data.cells.dates import date_text
 from bnserve.data.cells.meaning import NESTED, gaps_of, to_cell
 from bnserve.data.cells.vectors import Indexed, Texts
-from bnserve.data.files.streams import Source
+from bnserve.data.files.content import Source
 from bnserve.data.limits import MAX_BYTES
-from bnserve.data.options import ReadOptions
-from bnserve.data.overrides import NO_OVERRIDE
+from bnserve.data.options import NO_OVERRIDE, ReadOptions
 from bnserve.data.schema.coding import check_names, code_reading, coded_table
 from bnserve.data.schema.gathering import gather
 from bnserve.data.schema.interpreting import Reading, interpret_table

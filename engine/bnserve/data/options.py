@@ -1,4 +1,4 @@
-"""What a user may say about a file, where its content leaves a doubt."""
+"""What a user may say about a file or a column, where the content leaves a doubt."""
 
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -22,3 +22,25 @@ class ReadOptions:
     missing_values: tuple[Any, ...] | None = option(
         None, "The words or numbers that mean a gap, in place of the usual ones. An empty cell always does."
     )
+
+
+@dataclass(frozen=True)
+class ColumnOverride:
+    kind: Literal["categorical", "numeric", "ignored"] | None = option(None, "How to read the column.")
+    cuts: tuple[float, ...] | None = option(None, "The upper ends of the bins of a numeric column.")
+    gaps: Literal["auto", "unknown", "state"] = option(
+        "auto",
+        "Whether an empty cell is summed out (unknown) or is a state. auto follows the request's gaps.",
+    )
+    missing_values: tuple[Any, ...] | None = option(
+        None, "The words or numbers that mean a gap in this column, in place of the usual ones."
+    )
+    case_sensitive: bool | None = option(None, "Whether letter case tells the column's values apart.")
+    keep: bool = option(False, "Use the column even if it looks like an id or holds one value.")
+    pool: bool | None = option(None, "Whether the rare values of a wide column share one state.")
+    date_order: Literal["dmy", "mdy"] | None = option(
+        None, "Whether the day (dmy) or the month (mdy) comes first in a date such as 01/02/2024."
+    )
+
+
+NO_OVERRIDE = ColumnOverride()

@@ -14,12 +14,11 @@ from bnserve.data.blocks import Block, Records, keys_of
 from bnserve.data.cells.dates import MICROSECONDS_A_DAY
 from bnserve.data.cells.meaning import NESTED, gaps_of, to_cell
 from bnserve.data.cells.vectors import Indexed
+from bnserve.data.files.content import Source
 from bnserve.data.files.formats import open_table
 from bnserve.data.files.opened import ReadRequest
-from bnserve.data.files.streams import Source
 from bnserve.data.limits import MAX_BYTES, check_shape
-from bnserve.data.options import ReadOptions
-from bnserve.data.overrides import ColumnOverride
+from bnserve.data.options import ColumnOverride, ReadOptions
 from bnserve.data.schema.coding import SPELLING_ATTRIBUTE, check_names
 from bnserve.data.schema.gathering import gather
 from bnserve.data.schema.interpreting import Reading, interpret_table

@@ -1,4 +1,8 @@
-"""What every reader finds in a file, and the checks that turn it into a network."""
+"""What every reader finds in a file, and the checks that turn it into a network.
+
+A reader first collects the nodes, and each table as unread text. Only when all sizes are known to be within
+the limits are the numbers read, so a small file cannot ask for a huge table.
+"""
 
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -9,6 +13,7 @@ import numpy as np
 from bnserve.core.kernels import Floats
 from bnserve.core.limits import MAX_PARENTS, MAX_STATES, check_model_size, check_table_size
 from bnserve.core.network import Network, Variable
+from bnserve.core.notices import Notice
 from bnserve.errors import BnserveError, LimitError, quote, quote_all, suggest
 from bnserve.formats.syntax.numbers import read_numbers
 from bnserve.formats.syntax.scanner import check_parts, error_at
@@ -41,7 +46,7 @@ class NetworkDraft:
     variables: dict[str, Variable] = field(default_factory=dict)
     tables: dict[str, WrittenTable] = field(default_factory=dict)
     notes: dict[str, str] = field(default_factory=dict)
-    warnings: list[str] = field(default_factory=list)
+    warnings: list[Notice] = field(default_factory=list)
     allows_counts: bool = False
     states: int = 0
 
@@ -148,7 +153,8 @@ def _normalise(draft: NetworkDraft, families: Iterable[Family], tables: Iterable
     if faults:
         raise _bad_rows(faults, draft)
     if rescaled:
-        draft.warnings.append(f"Rows of {quote_all(rescaled)} did not sum to one, and were scaled to do so.")
+        message = f"Rows of {quote_all(rescaled)} did not sum to one, and were scaled to do so."
+        draft.warnings.append(Notice("rows_scaled", message))
 
 
 def _fault(family: Family, table: Floats, draft: NetworkDraft) -> str | None:

@@ -1,7 +1,9 @@
 """Models from and to the files of other tools. A file's format is told from its content."""
 
+import io
 import re
 from collections.abc import Callable, Mapping
+from contextlib import ExitStack
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,15 +11,18 @@ import numpy as np
 from bnserve.core.limits import MAX_CLASSES, MAX_MODEL_CELLS
 from bnserve.core.model import Member, Model, check_model
 from bnserve.core.network import Network
+from bnserve.core.notices import Notice
+from bnserve.data.files.content import Content, encoding_of
 from bnserve.errors import BnserveError, LimitError, quote, quote_all
 from bnserve.formats import notes, stored, whole_model
 from bnserve.formats.draft import NetworkDraft, build_network
 from bnserve.formats.languages import bif, dot, hugin, xdsl, xmlbif
 from bnserve.formats.syntax.names import Spelling
 from bnserve.formats.syntax.scanner import error_at
-from bnserve.formats.syntax.unpacking import MAX_FILE_BYTES, decode, unpack
 
 __all__ = ["FORMATS", "MAX_FILE_BYTES", "export_model", "import_model"]
+
+MAX_FILE_BYTES = 2**27
 
 
 @dataclass(frozen=True)
@@ -66,21 +71,22 @@ _OPENING = re.compile(
     )""",
     re.DOTALL | re.VERBOSE,
 )
+_DECLARED_ENCODING = re.compile(rb"""\s*+<\?xml[^>]{0,100}?encoding=["']([\w-]{1,30})""")
 _READABLE = "bnserve reads BIF, XMLBIF, XDSL, Hugin NET and its own JSON, gzipped or not."
 
 
-def import_model(data: bytes, target: str | None = None) -> tuple[Model, list[str]]:
+def import_model(data: bytes, target: str | None = None) -> tuple[Model, list[Notice]]:
     """The model in a file, and warnings. Without `target`, an exported classifier keeps its own."""
-    data = unpack(data)
+    with ExitStack() as cleanup:
+        data = Content(data, MAX_FILE_BYTES, cleanup).read(MAX_FILE_BYTES + 1)
     if data.startswith(stored.MAGIC):
-        model, warnings = stored.load_model(data), list[str]()
+        model, warnings = stored.load_model(data), list[Notice]()
     else:
-        model, warnings = _read_text(decode(data))
+        model, warnings = _read_text(_decode(data))
     if target not in (None, model.target):
         if model.pooling is not None or model.costs is not None:
-            warnings.append(
-                f"The costs and class pooling of the old target {quote(model.target)} are dropped."
-            )
+            message = f"The costs and class pooling of the old target {quote(model.target)} are dropped."
+            warnings.append(Notice("old_target", message))
         model = model.with_target(str(target))
     _check_limits(model)
     with np.errstate(all="ignore"):
@@ -88,7 +94,13 @@ def import_model(data: bytes, target: str | None = None) -> tuple[Model, list[st
     return model, warnings
 
 
-def _read_text(text: str) -> tuple[Model, list[str]]:
+def _decode(data: bytes) -> str:
+    declared = _DECLARED_ENCODING.match(data)
+    encoding = encoding_of(data, declared[1].decode() if declared else None)
+    return io.TextIOWrapper(io.BytesIO(data), encoding).read().removeprefix("\N{ZERO WIDTH NO-BREAK SPACE}")
+
+
+def _read_text(text: str) -> tuple[Model, list[Notice]]:
     opening = _OPENING.match(text)
     if opening is None or opening.lastgroup is None:
         raise _unknown_format(text)
@@ -118,11 +130,11 @@ def _check_limits(model: Model) -> None:
         raise LimitError(f"The model has too many networks ({len(model.members):,}) for its size.")
 
 
-def export_model(model: Model, format: str, member: int | None = None) -> tuple[bytes, list[str]]:
+def export_model(model: Model, format: str, member: int | None = None) -> tuple[bytes, list[Notice]]:
     """A file's content, and warnings. `member` picks one network of several, counting from 0."""
     if format not in FORMATS:
         raise BnserveError(f"Unknown format {quote(format)}. Choose from {quote_all(FORMATS)}.")
-    warnings: list[str] = []
+    warnings: list[Notice] = []
     if member is not None or format in _LANGUAGES:
         model, warnings = _one_network(model, member)
     if format == "dot":
@@ -132,22 +144,27 @@ def export_model(model: Model, format: str, member: int | None = None) -> tuple[
     )
     written = (column for column in model.columns if format == "json" or column.name in model.index)
     if pooled := [column.name for column in written if column.pooled]:
-        more.append(f"The file lists the rare values of {quote_all(pooled)} that share one state.")
+        message = f"The file lists the rare values of {quote_all(pooled)} that share one state."
+        more.append(Notice("rare_values_listed", message))
     if len(data) > MAX_FILE_BYTES:
-        more.append(f"The file is larger than the {MAX_FILE_BYTES >> 20} MiB that bnserve can import.")
+        more.append(
+            Notice(
+                "too_large",
+                f"The file is larger than the {MAX_FILE_BYTES >> 20} MiB that bnserve can import.",
+            )
+        )
     return data, warnings + more
 
 
-def _write_network(model: Model, language: _Language) -> tuple[bytes, list[str]]:
+def _write_network(model: Model, language: _Language) -> tuple[bytes, list[Notice]]:
     network, texts, warnings = notes.annotate(model, language.spelling)
     if model.pooling is not None or model.costs is not None:
-        warnings.append(
-            "Other tools will not apply the model's costs or calibration; bnserve will on import."
-        )
+        message = "Other tools will not apply the model's costs or calibration; bnserve will on import."
+        warnings.append(Notice("costs_not_applied", message))
     return language.write(network, texts).encode(), warnings
 
 
-def _one_network(model: Model, member: int | None) -> tuple[Model, list[str]]:
+def _one_network(model: Model, member: int | None) -> tuple[Model, list[Notice]]:
     count = len(model.members)
     if member is None and count > 1:
         heaviest = max(range(count), key=lambda number: model.members[number].weight)
@@ -169,4 +186,5 @@ def _one_network(model: Model, member: int | None) -> tuple[Model, list[str]]:
         costs=model.costs,
         learner=model.learner,
     )
-    return alone, [f"This is member {member} of {count} networks; its answers differ from the whole model's."]
+    message = f"This is member {member} of {count} networks; its answers differ from the whole model's."
+    return alone, [Notice("one_member", message)]

@@ -15,6 +15,7 @@ from bnserve.core.kernels import Floats
 from bnserve.core.limits import check_table_size
 from bnserve.core.model import Member, Model, Pooling
 from bnserve.core.network import Network, Variable
+from bnserve.core.notices import Notice
 from bnserve.errors import BnserveError, quote, quote_all
 from bnserve.formats.document import from_document, from_json, read_inline, to_document, to_json
 from bnserve.formats.syntax.names import Spelling, has_bin_names, with_spelt_bins
@@ -25,8 +26,8 @@ NOTE = "bnserve"
 # GeNIe and others refuse a node with one state, so it gets a second that never occurs.
 _SPARE_STATE = "never"
 
-_DISGUISE = str.maketrans('"{}', "'()")
-_REVEAL = str.maketrans("'()", '"{}')
+_TO_SAFE_MARKS = str.maketrans('"{}', "'()")
+_TO_JSON_MARKS = str.maketrans("'()", '"{}')
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +46,7 @@ class Note:
     pooling: Pooling | None = None
 
 
-def annotate(model: Model, spelling: Spelling) -> tuple[Network, dict[str, str], list[str]]:
+def annotate(model: Model, spelling: Spelling) -> tuple[Network, dict[str, str], list[Notice]]:
     """The model's one network under legal names, the notes by node, and warnings."""
     network = model.members[0].network
     ids = spelling.node_ids(list(network.index))
@@ -56,7 +57,7 @@ def annotate(model: Model, spelling: Spelling) -> tuple[Network, dict[str, str],
         note = Note(shown.name, shown.states, replace(variable, position=None), columns.get(variable.name))
         if variable.name == model.target:
             note = replace(note, labels=model.labels, costs=model.costs, pooling=model.pooling)
-        if model.columns or note.labels or not _speaks_for_itself(variable, shown):
+        if model.columns or note.labels or not _needs_no_note(variable, shown):
             notes[shown.name] = _encode(note)
     tables = tuple(map(_with_spare_states, network.index, network.tables))
     warnings = _renamings(network.variables, written)
@@ -70,7 +71,7 @@ def _as_written(variable: Variable, name: str, spelling: Spelling) -> Variable:
     return replace(variable, name=name, states=states, label=spelling.label(variable.label or variable.name))
 
 
-def _speaks_for_itself(variable: Variable, shown: Variable) -> bool:
+def _needs_no_note(variable: Variable, shown: Variable) -> bool:
     label = None if shown.label == shown.name else shown.label
     return variable == Variable(shown.name, shown.states, label=label, position=variable.position)
 
@@ -85,7 +86,7 @@ def _with_spare_states(node: str, table: Floats) -> Floats:
     return np.broadcast_to(table, shape)
 
 
-def _renamings(variables: Sequence[Variable], written: Sequence[Variable]) -> list[str]:
+def _renamings(variables: Sequence[Variable], written: Sequence[Variable]) -> list[Notice]:
     changes: dict[tuple[str, str], None] = {}
     for variable, shown in zip(variables, written, strict=True):
         given = (
@@ -96,26 +97,27 @@ def _renamings(variables: Sequence[Variable], written: Sequence[Variable]) -> li
     if not changes:
         return []
     listed = quote_all(f"{old} -> {new}" for old, new in changes)
-    return [f"Names that the format does not allow were changed: {listed}. bnserve restores them on import."]
+    message = f"Names that the format does not allow were changed: {listed}. bnserve restores them on import."
+    return [Notice("names_changed", message)]
 
 
 def _encode(note: Note) -> str:
     """JSON without the characters that end a string or a statement in some format, or for some reader."""
     document = to_document(note, np.ndarray.tolist, brief=True)
-    return parse.quote(to_json(document), safe='"{}[]:,+').translate(_DISGUISE)
+    return parse.quote(to_json(document), safe='"{}[]:,+').translate(_TO_SAFE_MARKS)
 
 
 def _decode(node: str, text: str) -> Note:
     check_parts(text.count("%"))
     try:
-        return from_document(Note, from_json(parse.unquote(text.translate(_REVEAL))), read_inline)
+        return from_document(Note, from_json(parse.unquote(text.translate(_TO_JSON_MARKS))), read_inline)
     except BnserveError as error:
         raise BnserveError(
             f"The {NOTE!r} property of node {quote(node)} is damaged; mend or delete it. {error}"
         ) from None
 
 
-def restore(network: Network, texts: Mapping[str, str], spelling: Spelling) -> tuple[Model, list[str]]:
+def restore(network: Network, texts: Mapping[str, str], spelling: Spelling) -> tuple[Model, list[Notice]]:
     """The model that was exported, as far as the file's nodes still match their notes."""
     notes = {node: _decode(node, text) for node, text in texts.items()}
     # A node that was copied in an editor has its original's note.
@@ -142,7 +144,7 @@ def restore(network: Network, texts: Mapping[str, str], spelling: Spelling) -> t
             break
     changed = [node for node in notes if node not in fitting]
     warning = f"The states of {quote_all(changed)} have changed since export, and keep the file's names."
-    return model, [warning] * bool(changed)
+    return model, [Notice("states_changed", warning)] if changed else []
 
 
 def _fits(note: Note, network: Network, node: int) -> bool:

@@ -5,7 +5,7 @@ from typing import Any
 
 from bnserve.core.notices import Notice, in_words
 from bnserve.core.options import parse
-from bnserve.data.overrides import NO_OVERRIDE
+from bnserve.data.options import NO_OVERRIDE
 from bnserve.errors import BnserveError, quote, quote_all, suggest
 from bnserve.learning.learner import Entrant, find_learner
 from bnserve.learning.learners.table import LEARNERS

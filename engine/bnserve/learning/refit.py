@@ -13,7 +13,7 @@ from bnserve.core.notices import Notice
 from bnserve.data.cells.lookup import translate
 from bnserve.data.cells.meaning import GAP_WORDS, TEXT_GAPS
 from bnserve.data.encoding.encoder import Encoder
-from bnserve.data.overrides import NO_OVERRIDE, ColumnOverride
+from bnserve.data.options import NO_OVERRIDE, ColumnOverride
 from bnserve.errors import BnserveError, quote, quote_all, suggest
 from bnserve.learning.spec import TrainingSpec
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from bnserve.core.options import option
-from bnserve.data.overrides import ColumnOverride
+from bnserve.data.options import ColumnOverride
 from bnserve.evaluation.folds import Evaluation
 
 

@@ -12,7 +12,7 @@ from bnserve.core.column import CodedTable
 from bnserve.core.model import Model
 from bnserve.core.notices import Notice
 from bnserve.core.options import parse
-from bnserve.data.overrides import NO_OVERRIDE, ColumnOverride
+from bnserve.data.options import NO_OVERRIDE, ColumnOverride
 from bnserve.errors import BnserveError, quote
 from bnserve.evaluation.labelled import evaluate
 from bnserve.evaluation.metrics import score

@@ -3,6 +3,7 @@ from typing import Any
 
 from marshmallow.validate import OneOf
 
+from bnserve.core.notices import in_words
 from bnserve.core.options import option
 from bnserve.errors import BnserveError
 from bnserve.formats.interchange import FORMATS, MAX_FILE_BYTES, export_model, import_model
@@ -49,7 +50,7 @@ def import_network(call: Call, name: str) -> Reply:
         model, warnings = import_model(data, request.target)
     version = import_version(call.service.store, name, model, request.file.filename, call.idempotency_key)
     return json_reply(
-        {**vars(version), "warnings": warnings}, 201, [("Location", f"/v1/models/{version.ref}")]
+        {**vars(version), "warnings": in_words(warnings)}, 201, [("Location", f"/v1/models/{version.ref}")]
     )
 
 
@@ -69,5 +70,5 @@ def export_network(call: Call, ref: str) -> Reply:
         data, warnings = export_model(loaded.net.model, request.format, request.member)
     form = FORMATS[request.format]
     download = f'attachment; filename="{loaded.name}-{loaded.number}{form.suffixes[0]}"'
-    headers = [("Content-Disposition", download), *answer_headers(loaded, True, warnings)]
+    headers = [("Content-Disposition", download), *answer_headers(loaded, True, in_words(warnings))]
     return bytes_reply(data, form.media_type, headers=headers)

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bnserve.core.notices import in_words
-from bnserve.data.overrides import ColumnOverride
+from bnserve.data.options import ColumnOverride
 from bnserve.data.schema.coding import code_frame
 from bnserve.data.schema.levels import MAX_LEVELS
 from bnserve.errors import BnserveError, LimitError
@@ -322,7 +322,7 @@ def test_a_column_may_change_its_looks_in_a_late_block(small_chunks, monkeypatch
 
 
 def test_a_long_file_is_not_held_whole(tmp_path, monkeypatch):
-    monkeypatch.setattr("bnserve.data.files.text.CHUNK_BYTES", 2**18)
+    monkeypatch.setattr("bnserve.data.files.content.CHUNK_BYTES", 2**18)
     monkeypatch.setattr("bnserve.data.schema.gathering._HELD_BYTES", 2**18)
     path = tmp_path / "long.csv"
     rows = "".join(",".join([f"{row}.125", "a long category"] * 10) + "\n" for row in range(5000))

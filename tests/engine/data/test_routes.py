@@ -13,7 +13,7 @@ from bnserve import BayesNetClassifier
 from bnserve.bayes_net import BayesNet
 from bnserve.core.network import GAP_STATE, Variable, bin_names
 from bnserve.data.encoding.encoder import Encoder
-from bnserve.data.overrides import ColumnOverride
+from bnserve.data.options import ColumnOverride
 from bnserve.data.schema.coding import code_frame
 from bnserve.data.schema.date_bins import with_date_names
 from bnserve.errors import BnserveError

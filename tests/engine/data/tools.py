@@ -11,7 +11,7 @@ from bnserve.core.network import GAP_STATE, Variable, bin_names
 from bnserve.core.notices import in_words
 from bnserve.data import reading
 from bnserve.data.encoding.encoder import Encoder
-from bnserve.data.overrides import ColumnOverride
+from bnserve.data.options import ColumnOverride
 from bnserve.data.schema.coding import code_files
 
 CLINIC = """\

@@ -80,7 +80,7 @@ def test_a_hidden_node_stays_hidden_and_an_added_node_is_an_input():
 
 def test_the_calibration_of_a_single_network_comes_back():
     model = replace(fitted("tan").network_.model, pooling=Pooling(np.array([0.5]), np.array([0.0, 1.0])))
-    assert "Other tools will not apply" in export_model(model, "xmlbif")[1][0]
+    assert "Other tools will not apply" in str(export_model(model, "xmlbif")[1][0])
     assert_same_predictions(through(model, "xmlbif"), model)
 
 
@@ -95,7 +95,7 @@ def test_json_holds_a_model_of_several_networks(learner):
 def test_one_member_is_exported_by_number(format):
     model = fitted("aode").network_.model
     data, warnings = export_model(model, format, member=1)
-    assert "member 1 of 3" in warnings[0]
+    assert "member 1 of 3" in str(warnings[0])
     again = import_model(data)[0]
     assert (again.target, set(again.arcs)) == ("ill?", set(model.members[1].network.arcs))
 
@@ -113,7 +113,7 @@ def test_a_format_for_one_network_needs_a_member():
 def test_another_target_drops_the_costs():
     model, warnings = import_model(export_model(fitted("tan").network_.model, "bif")[0], "ward")
     assert (model.target, set(model.labels), model.costs) == ("ward", {"<=3 (east)", "west"}, None)
-    assert "old target 'ill?'" in warnings[0]
+    assert "old target 'ill?'" in str(warnings[0])
 
 
 @pytest.mark.parametrize("name", ["a.bif", "a.xml", "a.bifxml", "a.XDSL", "a.net", "a.json", "a.b.net.gz"])
@@ -153,4 +153,6 @@ def test_an_export_warns_if_it_lists_rare_values(format):
     X = pd.DataFrame({"town": ["Big", "Large"] * 170 + [f"Hamlet{number}" for number in range(60)]})
     model = BayesNetClassifier("naive_bayes").fit(X, [0, 1] * 200).network_.model
     data, warnings = export_model(model, format)
-    assert (b"Hamlet7" in data) == ("rare values of 'town'" in " ".join(warnings)) == (format != "dot")
+    assert (
+        (b"Hamlet7" in data) == ("rare values of 'town'" in " ".join(map(str, warnings))) == (format != "dot")
+    )

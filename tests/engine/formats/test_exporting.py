@@ -107,7 +107,7 @@ def test_what_pyagrum_saves_comes_back(suffix, tmp_path):
     pyagrum.saveBN(pyagrum.loadBN(str(tmp_path / "ours.bif")), str(path))
     model, warnings = import_model(path.read_bytes())
     if suffix == "xdsl":
-        assert "parents in the wrong order" in warnings[0]
+        assert "parents in the wrong order" in str(warnings[0])
     else:
         assert chance_of_fault(model) == pytest.approx(0.192, abs=1e-6)
 
@@ -115,7 +115,7 @@ def test_what_pyagrum_saves_comes_back(suffix, tmp_path):
 def test_a_renaming_is_reported_and_leaves_legal_names_alone():
     data, warnings = export_model(awkward(), "bif")
     assert "{ a_b_2, a_b }" in data.decode()
-    assert "'a b -> a_b_2'" in warnings[0] and "'age (years) -> age_years'" in warnings[0]
+    assert "'a b -> a_b_2'" in str(warnings[0]) and "'age (years) -> age_years'" in str(warnings[0])
     assert export_model(awkward(), "xmlbif")[1] == []
 
 
@@ -187,7 +187,7 @@ def test_an_edit_in_another_tool_wins_over_the_note():
     model, warnings = import_model(text.replace("<name>age (years)<", "<name>Years<").encode())
     assert variable(model, "Load").states == ("light", "a_b")
     assert variable(model, "age (years)").label == "Years"
-    assert "'Load' have changed" in warnings[0]
+    assert "'Load' have changed" in str(warnings[0])
 
 
 def test_a_damaged_note_is_named():

@@ -81,7 +81,7 @@ def test_rounded_rows_are_scaled_and_wrong_ones_refused(format):
     model, warnings = import_model(edit(text, prior, "0.333 0.333 0.333").encode())
     assert BayesNet(model).query().posteriors["Age"] == near(dict.fromkeys(["new", "mid", "old"], 1 / 3))
     assert chance_of_fault(model) == near(19 / 75)
-    assert "'Age'" in warnings[0]
+    assert "'Age'" in str(warnings[0])
     with pytest.raises(BnserveError, match=r"'Age' sums to 0\.9"):
         read(edit(text, prior, "0.5 0.3 0.1"))
 
@@ -255,7 +255,7 @@ def test_a_hugin_class_and_a_potential_with_no_data():
     body = edit(FAULT_NET[FAULT_NET.index("node Load") :], "data = (0.5 0.3 0.2);", "")
     model, warnings = import_model(f"class Machine {{ inputs = (); node_size = (8 4);\n{body}}}".encode())
     assert chance_of_fault(model) == near(19 / 75)
-    assert "'Age' has no data" in warnings[0]
+    assert "'Age' has no data" in str(warnings[0])
 
 
 def test_a_target_makes_a_network_predict():

@@ -9,8 +9,8 @@ from typing import Any
 
 import pyarrow as pa
 
+from bnserve.data.files.content import whole_lines
 from bnserve.data.files.opened import Opened, ReadRequest, distinct_names
-from bnserve.data.files.text import whole_lines
 from bnserve.data.limits import check_shape, check_sparse
 from bnserve.errors import BnserveError, quote
 

@@ -7,8 +7,8 @@ from contextlib import contextmanager
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from bnserve.data.files.content import Content
 from bnserve.data.files.opened import Opened, ReadRequest, distinct_names
-from bnserve.data.files.streams import Content
 from bnserve.data.limits import MIB, check_shape, check_unpacked
 from bnserve.errors import BnserveError, quote
 

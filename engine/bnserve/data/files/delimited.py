@@ -1,9 +1,15 @@
-"""CSV and its kin. Arrow parses each chunk; one that it cannot vouch for goes to Python's slower reader."""
+"""CSV and its kin. The first lines show the separator, the quote and the header.
 
+Arrow then parses each chunk, and one that it cannot vouch for goes to Python's slower reader.
+"""
+
+import csv
 import io
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from itertools import chain, islice
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -12,16 +18,20 @@ import pyarrow.csv
 
 from bnserve.core.notices import EXAMPLES, Notice
 from bnserve.data.blocks import Columns
-from bnserve.data.cells.meaning import clean
-from bnserve.data.files.decimal_marks import decimal_mark
-from bnserve.data.files.dialects import Dialect, find_dialect
-from bnserve.data.files.layout import SAMPLE_ROWS, find_layout
+from bnserve.data.cells.meaning import clean, folded
+from bnserve.data.cells.numerals import is_number, plain_number
+from bnserve.data.files.content import CHUNK_BYTES, check_row_size, whole_lines
+from bnserve.data.files.layout import SAMPLE_ROWS, decimal_mark, find_layout, usual_width
 from bnserve.data.files.opened import Opened, ReadRequest
-from bnserve.data.files.streams import CHUNK_BYTES
-from bnserve.data.files.text import check_row_size, whole_lines
-from bnserve.data.limits import MAX_ROW_BYTES
+from bnserve.data.limits import MAX_COLUMNS, MAX_ROW_BYTES, check_shape
 from bnserve.errors import BnserveError, quote
 
+_SEPARATORS = "\t;|,"
+_NO_SEPARATOR = "\x1f"
+_NAMED_SEPARATORS = {"tab": "\t", "\\t": "\t", "space": " "}
+_SNIFFED_LINES = 40
+
+csv.field_size_limit(max(csv.field_size_limit(), 2 * MAX_ROW_BYTES))
 _SEPARATOR_LINE = re.compile(rb'"?sep=([\t -~])"?[,;\t]*\n')
 _SAMPLE_BYTES = 2**19
 _FEWEST_SAMPLED = 6
@@ -31,6 +41,67 @@ _BYTES_A_COLUMN = 2_048
 _MOST_CHUNKS_JOINED = 16
 # Arrow takes longer to set up a column than Python takes to read this many of its cells.
 _FEW_LINES = 20
+
+
+@dataclass(frozen=True)
+class Dialect:
+    separator: str
+    quote: str = '"'
+
+    def reader(self, lines: Sequence[str], strict: bool = False) -> Any:
+        return csv.reader(
+            lines, delimiter=self.separator, quotechar=self.quote, skipinitialspace=True, strict=strict
+        )
+
+    def quotes_are_exact(self, lines: Sequence[str]) -> bool:
+        try:
+            list(self.reader(lines, strict=True))
+        except csv.Error:
+            return False
+        return True
+
+
+def find_dialect(lines: Sequence[str], request: ReadRequest, declared: str | None) -> Dialect:
+    """`declared` is the separator that the file itself names, as some do for Excel."""
+    given = request.options.separator or declared
+    separator = _NAMED_SEPARATORS.get(given, given) if given else _separator(lines, request.expected)
+    if len(separator) != 1 or not separator.isascii() or separator in "\"'\r\n\0":
+        raise BnserveError(f"The `separator` must be one character, such as ';', but is {quote(separator)}.")
+    sample, mark = "".join(lines), re.escape(separator)
+    if sample.count(separator) > MAX_COLUMNS:
+        check_shape(0, max(map(len, Dialect(separator).reader(lines[:3]))))
+    single = (
+        '"' not in sample and "'" in sample and re.search(rf"(?m)(?:^|{mark}) ?'[^'\n]+'(?:{mark}|$)", sample)
+    )
+    return Dialect(separator, "'" if single and Dialect(separator, "'").quotes_are_exact(lines) else '"')
+
+
+def _separator(lines: Sequence[str], expected: Sequence[str]) -> str:
+    """The one that shows the expected names, then leaves the most regular table, then leaves numbers."""
+    lines = list(islice((line for line in lines if line.strip(" \n")), _SNIFFED_LINES))
+    sample, names = "".join(lines), {folded(name) for name in expected if not name.isdigit()}
+    if lines and folded(clean(lines[0]).strip('"')) in names:
+        return _NO_SEPARATOR  # It is a single column, so a comma in it belongs to the value.
+    scores = {
+        mark: _score(list(Dialect(mark).reader(lines)), names) for mark in _SEPARATORS if mark in sample
+    }
+    best = max(scores, key=scores.__getitem__, default=None)
+    return best if best and scores[best][1] > 0 else " " if _is_spaced(lines) else ","
+
+
+def _score(rows: Sequence[Sequence[str]], names: set[str]) -> tuple[bool, float, bool]:
+    width = usual_width(rows)
+    named = any(folded(cell.strip()) in names for row in rows[:1] for cell in row)
+    regular = sum(len(row) == width for row in rows) / len(rows) if width > 1 else 0.0
+    return named, regular, any(is_number(cell.strip()) for cell in rows[-1])
+
+
+def _is_spaced(lines: Sequence[str]) -> bool:
+    """Spaces separate cells only where they leave a number, or several cells, on every line alike."""
+    rows = list(Dialect(" ").reader([line.strip() for line in lines]))
+    if len(rows) < 2 or len({len(row) for row in rows[1:]}) > 1 or len(rows[1]) - len(rows[0]) not in (0, 1):
+        return False
+    return len(rows[0]) > 2 or (len(rows[0]) == 2 and any(plain_number(cell) is not None for cell in rows[1]))
 
 
 def open_delimited(text: Iterator[bytes], request: ReadRequest) -> Opened:

@@ -10,11 +10,10 @@ from bnserve.data.blocks import Block, Style, row_count
 from bnserve.data.cells.meaning import words_of
 from bnserve.data.files import arff, json_rows
 from bnserve.data.files.columnar import open_arrow, open_parquet
+from bnserve.data.files.content import Content, Source, text_chunks
 from bnserve.data.files.delimited import open_delimited
 from bnserve.data.files.footers import without_footer
 from bnserve.data.files.opened import Opened, ReadRequest
-from bnserve.data.files.streams import Content, Source
-from bnserve.data.files.text import text_chunks
 from bnserve.data.files.workbooks import open_workbook
 from bnserve.data.limits import MAX_BYTES, check_shape
 from bnserve.errors import BnserveError
@@ -34,7 +33,6 @@ _OTHER = {
     rb"\x80[\x02-\x05]": "a Python pickle",
     rb"(?:\xef\xbb\xbf)?\s*<(?i:!doctype|html|\?xml|table)\b": "HTML or XML",
 }
-_CONTROL = re.compile(rb"[\x01-\x08\x0e-\x19]")
 _READABLE = "Send CSV, Excel, ARFF, Parquet, Arrow or JSON, gzipped or not."
 
 
@@ -81,15 +79,10 @@ def _open(content: Content, request: ReadRequest) -> Opened:
     for pattern, kind in _OTHER.items():
         if re.match(pattern, content.start, re.DOTALL):
             raise BnserveError(f"The file is {kind}, which is not read. {_READABLE}")
-    text = text_chunks(content, request.options.encoding, request.warnings)
+    text = text_chunks(content, request.options, request.warnings)
     start = next(text, b"")
     if not start.strip():
         start = start + next(text, b"")
-    if (
-        len(_CONTROL.findall(start, 0, 2000)) > 1 + min(len(start), 2000) // 50
-        and not request.options.separator
-    ):
-        raise BnserveError(f"The file is not text, nor in a known format. {_READABLE}")
     text = chain([start], text)
     if arff.START.match(start):
         return arff.open_arff(text, request)

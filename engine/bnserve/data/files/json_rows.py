@@ -10,9 +10,9 @@ import orjson
 
 from bnserve.data.blocks import Records, keys_of
 from bnserve.data.cells.meaning import clean
-from bnserve.data.files.grids import grid_blocks, open_grid
+from bnserve.data.files.content import check_row_size, whole_lines
+from bnserve.data.files.layout import grid_blocks, open_grid
 from bnserve.data.files.opened import Opened, ReadRequest, distinct_names
-from bnserve.data.files.text import check_row_size, whole_lines
 from bnserve.data.limits import MAX_JSON_OBJECT_BYTES, MIB, check_shape, check_sparse
 from bnserve.errors import BnserveError, LimitError
 

@@ -1,20 +1,27 @@
 """Finds the table in the first rows of a sheet or a text file: its width, its header and its first row."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain, islice, zip_longest
+from typing import Any
 
+from bnserve.core.column import Column, Decimals
 from bnserve.core.notices import EXAMPLES, Notice
-from bnserve.data.cells.meaning import clean, folded
+from bnserve.data.blocks import Columns
+from bnserve.data.cells.meaning import cell_text, clean, folded, to_cell
+from bnserve.data.cells.numerals import marks_shown, without_bound
 from bnserve.data.files import headers
 from bnserve.data.files.headers import Grid, Row, distinct_cells, filled_cells
-from bnserve.data.files.opened import ReadRequest, distinct_names
+from bnserve.data.files.opened import Opened, ReadRequest, distinct_names
 from bnserve.data.limits import check_shape
 from bnserve.errors import BnserveError, quote
 
 SAMPLE_ROWS = 100
 
 _MOST_DETAIL_ROWS = 12
+_ROWS_FOR_POINTS = 10
+_CELLS_A_BLOCK = 500_000
 
 
 @dataclass(frozen=True)
@@ -174,3 +181,66 @@ def _names_by_position(width: int, request: ReadRequest) -> list[str]:
 
 def _is_positional(names: Sequence[str]) -> bool:
     return bool(names) and all(name == str(position) for position, name in enumerate(names))
+
+
+def decimal_mark(
+    names: Sequence[str], rows: Grid, trained: Sequence[Column], separator: str | None = None
+) -> Decimals | None:
+    """The mark on which the first rows agree. Of the `trained` columns, only numeric ones have a say."""
+    if not any("," in "".join(row) for row in rows):
+        rows = rows[:_ROWS_FOR_POINTS]
+    cells = dict(zip(map(folded, names), zip_longest(*rows, fillvalue=""), strict=False))
+    if not trained:
+        return _agreed(map(_marks, cells.values()))
+    usual = {
+        folded(column.name): "," if column.decimal in (",", "either") else "."
+        for column in trained
+        if column.kind == "numeric" and not column.dates
+    }
+    styles = set(usual.values())
+    if len(styles) > 1:
+        # Where training mixed the marks, a column that keeps its own says nothing of the others.
+        return _agreed(_marks(cells.get(name, ())) - {mark} for name, mark in usual.items())
+    shown = [_marks(cells.get(name, ())) for name in usual]
+    # A few rows may show no mark. If they are separated as decimal commas call for, training's mark holds.
+    return "," if styles == {","} and separator == ";" and not any(shown) else _agreed(shown)
+
+
+def _marks(cells: Iterable[str]) -> set[Decimals | None]:
+    numbers = (without_bound(cell) for cell in set(cells) if any(map(str.isdigit, cell[-3:])))
+    return marks_shown(numbers) or set()
+
+
+def _agreed(shown: Iterable[set[Decimals | None]]) -> Decimals | None:
+    marks = {mark for of_column in shown for mark in of_column}
+    return marks.pop() if len(marks) == 1 else None
+
+
+def open_grid(rows: Iterator[Sequence[Any]], request: ReadRequest, typed: bool) -> Opened:
+    sample = list(islice(rows, (request.options.skip_rows or 0) + SAMPLE_ROWS))
+    found = find_layout([[cell_text(cell) or "" for cell in row] for row in sample], request)
+    below = sample[found.first :]
+    texts = [[cell.strip() if isinstance(cell, str) else "" for cell in row] for row in below]
+    decimal = decimal_mark(found.names, texts, request.columns)
+    parts = grid_blocks(found.names, chain(below, rows), request, found.first)
+    return Opened(found.names, parts, typed, decimal=decimal)
+
+
+def grid_blocks(
+    names: Sequence[str], rows: Iterator[Sequence[Any]], request: ReadRequest, above: int = 0
+) -> Iterator[Columns]:
+    width = len(names)
+    while block := list(islice(rows, max(_CELLS_A_BLOCK // width, 100))):
+        for number, row in enumerate(block, above + 1):
+            if len(row) < width or _has_values(row[width:]):
+                raise BnserveError(
+                    f"Row {number:,} has {'more' if len(row) > width else 'fewer'} cells than the table has "
+                    f"columns. The last is {quote(names[-1])}. If that is a mistake, give `skip_rows`."
+                )
+        above += len(block)
+        if block := block if request.scoring else list(filter(_has_values, block)):
+            yield dict(zip(names, zip(*block, strict=False), strict=False))
+
+
+def _has_values(row: Sequence[Any]) -> bool:
+    return any(cell is not None and to_cell(cell) is not None for cell in row)

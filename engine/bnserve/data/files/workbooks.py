@@ -8,9 +8,9 @@ from typing import IO
 from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
 from bnserve.core.notices import Notice
-from bnserve.data.files.grids import open_grid
+from bnserve.data.files.content import CHUNK_BYTES, Content
+from bnserve.data.files.layout import open_grid
 from bnserve.data.files.opened import Opened, ReadRequest
-from bnserve.data.files.streams import CHUNK_BYTES, Content
 from bnserve.data.limits import MAX_SHEET_CELLS, MAX_WORKBOOK_BYTES, check_unpacked
 from bnserve.errors import BnserveError, LimitError, quote, quote_all, suggest
 

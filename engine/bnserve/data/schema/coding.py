@@ -12,10 +12,9 @@ from bnserve.core.notices import Notice
 from bnserve.data.blocks import Style
 from bnserve.data.cells.converting import frame_arrays, from_any
 from bnserve.data.cells.meaning import words_of
-from bnserve.data.files.streams import Source
+from bnserve.data.files.content import Source
 from bnserve.data.limits import MAX_BYTES
-from bnserve.data.options import ReadOptions
-from bnserve.data.overrides import NO_OVERRIDE, ColumnOverride
+from bnserve.data.options import NO_OVERRIDE, ColumnOverride, ReadOptions
 from bnserve.data.schema import kinds
 from bnserve.data.schema.gathering import gather
 from bnserve.data.schema.interpreting import Context, Reading, interpret, interpret_table

@@ -26,7 +26,7 @@ from bnserve.data.cells.parsing import (
     split_numbers,
 )
 from bnserve.data.cells.vectors import NO_ROWS, Indexed, Numbers, Texts, Vector, holds_only_text
-from bnserve.data.overrides import NO_OVERRIDE, ColumnOverride
+from bnserve.data.options import NO_OVERRIDE, ColumnOverride
 from bnserve.data.schema.gathering import Gathered
 from bnserve.errors import BnserveError, quote
 

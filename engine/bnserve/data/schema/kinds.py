@@ -16,7 +16,7 @@ from bnserve.core.notices import EXAMPLES, Notice
 from bnserve.data.cells.lookup import MOST_INDEXED
 from bnserve.data.cells.meaning import NESTED, Gaps, cell_text, gaps_of
 from bnserve.data.cells.vectors import Indexed, Numbers, Texts, Vector
-from bnserve.data.overrides import ColumnOverride
+from bnserve.data.options import ColumnOverride
 from bnserve.data.schema.categories import WIDE, States, find_states, pool_rare
 from bnserve.data.schema.levels import FEWEST_IDS, find_levels, level_bins, numbers_in, numbers_rows
 from bnserve.errors import BnserveError, LimitError, quote

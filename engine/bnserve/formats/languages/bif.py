@@ -15,7 +15,7 @@ from bnserve.formats.draft import (
     check_states,
     unsupported,
 )
-from bnserve.formats.languages import properties
+from bnserve.formats.languages.annotations import add_variable, write_properties
 from bnserve.formats.languages.bif_rows import STRING, fill_table, split_names
 from bnserve.formats.syntax.names import Spelling
 from bnserve.formats.syntax.numbers import write_rows
@@ -82,7 +82,7 @@ def _read_variable(scanner: Scanner, draft: NetworkDraft, name: str, line: int) 
         else:
             wanted = "'property ...;' or '}'" if states else "a line like 'type discrete [ 2 ] { yes, no };'"
             texts.append(scanner.expect(_PROPERTY, wanted)[1])
-    properties.add_variable(draft, name, states, texts, line)
+    add_variable(draft, name, states, texts, line)
 
 
 def _read_probability(scanner: Scanner, draft: NetworkDraft, line: int) -> WrittenTable:
@@ -112,7 +112,7 @@ def _lines(network: Network, notes: Mapping[str, str]) -> Iterator[str]:
     for variable in network.variables:
         yield f"variable {variable.name} {{"
         yield f"  type discrete [ {len(variable.states)} ] {{ {', '.join(variable.states)} }};"
-        yield from (f"  property {text};" for text in properties.write(variable, notes))
+        yield from (f"  property {text};" for text in write_properties(variable, notes))
         yield "}"
     for variable, parents, table in zip(network.variables, network.parents, network.tables, strict=True):
         yield from _table_lines(variable, [network.variables[parent] for parent in parents], table)

@@ -13,10 +13,11 @@ import numpy as np
 from bnserve.core.kernels import Floats
 from bnserve.core.limits import MAX_PARENTS, MAX_STATES
 from bnserve.core.network import Network, Variable, are_cuts, number_name
+from bnserve.core.notices import Notice
 from bnserve.errors import BnserveError, quote
 from bnserve.formats.draft import Family, NetworkDraft, WrittenTable, read_cells, shape_of, unsupported
+from bnserve.formats.languages.annotations import mirror, place_nodes, read_coordinates
 from bnserve.formats.languages.intervals import fill_names, read_edges
-from bnserve.formats.languages.positions import mirror, place_nodes, read_coordinates
 from bnserve.formats.notes import NOTE
 from bnserve.formats.syntax.names import Spelling
 from bnserve.formats.syntax.numbers import write_numbers
@@ -173,7 +174,8 @@ def _read_potential(scanner: Scanner, draft: NetworkDraft, head: re.Match[str]) 
             "In Hugin, turn them into a table of numbers."
         )
     else:
-        draft.warnings.append(f"The potential of {quote(name)} has no data, so its table is uniform.")
+        message = f"The potential of {quote(name)} has no data, so its table is uniform."
+        draft.warnings.append(Notice("uniform_table", message, name))
         draft.add_table(WrittenTable(name, parents, line, _uniform))
 
 

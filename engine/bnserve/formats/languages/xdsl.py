@@ -11,6 +11,7 @@ import numpy as np
 from bnserve.core.kernels import Floats
 from bnserve.core.limits import MAX_PARENTS
 from bnserve.core.network import Network, Variable, are_cuts, bin_names, number_name
+from bnserve.core.notices import Notice
 from bnserve.errors import BnserveError, printable, quote, suggest
 from bnserve.formats.draft import (
     ROUNDED,
@@ -21,8 +22,8 @@ from bnserve.formats.draft import (
     shape_of,
     unsupported,
 )
+from bnserve.formats.languages.annotations import Point, place_nodes, read_coordinates
 from bnserve.formats.languages.intervals import fill_names, read_edges
-from bnserve.formats.languages.positions import Point, place_nodes, read_coordinates
 from bnserve.formats.notes import NOTE
 from bnserve.formats.syntax.names import Spelling
 from bnserve.formats.syntax.numbers import read_numbers, write_rows
@@ -44,6 +45,11 @@ _OTHER_MODELS = {
     "equation": ("a continuous model", "an equation node"),
 }
 _HALF_WIDTH, _HALF_HEIGHT = 50, 22
+_BY_AGRUM = Notice(
+    "parent_order",
+    "aGrUM wrote this file, and its version 3.3.1 lists parents in the wrong order in XDSL. "
+    "The tables are read as GeNIe reads them; to be safe, save the network as BIF instead.",
+)
 
 
 def read(text: str) -> NetworkDraft:
@@ -65,10 +71,7 @@ def read(text: str) -> NetworkDraft:
             draft.notes[variable.name] = note
     by_agrum = genie is not None and "aGrUM" in genie.get("app", "")
     if by_agrum and any(len(table.parents) > 1 for table in draft.tables.values()):
-        draft.warnings.append(
-            "aGrUM wrote this file, and its version 3.3.1 lists parents in the wrong order in XDSL. "
-            "The tables are read as GeNIe reads them; to be safe, save the network as BIF instead."
-        )
+        draft.warnings.append(_BY_AGRUM)
     return draft
 
 
@@ -133,7 +136,11 @@ def _deterministic(element: Element, family: Family) -> Floats:
 
 
 def _noisy_max(element: Element, family: Family) -> Floats:
-    """Each parent, and a leak, causes some state on its own. The node takes the first of those states."""
+    """Each parent, and a leak, causes some state on its own. The node takes the first of those states.
+
+    So it takes a given state or a later one only if every cause does, and those chances multiply. The table
+    is the difference between neighbouring products.
+    """
     *sizes, width = shape_of(family)
     parameters = only_child(element, "parameters")
     numbers = read_numbers(parameters.text or "", line_of(parameters))

@@ -7,7 +7,7 @@ from functools import partial
 from bnserve.core.network import Network
 from bnserve.errors import BnserveError, printable, quote
 from bnserve.formats.draft import NetworkDraft, WrittenTable, read_cells, unsupported
-from bnserve.formats.languages import properties
+from bnserve.formats.languages.annotations import add_variable, write_properties
 from bnserve.formats.syntax.names import Spelling
 from bnserve.formats.syntax.numbers import write_rows
 from bnserve.formats.syntax.xml_tree import Element, add, line_of, only_child, parse, text_of, to_text
@@ -47,7 +47,7 @@ def _read_variable(element: Element, draft: NetworkDraft) -> None:
     if kind not in ("nature", "chance", "discrete"):
         raise unsupported("another kind of model", f"node {quote(name)} is of type {quote(kind)}")
     states, texts = _texts(element, "OUTCOME"), _texts(element, "PROPERTY")
-    properties.add_variable(draft, name, states, texts, line_of(element))
+    add_variable(draft, name, states, texts, line_of(element))
 
 
 def _texts(element: Element, tag: str) -> list[str]:
@@ -63,7 +63,7 @@ def write(network: Network, notes: Mapping[str, str]) -> str:
         add(element, "NAME", variable.name)
         for state in variable.states:
             add(element, "OUTCOME", state)
-        for text in properties.write(variable, notes):
+        for text in write_properties(variable, notes):
             add(element, "PROPERTY", text)
     for variable, parents, table in zip(network.variables, network.parents, network.tables, strict=True):
         element = add(body, "DEFINITION")

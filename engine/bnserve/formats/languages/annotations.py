@@ -1,16 +1,22 @@
-"""Where nodes stand on a page. A position is a node's centre, and y grows downwards."""
+"""What a file says of a node besides its states: its position, and the properties of BIF and XMLBIF.
+
+A position is a node's centre, and y grows downwards.
+"""
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-from bnserve.core.network import Network
+from bnserve.core.network import Network, Variable
+from bnserve.formats.draft import NetworkDraft
+from bnserve.formats.notes import NOTE
 
 Point = tuple[float, float]
 
 _COORDINATE = re.compile(r"-?[0-9]{1,9}+(?:\.[0-9]++)?")
 _COLUMNS = 10
 _STEP_X, _STEP_Y = 130, 90
+_PROPERTY = re.compile(r'[\s"]*+(\w++)\s*+=?(.*)', re.DOTALL)
 
 
 def read_coordinates(text: str, count: int) -> list[float] | None:
@@ -41,3 +47,22 @@ def place_nodes(network: Network) -> list[Point]:
             y += _STEP_Y * (place % _COLUMNS == 0)
             points[node] = (_STEP_X * (1 + place % _COLUMNS), y)
     return [points[node] for node in range(len(network.variables))]
+
+
+def add_variable(
+    draft: NetworkDraft, name: str, states: Sequence[str], texts: Iterable[str], line: int
+) -> None:
+    found = {match[1]: match[2].strip().strip('"') for match in map(_PROPERTY.match, texts) if match}
+    place = read_coordinates(found.get("position", ""), 2)
+    position = (place[0], place[1]) if place else None
+    label = found.get("label") or None
+    draft.add_variable(Variable(name, tuple(states), label=label, position=position), line)
+    if NOTE in found:
+        draft.notes[name] = found[NOTE]
+
+
+def write_properties(variable: Variable, notes: Mapping[str, str]) -> Iterator[str]:
+    if variable.position:
+        yield f"position = ({round(variable.position[0])}, {round(variable.position[1])})"
+    if variable.name in notes:
+        yield f'{NOTE} = "{notes[variable.name]}"'
