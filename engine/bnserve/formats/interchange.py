@@ -18,11 +18,14 @@ from bnserve.formats import notes, stored, whole_model
 from bnserve.formats.draft import NetworkDraft, build_network
 from bnserve.formats.languages import bif, dot, hugin, xdsl, xmlbif
 from bnserve.formats.syntax.names import Spelling
+from bnserve.formats.syntax.numbers import write_numbers
 from bnserve.formats.syntax.scanner import error_at
 
 __all__ = ["FORMATS", "MAX_FILE_BYTES", "export_model", "import_model"]
 
 MAX_FILE_BYTES = 2**27
+
+_ROW_BYTES = 12
 
 
 @dataclass(frozen=True)
@@ -139,6 +142,7 @@ def export_model(model: Model, format: str, member: int | None = None) -> tuple[
         model, warnings = _one_network(model, member)
     if format == "dot":
         return dot.write(model).encode(), warnings
+    _check_text_size(model, names_rows=format == "bif")
     data, more = (
         (whole_model.write(model), []) if format == "json" else _write_network(model, _LANGUAGES[format])
     )
@@ -154,6 +158,22 @@ def export_model(model: Model, format: str, member: int | None = None) -> tuple[
             )
         )
     return data, warnings + more
+
+
+def _check_text_size(model: Model, names_rows: bool) -> None:
+    """Refuses, from an estimate, a file that would fill the memory. BIF starts each row with its states."""
+    size = 0.0
+    for network in (member.network for member in model.members):
+        spelt = [2 + sum(map(len, one.states)) / len(one.states) for one in network.variables]
+        for parents, table in zip(network.parents, network.tables, strict=True):
+            sample = table.flat[:: 1 + table.size // 1000]
+            start = _ROW_BYTES + names_rows * sum(spelt[parent] for parent in parents)
+            size += table.size * (len(write_numbers(sample)) / len(sample) + start / table.shape[-1])
+    if size > MAX_FILE_BYTES:
+        raise LimitError(
+            f"As text the model would take about {size / 2**20:,.0f} MiB; the limit is "
+            f"{MAX_FILE_BYTES >> 20} MiB. The format 'dot' gives its graph."
+        )
 
 
 def _write_network(model: Model, language: _Language) -> tuple[bytes, list[Notice]]:

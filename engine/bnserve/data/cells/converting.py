@@ -74,7 +74,7 @@ def from_arrow(array: pa.Array | pa.ChunkedArray) -> Vector:
         return from_arrow(pa.chunked_array([chunk.storage for chunk in array.chunks], kind.storage_type))
     if types.is_dictionary(kind):
         # A block of a long column may bring the dictionary of the whole.
-        unwieldy = any(len(chunk.dictionary) > max(len(chunk), MOST_INDEXED) for chunk in array.chunks)
+        unwieldy = any(len(chunk.dictionary) > MOST_INDEXED for chunk in array.chunks)
         return from_arrow(array.cast(kind.value_type)) if unwieldy else from_dictionary(array)
     if types.is_string(kind) or types.is_large_string(kind):
         return Texts(array)

@@ -1,19 +1,24 @@
-"""Parquet, and Arrow files and streams."""
+"""Parquet, and Arrow files and streams. A few bytes can stand for gigabytes, so sizes go first."""
 
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from typing import IO
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from bnserve.data.files.content import Content
-from bnserve.data.files.opened import Opened, ReadRequest, distinct_names
-from bnserve.data.limits import MIB, check_shape, check_unpacked
+from bnserve.data.files.content import CHUNK_BYTES, Content
+from bnserve.data.files.opened import Opened, ReadRequest, block_rows, distinct_names
+from bnserve.data.limits import ALWAYS_UNPACKED_BYTES, MIB, check_shape, check_unpacked
 from bnserve.errors import BnserveError, quote
 
-_CELLS_A_BLOCK = 2_000_000
 _PANDAS_INDEX = re.compile(r"__index_level_\d+__")
+# Cells of up to this many bytes are bounded by the limits on a table's shape, however well they pack.
+_SHORT_CELL = 64
+_ZSTD_AND_LZ4 = (0xFD2FB528, 0x184D2204)
 
 
 def open_parquet(content: Content, request: ReadRequest) -> Opened:
@@ -22,52 +27,56 @@ def open_parquet(content: Content, request: ReadRequest) -> Opened:
         file = pq.ParquetFile(source)
         schema, metadata = file.schema_arrow, file.metadata
         check_shape(metadata.num_rows, len(schema))
-        size = sum(metadata.row_group(group).total_byte_size for group in range(metadata.num_row_groups))
+        size, longest, listed, prefixed = 0, 1, set(), set()
+        for group in map(metadata.row_group, range(metadata.num_row_groups)):
+            unbounded = 0
+            for at, chunk in enumerate(map(group.column, range(group.num_columns))):
+                width = file.schema.column(at).length or 8
+                in_lists = max(chunk.num_values - group.num_rows, 0)
+                size += chunk.total_uncompressed_size + in_lists * width
+                size += group.num_rows * max(width - _SHORT_CELL, 0)
+                if "DELTA_BYTE_ARRAY" in chunk.encodings:  # Each text may repeat all of the one before.
+                    prefixed.add(chunk.path_in_schema)
+                    unbounded += chunk.total_uncompressed_size
+                elif chunk.physical_type == "BYTE_ARRAY" and chunk.has_dictionary_page:
+                    listed.add(chunk.path_in_schema)
+            longest = max(longest, unbounded)
         check_unpacked(size, content.size, content.max_bytes)
-        # As dictionaries, long texts that repeat stay as small as they are in the file.
-        repeating = _repeating_texts(metadata)
+        # As dictionaries, texts that repeat stay as small as they are in the file.
         file = pq.ParquetFile(
-            source, metadata=metadata, read_dictionary=repeating, buffer_size=MIB // 4, pre_buffer=False
+            source, read_dictionary=list(listed - prefixed), buffer_size=MIB // 4, pre_buffer=False
         )
-    return _opened(schema, file.iter_batches(_block_rows(schema), use_threads=False), request, "Parquet")
+    rows = min(block_rows(len(schema)), max(ALWAYS_UNPACKED_BYTES // 4 // longest, 256))
+    return _opened(schema, file.iter_batches(rows, use_threads=False), content, request, "Parquet")
 
 
 def open_arrow(content: Content, request: ReadRequest) -> Opened:
     source, options = content.seekable(), pa.ipc.IpcReadOptions(use_threads=False)
+    check_unpacked(_compressed_buffers_size(source), content.size, content.max_bytes)
     with _reading("Arrow"):
         if content.start.startswith(b"ARROW1"):
             reader = pa.ipc.open_file(source, options=options)
             batches = map(reader.get_batch, range(reader.num_record_batches))
         else:
             batches = reader = pa.ipc.open_stream(source, options=options)
-    return _opened(reader.schema, _checked(batches, content), request, "Arrow")
+    return _opened(reader.schema, batches, content, request, "Arrow")
 
 
-def _repeating_texts(metadata: pq.FileMetaData) -> list[str]:
-    """The text columns of under four bytes a row, which only a dictionary of few values achieves."""
-    if metadata.num_row_groups == 0:
-        return []
-    group = metadata.row_group(0)
-    return [
-        chunk.path_in_schema
-        for chunk in map(group.column, range(group.num_columns))
-        if chunk.physical_type == "BYTE_ARRAY" and chunk.total_uncompressed_size < 4 * group.num_rows
-    ]
+def _compressed_buffers_size(source: IO[bytes]) -> int:
+    """Arrow unpacks a batch whole. Each buffer is aligned, and has its size before the codec's mark."""
+    size, last = 0, bytes(8)
+    while chunk := source.read(CHUNK_BYTES):
+        words = np.frombuffer(last + chunk, "<u8", len(chunk) // 8 + 1)
+        marks = words[1:].astype(np.uint32)
+        sizes = words[:-1][(marks == _ZSTD_AND_LZ4[0]) | (marks == _ZSTD_AND_LZ4[1])]
+        size, last = size + int(sizes[sizes < 2**40].sum()), chunk[-8:]
+    source.seek(0)
+    return size
 
 
-def _checked(batches: Iterable[pa.RecordBatch], content: Content) -> Iterator[pa.RecordBatch]:
-    size = 0
-    for batch in batches:
-        # Arrow takes a file's offsets on trust.
-        batch.validate(full=True)
-        size += batch.get_total_buffer_size()
-        check_unpacked(size, content.size, content.max_bytes)
-        check_shape(len(batch), batch.num_columns)
-        step = _block_rows(batch.schema)
-        yield from (batch[start : start + step] for start in range(0, len(batch), step))
-
-
-def _opened(schema: pa.Schema, batches: Iterable[pa.RecordBatch], request: ReadRequest, kind: str) -> Opened:
+def _opened(
+    schema: pa.Schema, batches: Iterable[pa.RecordBatch], content: Content, request: ReadRequest, kind: str
+) -> Opened:
     written, types = schema.names, schema.types
     kept = [at for at, name in enumerate(written) if not _PANDAS_INDEX.fullmatch(name)]
     names = distinct_names((written[at] for at in kept), request.warnings)
@@ -76,16 +85,35 @@ def _opened(schema: pa.Schema, batches: Iterable[pa.RecordBatch], request: ReadR
     )
 
     def parts() -> Iterator[pa.RecordBatch]:
+        size, step = 0, block_rows(len(names))
         with _reading(kind):
             for batch in batches:
-                batch.validate(full=kind == "Parquet")
-                yield batch.select(kept).rename_columns(names)
+                batch.validate(full=True)  # Arrow takes a file's offsets on trust.
+                check_shape(len(batch), batch.num_columns)
+                size += sum(map(_size_past_short_cells, batch.columns))
+                check_unpacked(size, content.size, content.max_bytes)
+                batch = batch.select(kept).rename_columns(names)
+                yield from (batch[start : start + step] for start in range(0, len(batch), step))
 
     return Opened(names, parts(), typed=True, nominal=nominal)
 
 
-def _block_rows(schema: pa.Schema) -> int:
-    return min(max(_CELLS_A_BLOCK // max(len(schema), 1), 500), 2**17)
+def _size_past_short_cells(cells: pa.Array) -> int:
+    """The bytes that the cells would take if each were written out, less what short ones take."""
+    kind, types = cells.type, pa.types
+    if types.is_primitive(kind) or not len(cells):
+        return 0
+    if types.is_string_view(kind) or types.is_binary_view(kind):
+        size = np.frombuffer(cells.buffers()[1], "<i4", 4 * len(cells))[::4].sum(dtype=np.int64)
+    elif types.is_run_end_encoded(kind):
+        size = len(cells) * cells.values.nbytes // len(cells.values)
+    elif types.is_dictionary(kind) and kind.value_type in (pa.string(), pa.large_string(), pa.binary()):
+        lengths = pc.binary_length(cells.dictionary)
+        is_short = (pc.max(lengths).as_py() or 0) <= _SHORT_CELL
+        size = 0 if is_short else pc.sum(lengths.take(cells.indices), min_count=0).as_py()
+    else:
+        size = cells.get_total_buffer_size()
+    return max(int(size) - _SHORT_CELL * len(cells), 0)
 
 
 @contextmanager

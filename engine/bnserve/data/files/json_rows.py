@@ -12,8 +12,8 @@ from bnserve.data.blocks import Records, keys_of
 from bnserve.data.cells.meaning import clean
 from bnserve.data.files.content import check_row_size, whole_lines
 from bnserve.data.files.layout import grid_blocks, open_grid
-from bnserve.data.files.opened import Opened, ReadRequest, distinct_names
-from bnserve.data.limits import MAX_JSON_OBJECT_BYTES, MIB, check_shape, check_sparse
+from bnserve.data.files.opened import Opened, ReadRequest, block_rows, distinct_names
+from bnserve.data.limits import MAX_JSON_OBJECT_BYTES, MAX_JSON_OBJECT_ROWS, MIB, check_shape, check_sparse
 from bnserve.errors import BnserveError, LimitError
 
 # After a code fence or a comment it is malformed JSON, and no table with a title.
@@ -115,13 +115,14 @@ def _likely_first(text: bytes, cuts: list[re.Match[bytes]]) -> list[re.Match[byt
 
 
 def _whole(chunks: Iterator[bytes]) -> bytes:
-    text = bytearray()
+    text, rows = bytearray(), 0
     for chunk in chunks:
         text += chunk
-        if len(text) > MAX_JSON_OBJECT_BYTES:
+        rows += chunk.count(b"{") + chunk.count(b"[")  # Once parsed, even an empty row takes 100 bytes.
+        if len(text) > MAX_JSON_OBJECT_BYTES or rows > MAX_JSON_OBJECT_ROWS:
             raise LimitError(
-                f"A JSON object may have {MAX_JSON_OBJECT_BYTES // MIB} MiB. "
-                "Send a plain list of rows, or JSON Lines."
+                f"A JSON object may have {MAX_JSON_OBJECT_BYTES // MIB} MiB and {MAX_JSON_OBJECT_ROWS:,} "
+                "rows. Send a plain list of rows, or JSON Lines."
             )
     return bytes(text)
 
@@ -164,14 +165,15 @@ def _of_kind(pieces: Iterator[list[Any]], kind: type) -> Iterator[list[Any]]:
 
 def _records(pieces: Iterator[list[Any]], request: ReadRequest) -> Iterator[Records]:
     rows, cells, names = 0, 0, set[str]()
-    for records in _of_kind(pieces, dict):
-        keys = keys_of(records)
+    for piece in _of_kind(pieces, dict):
+        keys = keys_of(piece)
         names.update(keys)
-        rows, cells = rows + len(records), cells + sum(map(len, records))
+        rows, cells = rows + len(piece), cells + sum(map(len, piece))
         check_shape(0, len(names))
         if not request.scoring:
             check_sparse(rows * len(names), cells)
-        yield _with_clean_keys(records, keys)
+        records, step = _with_clean_keys(piece, keys), block_rows(len(names) + len(request.columns))
+        yield from (records[start : start + step] for start in range(0, len(records), step))
 
 
 def _with_clean_keys(records: Records, keys: Iterable[str]) -> Records:

@@ -45,6 +45,11 @@ class Opened:
     separator: str | None = None
 
 
+def block_rows(width: int) -> int:
+    """How many rows of this many cells make a block."""
+    return min(max(2_000_000 // max(width, 1), 500), 2**17)
+
+
 def distinct_names(written: Iterable[str], warnings: list[Notice]) -> list[str]:
     """Clean names. An empty one becomes `unnamed_` and its position from 0; a repeated one gets a number."""
     cleaned = [clean(name) for name in written]

@@ -125,5 +125,5 @@ def _table_lines(node: Variable, parents: Family, table: Floats) -> Iterator[str
         for states, row in zip(product(*(parent.states for parent in parents)), rows, strict=True):
             yield f"  ({', '.join(states)}) {row};"
     else:
-        yield f"probability ( {node.name} ) {{\n  table {rows[0]};"
+        yield f"probability ( {node.name} ) {{\n  table {next(rows)};"
     yield "}"

@@ -12,6 +12,7 @@ from bnserve.core.limits import MAX_TABLE_CELLS
 from bnserve.errors import quote
 from bnserve.formats.syntax.scanner import error_at
 
+_ROWS_AT_ONCE = 10_000
 _CHUNK = re.compile(r".{1,1000000}\S*", re.DOTALL)
 _NUMBER = re.compile(r"[-+]?(?:[0-9]++\.?[0-9]*+|\.[0-9]++)(?:[eE][-+]?[0-9]++)?")
 _NUMBER_CHARACTERS = b"0123456789.eE+-, \t\n"
@@ -55,6 +56,8 @@ def write_numbers(table: Floats) -> str:
     return orjson.dumps(np.ascontiguousarray(table), option=orjson.OPT_SERIALIZE_NUMPY).decode()
 
 
-def write_rows(table: Floats, separator: str) -> list[str]:
-    rows = write_numbers(table.reshape(-1, table.shape[-1]))
-    return rows[2:-2].replace("],[", "\n").replace(",", separator).split("\n")
+def write_rows(table: Floats, separator: str) -> Iterator[str]:
+    rows = table.reshape(-1, table.shape[-1])
+    for start in range(0, len(rows), _ROWS_AT_ONCE):
+        text = write_numbers(rows[start : start + _ROWS_AT_ONCE])
+        yield from text[2:-2].replace("],[", "\n").replace(",", separator).split("\n")
