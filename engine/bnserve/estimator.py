@@ -1,6 +1,6 @@
 """The scikit-learn classifier."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
@@ -42,6 +42,8 @@ class BayesNetClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         *,
         columns: Mapping[str, Mapping[str, Any]] | None = None,
         gaps: str = "unknown",
+        weight: Any = None,
+        half_life: float | None = None,
         discretizer: str = "mdl",
         bins: int = 5,
         evaluation: Mapping[str, Any] | None = None,
@@ -56,6 +58,8 @@ class BayesNetClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.options = options
         self.columns = columns
         self.gaps = gaps
+        self.weight = weight
+        self.half_life = half_life
         self.discretizer = discretizer
         self.bins = bins
         self.evaluation = evaluation
@@ -78,20 +82,23 @@ class BayesNetClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             bundle["text/html"] += self.network_._repr_svg_()
         return bundle
 
-    def fit(self, X: Any, y: Any) -> "BayesNetClassifier":
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> "BayesNetClassifier":
+        """A `sample_weight` of n counts as n rows. It takes the place of a `weight` column."""
         if y is None:
             raise BnserveError("BayesNetClassifier requires y to be passed, but the target y is None.")
         frame, labels = self._training_frame(X), _as_series(y)
         check_consistent_length(frame, labels)
         given_names = {str(name): name for name in frame.columns.tolist()}
         self._columns = list(given_names)
-        target = labels.name if isinstance(labels.name, str) else "class"
-        while target in given_names:
-            target += "_"
+        target = _unused_name(labels.name if isinstance(labels.name, str) else "class", given_names)
         settings = {name: value for name, value in vars(self).items() if name in _SETTINGS}
-        trained = train_frame(
-            frame.assign(**{target: labels.array}), {**settings, "target": target}, self.n_jobs
-        )
+        added = {target: labels.array}
+        if sample_weight is not None:
+            if self.weight is not None:
+                raise BnserveError("Give either sample_weight or the column weight, not both.")
+            settings["weight"] = _unused_name("sample_weight", [*given_names, target])
+            added[settings["weight"]] = _as_weights(sample_weight, len(frame))
+        trained = train_frame(frame.assign(**added), {**settings, "target": target}, self.n_jobs)
 
         classes = _classes_as_given(trained.model, labels)
         self._order = np.argsort(classes) if len(set(map(type, classes))) == 1 else np.arange(len(classes))
@@ -160,6 +167,24 @@ class BayesNetClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
 
 _SETTINGS = frozenset(BayesNetClassifier._get_param_names()) - {"n_jobs"}
+
+
+def _unused_name(name: str, taken: Collection[str]) -> str:
+    while name in taken:
+        name += "_"
+    return name
+
+
+def _as_weights(sample_weight: Any, rows: int) -> Floats:
+    try:
+        weights = np.asarray(sample_weight, np.float64)
+    except (TypeError, ValueError):
+        raise BnserveError("sample_weight must hold numbers.") from None
+    if weights.shape not in ((), (rows,)):
+        raise BnserveError(
+            f"sample_weight needs one number for each of {rows:,} rows, but has the shape {weights.shape}."
+        )
+    return np.broadcast_to(weights, rows).copy()
 
 
 def _is_records(X: Any) -> bool:

@@ -3,6 +3,7 @@
 import gzip
 import os
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -85,8 +86,7 @@ def train_frame(
     """`settings` are the fields of a training request. Unlike a request, it is evaluated only if they ask."""
     given = {name: value for name, value in settings.items() if value is not None or name == "seed"}
     # A request names columns and classes by text; in Python they may be numbers, or anything else.
-    if "target" in given:
-        given["target"] = str(given["target"])
+    given |= {field: str(given[field]) for field in ("target", "weight") if field in given}
     if "columns" in given:
         given["columns"] = _with_text_keys(given["columns"])
     if isinstance(costs := given.get("costs"), Mapping):
@@ -94,9 +94,8 @@ def train_frame(
     spec = parse(TrainingSpec, {"evaluation": {"folds": 0}, **given}, "parameter")
     if spec.evaluation.dataset is not None:
         raise BnserveError("evaluation.dataset names a dataset of the service. In Python, use score.")
-    keep = () if spec.evaluation.group is None else (spec.evaluation.group,)
     names = [str(name) for name in table.columns]
-    coded = code_table(lambda overrides: code_frame(table, overrides, spec.target, keep), names, spec, base)
+    coded = code_table(partial(code_frame, table), names, spec, base)
     return train(coded, spec, threads=effective_n_jobs(n_jobs), base=base)
 
 

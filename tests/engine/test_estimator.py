@@ -13,7 +13,14 @@ from tests.engine.tables import fit, paint_table, spiral
 pytestmark = pytest.mark.filterwarnings("ignore::bnserve.errors.BnserveWarning")
 
 
-@parametrize_with_checks([BayesNetClassifier(), BayesNetClassifier("tan")])
+def unmet_checks(estimator):
+    drawn = {"check_sample_weight_equivalence_on_dense_data": "It draws rows at random, as a forest does."}
+    return drawn if estimator.learner == "auto" else {}
+
+
+@parametrize_with_checks(
+    [BayesNetClassifier(), BayesNetClassifier("tan")], expected_failed_checks=unmet_checks
+)
 def test_scikit_learns_checks(estimator, check):
     check(estimator)
 

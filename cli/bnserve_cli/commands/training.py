@@ -47,6 +47,10 @@ _STATUSES = ["queued", "running", "succeeded", "failed", "cancelled"]
 @click.option("--holdout", type=float, help="Evaluate on this share of the rows.")
 @click.option("--test", type=INPUT_FILE, help="Evaluate on this labelled file.")
 @click.option("--group", help="A column whose equal values stay in one fold.")
+@click.option("--time", help="A column of dates or numbers: train on the past, and score the future.")
+@click.option("--half-life", type=float, help="With --time: a row this much older weighs half. Dates: days.")
+@click.option("--weight", help="A column of row weights or counts.")
+@click.option("--copies", type=click.Choice(["auto", "together", "apart"]), help="What equal rows are.")
 @class_costs
 @click.option("--positive-class", help="The class whose --sensitivity is wanted.")
 @click.option("--sensitivity", type=float, help="The share of the positive class to find.")
@@ -65,7 +69,7 @@ def train(
         raise click.UsageError("Give a file, or --dataset.")
     reading = fields.pop("reading")
     fields["columns"] = _overrides(fields["columns"] or {}, fields.pop("cuts") or {})
-    fields["evaluation"] = take(fields, "folds", "holdout", "group")
+    fields["evaluation"] = take(fields, "folds", "holdout", "group", "time", "copies")
     if test is not None:
         fields["evaluation"]["dataset"] = api.upload(source(test), **reading)["id"]
     if len(files) == 1 and not fields["dataset"]:

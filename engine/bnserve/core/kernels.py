@@ -12,6 +12,8 @@ Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 Flags = NDArray[np.bool_]
 Codes = NDArray[np.integer[Any]]
+# Whole numbers, or floats where rows have weights.
+Counts = NDArray[Any]
 
 UNOBSERVED = -1
 

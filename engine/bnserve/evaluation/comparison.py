@@ -1,11 +1,14 @@
-"""Which candidate to keep, from their losses on the same held-out rows. The first is the default."""
+"""Which candidate to keep, from their losses on the same held-out rows. The first is the default.
+
+Where a function takes the `rows` that the losses are of, it follows their weights and groups.
+"""
 
 from collections.abc import Sequence
 from math import sqrt
 
 import numpy as np
 
-from bnserve.core.kernels import Flags, Floats
+from bnserve.core.kernels import Flags, Floats, Ints
 from bnserve.evaluation.metrics import brier_scores, log_losses
 from bnserve.evaluation.results import HeldOut
 
@@ -30,40 +33,62 @@ def _losses(held_out: HeldOut, metric: str) -> Floats:
     mistakes: Floats = (held_out.choices != held_out.truth).astype(np.float64)
     if metric == "accuracy":
         return mistakes
-    class_sizes = np.bincount(held_out.truth)
+    weights = held_out.row_weights
+    class_sizes = np.bincount(held_out.truth, weights)
     return np.asarray(
-        mistakes * len(mistakes) / (class_sizes[held_out.truth] * np.count_nonzero(class_sizes))
+        mistakes * weights.sum() / (class_sizes[held_out.truth] * np.count_nonzero(class_sizes))
     )
 
 
-def choose(losses: Floats, sizes: Sequence[float]) -> int:
+def mean_and_error(values: Floats, weights: Floats | None, groups: Ints | None) -> tuple[Floats, Floats]:
+    """The mean of `values[..., row]` and its standard error, with weights and groups as in `HeldOut`.
+
+    With groups, it is the spread of their sums that gives the error. Where one case shows none, it is huge.
+    """
+    weights = np.ones(values.shape[-1]) if weights is None else weights
+    total = cases = weights.sum()
+    mean = values @ weights / max(total, 1e-300)
+    residuals = values - mean[..., np.newaxis]
+    if groups is None:
+        squares = residuals**2 @ weights
+    else:
+        distinct, group_of_row = np.unique_inverse(groups)
+        sums = np.zeros((len(distinct), *mean.shape))
+        np.add.at(sums, group_of_row, np.moveaxis(residuals * weights, -1, 0))
+        squares, cases = (sums**2).sum(axis=0), len(distinct)
+    if cases < 2:
+        return mean, np.full(mean.shape, np.finfo(np.float32).max, np.float64)
+    return mean, np.sqrt(squares * cases / (cases - 1)) / total
+
+
+def choose(losses: Floats, sizes: Sequence[float], rows: HeldOut | None = None) -> int:
     """The default, or the best of those that really beat it; then the simplest that truly ties with that."""
-    excess, error = _excess(losses, losses[0])
+    excess, error = _excess(losses, losses[0], rows)
     leader = min(np.flatnonzero(excess < -_REAL_DIFFERENCE * error).tolist(), key=excess.item, default=0)
-    excess, error = _excess(losses, losses[leader])
+    excess, error = _excess(losses, losses[leader], rows)
     tied = (excess + _SURELY * error < _NEGLIGIBLE) | _identical(losses, losses[leader])
     return min([leader, *np.flatnonzero(tied).tolist()], key=lambda place: sizes[place])
 
 
-def still_hopeful(losses: Floats, done: float) -> list[bool]:
+def still_hopeful(losses: Floats, done: float, rows: HeldOut | None = None) -> list[bool]:
     """Whether each may yet be chosen, when the share `done` of the rows has been scored.
 
     One must not be clearly behind the leader, and with some luck on the other rows must tie with the default.
     """
-    excess, error = _excess(losses, losses[0])
+    excess, error = _excess(losses, losses[0], rows)
     may_tie = excess + (_SURELY * sqrt(done) - _LUCK * sqrt(1 - done)) * error < _NEGLIGIBLE
-    behind, error = _excess(losses, losses[excess.argmin()])
+    behind, error = _excess(losses, losses[excess.argmin()], rows)
     hopeful = (may_tie | _identical(losses, losses[0])) & (behind <= _REAL_DIFFERENCE * error + _NEGLIGIBLE)
     return [True, *hopeful[1:].tolist()]
 
 
-def _excess(losses: Floats, rival: Floats) -> tuple[Floats, Floats]:
+def _excess(losses: Floats, rival: Floats, rows: HeldOut | None) -> tuple[Floats, Floats]:
     """How much higher each of `losses[candidate, row]` is than a rival's, and the standard error of that."""
-    differences, rows = losses - rival, len(rival)
-    if rows < 2:
-        return np.zeros(len(losses)), np.full(len(losses), np.finfo(np.float32).max)
+    weights, groups = (None, None) if rows is None else (rows.weights, rows.groups)
+    excess, error = mean_and_error(losses - rival, weights, groups)
+    cases = len(rival) if weights is None or groups is not None else weights.sum()
     # The second term stands for a row, not yet seen, on which only one of the two is wrong.
-    return differences.mean(axis=1), np.hypot(differences.std(axis=1, ddof=1) / sqrt(rows), 1 / rows)
+    return excess, np.hypot(error, 1 / max(cases, 1))
 
 
 def _identical(losses: Floats, rival: Floats) -> Flags:

@@ -67,5 +67,5 @@ def _evaluate_general(model: Model, blocks: Iterable[Any]) -> Evaluated:
         warnings += encoded.warnings
     if not any(map(len, parts)):
         raise BnserveError("No row has a state of any of the network's nodes.")
-    scores, ruled_out = score_likelihoods([np.concatenate(parts)])
+    scores, ruled_out = score_likelihoods([np.concatenate(parts)], [None])
     return Evaluated(scores, None, (*distinct(warnings), *ruled_out))

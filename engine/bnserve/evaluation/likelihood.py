@@ -24,12 +24,21 @@ def row_log_likelihoods(mixture: Mixture, codes: Codes) -> Floats:
     )
 
 
-def score_likelihoods(folds: Sequence[Floats]) -> tuple[Scores, tuple[Notice, ...]]:
+def score_likelihoods(
+    folds: Sequence[Floats], weights: Sequence[Floats | None]
+) -> tuple[Scores, tuple[Notice, ...]]:
     """The mean a row. A row that the network rules out counts as far less likely than any other."""
     logs = np.concatenate(folds)
     possible = logs > -np.inf
     floor = logs[possible].min(initial=0) + log(SMALLEST_PROBABILITY)
-    whole, *parts = ({"log_likelihood": float(np.maximum(each, floor).mean())} for each in (logs, *folds))
+    own_weights = [
+        np.ones(len(fold)) if own is None else own for fold, own in zip(folds, weights, strict=True)
+    ]
+    means = [
+        np.average(np.maximum(fold, floor), weights=own) for fold, own in zip(folds, own_weights, strict=True)
+    ]
+    whole = {"log_likelihood": float(np.average(means, weights=[own.sum() for own in own_weights]))}
+    parts = [{"log_likelihood": float(mean)} for mean in means]
     warning = Notice(
         "impossible_rows",
         f"The network rules out {np.count_nonzero(~possible):,} of the {len(logs):,} rows. Each was scored "

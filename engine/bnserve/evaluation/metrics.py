@@ -5,7 +5,7 @@ from math import isfinite
 
 import numpy as np
 
-from bnserve.core.kernels import Floats, Ints
+from bnserve.core.kernels import Counts, Floats, Ints
 from bnserve.evaluation.results import HeldOut, Scores
 
 SMALLEST_PROBABILITY = 1e-15
@@ -14,12 +14,9 @@ CALIBRATION_BINS = 10
 
 def score(held_out: HeldOut, classes: Sequence[str]) -> Scores:
     """Metrics over all held-out rows, and their spread over folds. One that is undefined is left out."""
-    overall, by_class = _measure(held_out.truth, held_out.posteriors, held_out.choices)
+    overall, by_class = _measure(held_out)
     folds = np.unique(held_out.folds)
-    parts = [
-        _measure(held_out.truth[part], held_out.posteriors[part], held_out.choices[part])
-        for part in (held_out.folds == fold for fold in folds if len(folds) > 1)
-    ]
+    parts = [_measure(held_out.take(held_out.folds == fold)) for fold in folds if len(folds) > 1]
     per_class = {
         name: with_spread(
             {metric: values[label] for metric, values in by_class.items()},
@@ -51,49 +48,53 @@ def brier_scores(truth: Ints, posteriors: Floats) -> Floats:
     return np.asarray(errors / 2 if posteriors.shape[1] == 2 else errors)
 
 
-def confusion_matrix(truth: Ints, choices: Ints, classes: int) -> Ints:
+def confusion_matrix(truth: Ints, choices: Ints, classes: int, weights: Floats | None = None) -> Counts:
     """`counts[true, predicted]`."""
-    return np.bincount(truth * classes + choices, minlength=classes**2).reshape(classes, classes)
+    return np.bincount(truth * classes + choices, weights, classes**2).reshape(classes, classes)
 
 
-def _measure(truth: Ints, posteriors: Floats, choices: Ints) -> tuple[dict[str, float], dict[str, Floats]]:
-    rows, classes = posteriors.shape
-    confusion = confusion_matrix(truth, choices, classes)
+def _measure(held_out: HeldOut) -> tuple[dict[str, float], dict[str, Floats]]:
+    truth, posteriors, weights = held_out.truth, held_out.posteriors, held_out.row_weights
+    confusion = confusion_matrix(truth, held_out.choices, posteriors.shape[1], weights)
     hits, actual, predicted = confusion.diagonal(), confusion.sum(axis=1), confusion.sum(axis=0)
+    rows = actual.sum()
     accuracy, by_chance = hits.sum() / rows, (actual / rows) @ (predicted / rows)
     with np.errstate(divide="ignore", invalid="ignore"):
         by_class = {
             "sensitivity": hits / actual,
             "specificity": 1 - (predicted - hits) / (rows - actual),
-            "precision": np.where(actual + predicted > 0, hits / np.maximum(predicted, 1), np.nan),
+            "precision": np.where(
+                actual + predicted > 0, hits / np.where(predicted > 0, predicted, 1), np.nan
+            ),
             "f1": 2 * hits / (actual + predicted),
         }
         kappa = (accuracy - by_chance) / (1 - by_chance)
     overall = {
         "accuracy": accuracy,
         "balanced_accuracy": by_class["sensitivity"][actual > 0].mean(),
-        "log_loss": log_losses(truth, posteriors).mean(),
-        "brier_score": brier_scores(truth, posteriors).mean(),
-        "auc": _auc(truth, posteriors, np.flatnonzero((actual > 0) & (actual < rows))),
+        "log_loss": log_losses(truth, posteriors) @ weights / rows,
+        "brier_score": brier_scores(truth, posteriors) @ weights / rows,
+        "auc": _auc(truth, posteriors, weights, np.flatnonzero((actual > 0) & (actual < rows))),
         "kappa": kappa,
-        "calibration_error": _calibration_error(truth, posteriors),
+        "calibration_error": _calibration_error(truth, posteriors, weights),
     }
     return overall, by_class
 
 
-def _auc(truth: Ints, posteriors: Floats, classes: Ints) -> float:
+def _auc(truth: Ints, posteriors: Floats, weights: Floats, classes: Ints) -> float:
     """The mean, over classes, of the chance that a row of the class outranks a row of another."""
     areas = []
     for label in classes:
-        own, others = posteriors[truth == label, label], np.sort(posteriors[truth != label, label])
-        beaten = np.searchsorted(others, own, "left") + np.searchsorted(others, own, "right")
-        areas.append(beaten.mean() / (2 * len(others)))
+        rank_of_row = np.unique_inverse(posteriors[:, label]).inverse_indices
+        own, others = (np.bincount(rank_of_row, weights * side) for side in (truth == label, truth != label))
+        beaten = others.cumsum() - others / 2  # A tie counts half.
+        areas.append(own @ beaten / (own.sum() * others.sum()))
     return float(np.mean(areas)) if areas else np.nan
 
 
-def _calibration_error(truth: Ints, posteriors: Floats) -> float:
+def _calibration_error(truth: Ints, posteriors: Floats, weights: Floats) -> float:
     """The mean gap between the top probability and how often that class is right, over equal-width bins."""
     confidence = posteriors.max(axis=1)
     bins = np.minimum((confidence * CALIBRATION_BINS).astype(np.int64), CALIBRATION_BINS - 1)
-    excess = np.bincount(bins, confidence - (posteriors.argmax(axis=1) == truth))
-    return float(np.abs(excess).sum() / len(truth))
+    excess = np.bincount(bins, weights * (confidence - (posteriors.argmax(axis=1) == truth)))
+    return float(np.abs(excess).sum() / weights.sum())

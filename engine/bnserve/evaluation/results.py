@@ -3,14 +3,20 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from bnserve.core.kernels import Floats, Ints
+import numpy as np
+
+from bnserve.core.kernels import Flags, Floats, Ints
 
 
 @dataclass(frozen=True, eq=False)
 class HeldOut:
     """Predictions for rows that the predicting model never saw. Classes are positions in `model.labels`.
 
-    `rows` are positions in the training table, or in the test dataset if one was given.
+    `rows` are positions in the training table, or in the test dataset if one was given. A table of
+    counts has a row in several folds, each with a part of its weight.
+
+    Without `weights` each row counts once. Without `groups` the rows are independent, and a weight of n
+    counts as n of them; with them, only the groups are.
     """
 
     rows: Ints
@@ -18,6 +24,16 @@ class HeldOut:
     posteriors: Floats
     choices: Ints
     folds: Ints
+    weights: Floats | None = None
+    groups: Ints | None = None
+
+    def take(self, places: Ints | Flags) -> "HeldOut":
+        arrays = {name: array[places] for name, array in vars(self).items() if array is not None}
+        return HeldOut(**arrays)
+
+    @property
+    def row_weights(self) -> Floats:
+        return np.ones(len(self.rows)) if self.weights is None else self.weights
 
 
 @dataclass(frozen=True)

@@ -19,17 +19,25 @@ def check_spec(spec: TrainingSpec, column_names: Sequence[str]) -> Entrant:
     options: Any = parse(learner.options, spec.options, f"{learner.name} option")
     if spec.target is None and learner.needs_target:
         raise BnserveError(f"The learner {quote(learner.name)} needs a target: name the class column.")
-    named = [("target", spec.target), ("group", spec.evaluation.group)]
-    for role, name in [*named, *(("name in columns", name) for name in spec.columns)]:
-        if name is not None and name not in column_names:
-            raise BnserveError(f"The {role} {quote(name)} is not a column. {suggest(name, column_names)}")
+    check_columns(spec, column_names)
     _check_evaluation(spec)
     _check_rule(spec)
     learner.check(options, column_names, spec.target)
     for name in learner.needed_columns(options):
-        if name == spec.evaluation.group or spec.columns.get(name, NO_OVERRIDE).kind == "ignored":
-            raise BnserveError(f"An arc names {quote(name)}, but that column is ignored or groups the rows.")
+        if name in spec.roles.values() or spec.columns.get(name, NO_OVERRIDE).kind == "ignored":
+            raise BnserveError(
+                f"An arc names {quote(name)}, but that column is ignored, or is a weight, group or time."
+            )
     return Entrant(learner, options)
+
+
+def check_columns(spec: TrainingSpec, column_names: Sequence[str]) -> None:
+    """Refuse a request that names a column which the table lacks, or gives a column two roles."""
+    named = [("target", spec.target), *spec.roles.items()]
+    for role, name in [*named, *(("name in columns", name) for name in spec.columns)]:
+        if name is not None and name not in column_names:
+            raise BnserveError(f"The {role} {quote(name)} is not a column. {suggest(name, column_names)}")
+    _check_roles(spec)
 
 
 def check_table(problem: TrainingProblem, entrant: Entrant) -> list[Notice]:
@@ -59,14 +67,6 @@ def check_table(problem: TrainingProblem, entrant: Entrant) -> list[Notice]:
                 "no_features", "No feature is left to learn from, so the model answers with the class prior."
             )
         )
-    if problem.labelled is not None:
-        unlabelled = problem.table.rows - len(problem.labelled)
-        warnings.append(
-            Notice(
-                "unlabelled_rows",
-                f"{unlabelled:,} of the {problem.table.rows:,} rows have no {target}, and were left out.",
-            )
-        )
     return warnings
 
 
@@ -81,8 +81,16 @@ def _check_evaluation(spec: TrainingSpec) -> None:
         raise BnserveError(
             f"The evaluation takes one of folds, holdout and dataset, but has {' and '.join(ways)}."
         )
-    if asked.group is not None and asked.group == spec.target:
-        raise BnserveError(f"The target {quote(spec.target)} cannot also be the group column.")
+
+
+def _check_roles(spec: TrainingSpec) -> None:
+    taken = {spec.target: "target"}
+    for role, name in spec.roles.items():
+        if name in taken:
+            raise BnserveError(f"The {taken[name]} {quote(name)} cannot also be the {role} column.")
+        taken[name] = role
+    if spec.half_life is not None and spec.evaluation.time is None:
+        raise BnserveError("half_life needs evaluation.time: name the column that tells how old each row is.")
 
 
 def _check_rule(spec: TrainingSpec) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from bnserve.core.kernels import Ints
+from bnserve.core.kernels import Counts
 from bnserve.core.notices import Notice
 from bnserve.errors import quote, quote_all
 from bnserve.evaluation.results import HeldOut
@@ -20,7 +20,7 @@ _LEAK_MISTAKES = 0.03
 
 
 def leakage_warnings(data: StateTable, rng: np.random.Generator) -> list[Notice]:
-    if data.target is None or data.rows < _FEWEST_ROWS:
+    if data.target is None or data.total < _FEWEST_ROWS:
         return []
     sample = data if data.rows <= _SCREENED_ROWS else data.take(rng.integers(data.rows, size=_SCREENED_ROWS))
     information = class_information(sample)
@@ -38,13 +38,15 @@ def leakage_warnings(data: StateTable, rng: np.random.Generator) -> list[Notice]
 
 
 def rare_class_warnings(held_out: HeldOut, classes: Sequence[str]) -> list[Notice]:
-    actual = np.bincount(held_out.truth, minlength=len(classes))
-    found = np.bincount(held_out.truth[held_out.choices == held_out.truth], minlength=len(classes))
+    actual = np.bincount(held_out.truth, held_out.row_weights, len(classes))
+    found = np.bincount(
+        held_out.truth, held_out.row_weights * (held_out.choices == held_out.truth), len(classes)
+    )
     missed = np.flatnonzero((actual < 0.5 * actual.max()) & (found < 0.5 * actual)).tolist()
     if not missed:
         return []
     shown = ", ".join(
-        f"{quote(classes[label])} (found {found[label]} of {actual[label]})" for label in missed[:5]
+        f"{quote(classes[label])} (found {found[label]:.0f} of {actual[label]:.0f})" for label in missed[:5]
     )
     return [
         Notice(
@@ -65,7 +67,7 @@ def _leaks(data: StateTable, node: int) -> bool:
     return _mistakes(counts) <= _LEAK_MISTAKES * _mistakes(counts.sum(axis=0, keepdims=True))
 
 
-def _mistakes(counts: Ints) -> int:
+def _mistakes(counts: Counts) -> float:
     """Those of guessing each state's commonest class. A state with one row could not have been learnt."""
     right = counts.max(axis=1)
-    return int(counts.sum() - right[right > 1].sum())
+    return float(counts.sum() - right[right > 1].sum())

@@ -1,40 +1,43 @@
 """What a learner is given: some rows of a coded table, and what is asked of them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 
 from bnserve.core.column import CodedColumn, CodedTable
-from bnserve.core.kernels import Ints
+from bnserve.core.kernels import Floats, Ints
 from bnserve.core.model import Model
 from bnserve.data.schema.date_bins import with_date_names
 from bnserve.errors import BnserveError, quote, suggest
 from bnserve.evaluation.folds import Folds, plan_folds
+from bnserve.evaluation.rows import Rows
 from bnserve.learning.control import Control
 from bnserve.learning.counting.state_table import StateTable
 from bnserve.learning.discretize.binning import Binning, discretize
 from bnserve.learning.results import Fitted
 from bnserve.learning.spec import TrainingSpec
 
+# Rows that are close in time depend on each other, so inner splits keep each of so many stretches whole.
+_STRETCHES_OF_TIME = 40
+_LEAST_DECAY = 1e-12
+
 
 @dataclass(frozen=True, eq=False)
 class TrainingProblem:
-    """`base` is a network to refit, in whose states the table is.
-
-    The rows to learn from are a fold's `training_rows`, or else all that have a class.
-    """
+    """`training` are the rows to learn from. `base` is a network to refit, in whose states the table is."""
 
     table: CodedTable
     spec: TrainingSpec
+    training: Rows
     base: Model | None = None
-    training_rows: Ints | None = None
     _binned: dict[Binning, StateTable] = field(default_factory=dict, init=False)
 
-    @cached_property
-    def columns(self) -> list[CodedColumn]:
+    @property
+    def columns(self) -> Sequence[CodedColumn]:
         """The columns that become variables."""
-        return [coded for coded in self.table.coded if coded.column.name != self.spec.evaluation.group]
+        return self.table.coded
 
     @cached_property
     def target(self) -> int | None:
@@ -44,13 +47,6 @@ class TrainingProblem:
                 f"The target {quote(self.spec.target)} is not a column. {suggest(self.spec.target, names)}"
             )
         return None if self.spec.target is None else names.index(self.spec.target)
-
-    @cached_property
-    def labelled(self) -> Ints | None:
-        """The rows that have a class; None if all do."""
-        if self.target is None or self.columns[self.target].codes.min() >= 0:
-            return None
-        return np.flatnonzero(self.columns[self.target].codes >= 0)
 
     @property
     def classes(self) -> tuple[str, ...]:
@@ -63,21 +59,28 @@ class TrainingProblem:
 
     @property
     def rows(self) -> Ints:
-        return np.arange(self.table.rows) if self._chosen_rows is None else self._chosen_rows
+        """The positions in the table of the rows that `states` gives."""
+        return self.training.positions
+
+    @cached_property
+    def weights(self) -> Floats | None:
+        """What each row counts for. With a `half_life`, it falls with the time before the latest row."""
+        weights, times = self.training.weights, self.training.times
+        if times is None or self.spec.half_life is None:
+            return weights
+        decay: Floats = np.maximum(0.5 ** ((times.max() - times) / self.spec.half_life), _LEAST_DECAY)
+        return decay if weights is None else weights * decay
 
     @property
     def wants_held_out(self) -> bool:
         """Whether every fold is to be predicted: for the metrics, or to set a threshold."""
         return self.spec.evaluation.cross_validates or self.spec.sensitivity is not None
 
-    def on_rows(self, rows: Ints) -> "TrainingProblem":
-        return replace(self, training_rows=rows)
+    def on_rows(self, rows: Rows) -> "TrainingProblem":
+        return replace(self, training=rows)
 
     def folds(self, rng: np.random.Generator) -> Folds | None:
-        asked, rows = self.spec.evaluation, self.rows
-        features = [each.codes for node, each in enumerate(self.columns) if node != self.target]
-        groups = next((each.codes for each in self.table.coded if each.column.name == asked.group), None)
-        return plan_folds(asked, rows, self.classes_of(rows), features, groups, rng)
+        return plan_folds(self.spec.evaluation, self.training, self.classes_of(self.rows), rng)
 
     def states(self, control: Control, own_bins: bool = False) -> StateTable:
         """The rows as states, binned once for all the learners that bin alike.
@@ -89,7 +92,9 @@ class TrainingProblem:
             "grid" if own_bins and method == "mdl" else method, self.spec.bins, self.spec.gaps == "learn"
         )
         if binning not in self._binned:
-            self._binned[binning] = discretize(self.columns, self.target, self._chosen_rows, binning, control)
+            rows = None if len(self.rows) == self.table.rows else self.rows  # All rows need not be copied.
+            data = discretize(self.columns, self.target, rows, binning, control, self.weights)
+            self._binned[binning] = replace(data, groups=self._groups, tallied=self.training.tallied)
         return self._binned[binning]
 
     def states_at_hand(self, control: Control) -> StateTable:
@@ -110,7 +115,14 @@ class TrainingProblem:
         )
         return with_date_names(model)
 
-    @property
-    def _chosen_rows(self) -> Ints | None:
-        """None stands for all the rows, which then need not be copied."""
-        return self.labelled if self.training_rows is None else self.training_rows
+    @cached_property
+    def _groups(self) -> Ints | None:
+        """What inner splits and left-out scores keep whole: the groups, or else stretches of equal weight."""
+        groups, times = self.training.groups, self.training.times
+        if groups is not None or times is None:
+            return None if groups is None or groups.min() == groups.max() else groups
+        order = np.lexsort((np.random.default_rng(0).permutation(len(times)), times))
+        weights = np.ones(len(times)) if self.weights is None else self.weights[order]
+        stretches = np.empty(len(times), np.int64)
+        stretches[order] = (weights.cumsum() - weights) / weights.sum() * _STRETCHES_OF_TIME
+        return stretches

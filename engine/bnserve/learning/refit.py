@@ -35,6 +35,9 @@ def check_network_fits(base: Model, spec: TrainingSpec, names: Collection[str]) 
             f"The table has none of the network's nodes. It has {quote_all(names)}, but the network has "
             f"{quote_all(nodes)}."
         )
+    for role, name in spec.roles.items():
+        if name in nodes:
+            raise BnserveError(f"{quote(name)} is a node of the network, so it cannot be the {role} column.")
     for name, override in spec.columns.items():
         if name in nodes and override.cuts is not None:
             raise BnserveError(
@@ -79,9 +82,7 @@ def in_network_states(table: CodedTable, base: Model, spec: TrainingSpec) -> Cod
     kept, strangers = [], []
     for coded in table.coded:
         name = coded.column.name
-        if name == spec.evaluation.group:
-            kept.append(coded)
-        elif name in network.index:
+        if name in network.index:
             kept.append(_as_states(coded, network.variables[network.index[name]], known.get(name), base))
         else:
             strangers.append(name)

@@ -38,24 +38,28 @@ class Rule:
             return self.costs
         if held_out is None or not (held_out.truth == self.positive).any():
             raise BnserveError("Too few rows have the positive class to set a threshold for its sensitivity.")
-        return self._costs_for(held_out.posteriors[held_out.truth == self.positive], self.positive)
+        return self._costs_for(held_out.take(held_out.truth == self.positive), self.positive)
 
     def apply(self, held_out: HeldOut) -> HeldOut:
         """Decide the held-out rows, each by a threshold that was set without it."""
         if self.positive is None:
             return replace(held_out, choices=decide(held_out.posteriors, self.costs))
         choices = held_out.choices.copy()
-        for part in cross_fitting_parts(held_out.folds):
-            others = held_out.posteriors[~part & (held_out.truth == self.positive)]
-            if len(others):
+        for part in cross_fitting_parts(held_out):
+            others = held_out.take(~part & (held_out.truth == self.positive))
+            if len(others.rows):
                 choices[part] = decide(held_out.posteriors[part], self._costs_for(others, self.positive))
         return replace(held_out, choices=choices)
 
-    def _costs_for(self, posteriors: Floats, positive: int) -> Floats:
+    def _costs_for(self, positives: HeldOut, positive: int) -> Floats:
+        posteriors, weights = positives.posteriors, positives.row_weights
         rivals = np.delete(posteriors, positive, axis=1).max(axis=1)
-        needed = np.sort(rivals / np.maximum(posteriors[:, positive], 1 / _LARGEST_COST))
-        # Counting one row more makes the sensitivity hold for new rows, not only for these.
-        place = min(int(np.ceil(self.sensitivity * (len(needed) + 1))), len(needed)) - 1
+        needed = rivals / np.maximum(posteriors[:, positive], 1 / _LARGEST_COST)
+        order = np.argsort(needed)
+        # Counting one case more makes the sensitivity hold for new rows, not only for these.
+        one_more = 1 if positives.groups is None else weights.sum() / len(np.unique(positives.groups))
+        found = weights[order].cumsum()
+        place = order[min(found.searchsorted(self.sensitivity * (found[-1] + one_more)), len(order) - 1)]
         costs = 1 - np.eye(posteriors.shape[1])
         costs[positive] *= max(needed[place] * (1 + 1e-6), 1e-6)
         return costs

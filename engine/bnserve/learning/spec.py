@@ -7,6 +7,8 @@ from bnserve.core.options import option
 from bnserve.data.options import ColumnOverride
 from bnserve.evaluation.folds import Evaluation
 
+Role = Literal["weight", "group", "time"]
+
 
 @dataclass(frozen=True)
 class TrainingSpec:
@@ -16,6 +18,12 @@ class TrainingSpec:
     columns: dict[str, ColumnOverride] = option(dict, "Overrides of how columns are read, by name.")
     gaps: Literal["unknown", "learn"] = option(
         "unknown", "An empty cell is unknown; or, with learn, a state wherever gaps tell the classes apart."
+    )
+    weight: str | None = option(
+        None, "A column of weights or counts: a weight of n counts as n rows. It is not a feature."
+    )
+    half_life: float | None = option(
+        None, "With evaluation.time: a row this much older weighs half. For dates, in days.", above=0
     )
     discretizer: Literal["mdl", "quantile", "uniform"] = option("mdl", "How numeric columns are binned.")
     bins: int = option(5, "Bins a column, for quantile and uniform.", at_least=2, at_most=250)
@@ -27,3 +35,13 @@ class TrainingSpec:
     )
     positive_class: Any = option(None, "The class whose sensitivity is wanted.")
     sensitivity: float | None = option(None, "The share of the positive class to find.", above=0, at_most=1)
+
+    @property
+    def roles(self) -> dict[Role, str]:
+        """The columns that are no features, but weigh, group or order the rows."""
+        named: dict[Role, str | None] = {
+            "weight": self.weight,
+            "group": self.evaluation.group,
+            "time": self.evaluation.time,
+        }
+        return {role: name for role, name in named.items() if name is not None}

@@ -2,8 +2,9 @@
 
 import secrets
 import time
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 from math import inf
 from typing import Any
 
@@ -12,12 +13,12 @@ from bnserve.core.column import CodedTable
 from bnserve.core.model import Model
 from bnserve.core.notices import Notice
 from bnserve.core.options import parse
-from bnserve.data.options import NO_OVERRIDE, ColumnOverride
+from bnserve.data.options import NO_OVERRIDE
 from bnserve.errors import BnserveError, quote
 from bnserve.evaluation.labelled import evaluate
 from bnserve.evaluation.metrics import score
 from bnserve.evaluation.results import Scores
-from bnserve.learning.checks import check_spec, check_table
+from bnserve.learning.checks import check_columns, check_spec, check_table
 from bnserve.learning.control import Control, Progress
 from bnserve.learning.learner import find_learner
 from bnserve.learning.learners.table import LEARNERS
@@ -25,18 +26,26 @@ from bnserve.learning.pitfalls import leakage_warnings, rare_class_warnings
 from bnserve.learning.problem import TrainingProblem
 from bnserve.learning.refit import blurred_cuts, in_network_states, network_overrides
 from bnserve.learning.results import Trained, Validation
+from bnserve.learning.rows.choice import choose_rows
 from bnserve.learning.rule import Rule
 from bnserve.learning.spec import TrainingSpec
 from bnserve.learning.trials import VALIDATION_SHARE, cross_validate, validation_part
 
 
 def code_table(
-    code: Callable[[Mapping[str, ColumnOverride]], CodedTable],
+    code: Callable[..., CodedTable],
     column_names: Sequence[str],
     spec: TrainingSpec,
     base: Model | None = None,
 ) -> CodedTable:
-    """Call `code` with the user's overrides, and with those that the user's arcs or network call for."""
+    """Code a table as the request calls for. `code` is `code_frame` or `code_files`, with its table given.
+
+    Besides the user's overrides, it gets those that the user's arcs or network need.
+    """
+    check_columns(spec, column_names)
+    keep = [name for role, name in spec.roles.items() if role == "group"]
+    exact = [name for role, name in spec.roles.items() if role != "group"]
+    code = partial(code, target=spec.target, keep=keep, exact=exact)
     if base is None:
         learner = find_learner(spec.learner, LEARNERS)
         needed = learner.needed_columns(parse(learner.options, spec.options, f"{learner.name} option"))
@@ -46,8 +55,8 @@ def code_table(
         )
     overrides = network_overrides(base, spec, dict.fromkeys(column_names))
     table = code(overrides)
-    exact = {name: replace(overrides[name], cuts=cuts) for name, cuts in blurred_cuts(table, base).items()}
-    return code(overrides | exact) if exact else table
+    finer = {name: replace(overrides[name], cuts=cuts) for name, cuts in blurred_cuts(table, base).items()}
+    return code(overrides | finer) if finer else table
 
 
 def train(
@@ -62,15 +71,14 @@ def train(
     """`test` is the blocks of the dataset to evaluate on; `base` the network that an expert starts from."""
     spec = _naming_base(spec, base)
     entrant = check_spec(spec, [column.name for column in table.columns])
+    needed = entrant.learner.needed_columns(entrant.options) if base is None else base.index
+    table, spec, rows, row_warnings = choose_rows(table, spec, needed)
     if base is not None:
         table = in_network_states(table, base, spec)
     seed = secrets.randbits(32) if spec.seed is None else spec.seed
     control = Control(seed, threads, time.monotonic() + (spec.max_seconds or inf), on_progress)
-    if spec.target is None and spec.evaluation.copies == "auto":
-        # Dependence among the columns makes rows repeat, and that is what such a network is to learn.
-        spec = replace(spec, evaluation=replace(spec.evaluation, copies="apart"))
-    problem = TrainingProblem(table, spec, base)
-    warnings = [*table.warnings, *check_table(problem, entrant)]
+    problem = TrainingProblem(table, spec, rows, base)
+    warnings = [*table.warnings, *row_warnings, *check_table(problem, entrant)]
     rule = Rule.of(problem)
 
     validation, used = Validation(), 0.0

@@ -5,12 +5,13 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from bnserve.core.kernels import Floats, Ints
+from bnserve.core.kernels import Floats
 from bnserve.core.notices import Notice
 from bnserve.errors import Cancelled
 from bnserve.evaluation.folds import Folds
 from bnserve.evaluation.likelihood import row_log_likelihoods, score_likelihoods
 from bnserve.evaluation.results import HeldOut
+from bnserve.evaluation.rows import Rows
 from bnserve.inference.classify.decisions import decide
 from bnserve.inference.mixture import Mixture
 from bnserve.inference.prediction import Predictor
@@ -33,7 +34,7 @@ TOO_FEW_ROWS = Validation(
 class FoldResult:
     """`values` are the held-out rows' class posteriors or, without a target, their log-likelihoods."""
 
-    rows: Ints
+    rows: Rows
     values: Floats
     size: dict[str, float]
 
@@ -48,10 +49,11 @@ class Trial:
 
     def held_out(self, problem: TrainingProblem, folds: Sequence[int] | None = None) -> HeldOut:
         folds = sorted(self.results) if folds is None else folds
-        rows = np.concatenate([self.results[fold].rows for fold in folds])
+        rows = Rows.joined([self.results[fold].rows for fold in folds])
         posteriors = np.concatenate([self.results[fold].values for fold in folds])
         numbers = np.repeat(folds, [len(self.results[fold].rows) for fold in folds])
-        return HeldOut(rows, problem.classes_of(rows), posteriors, decide(posteriors, None), numbers)
+        truth, choices = problem.classes_of(rows.positions), decide(posteriors, None)
+        return HeldOut(rows.positions, truth, posteriors, choices, numbers, rows.weights, rows.cases)
 
     @property
     def size(self) -> dict[str, float]:
@@ -72,9 +74,10 @@ def cross_validate(problem: TrainingProblem, entrant: Entrant, control: Control)
     if trial.failure:
         raise trial.failure
     if problem.target is not None:
-        return Validation(folds.description, trial.held_out(problem), warnings=folds.warnings)
-    scores, _ = score_likelihoods([result.values for _, result in sorted(trial.results.items())])
-    return Validation(folds.description, likelihood=scores, warnings=folds.warnings)
+        return Validation(folds.description, trial.held_out(problem))
+    results = [trial.results[fold] for fold in sorted(trial.results)]
+    scores, _ = score_likelihoods([each.values for each in results], [each.rows.weights for each in results])
+    return Validation(folds.description, likelihood=scores)
 
 
 def run_trials(
@@ -91,7 +94,8 @@ def run_trials(
 
     def run_fold(place: int) -> None:
         training, testing = folds.split(numbers[place])
-        training = training[some_rows(len(training), most_rows or len(training), control.rng(numbers[place]))]
+        if most_rows is not None and len(training) > most_rows:
+            training = training.take(some_rows(len(training), most_rows, control.rng(numbers[place])))
         fold = problem.on_rows(training)
         for turn, trial in enumerate(trials):
             if trial.failure or ((numbers[place] or turn) and control.out_of_time()):
@@ -111,13 +115,15 @@ def run_trials(
     control.map(run_fold, range(len(numbers)))
 
 
-def _try(problem: TrainingProblem, entrant: Entrant, testing: Ints, control: Control) -> FoldResult:
+def _try(problem: TrainingProblem, entrant: Entrant, testing: Rows, control: Control) -> FoldResult:
     fitted = entrant.fit(problem, control)
     model = problem.model_of(fitted)
     size = {"fit_seconds": fitted.seconds} | model.size
     if model.target is None:
-        codes = evidence_codes(problem.columns, model.variables, testing)
+        codes = evidence_codes(problem.columns, model.variables, testing.positions)
         return FoldResult(testing, row_log_likelihoods(Mixture(model), codes), size)
     predictor = Predictor(model)
-    posteriors, _ = predictor.posteriors(evidence_codes(problem.columns, predictor.scorer.variables, testing))
+    posteriors, _ = predictor.posteriors(
+        evidence_codes(problem.columns, predictor.scorer.variables, testing.positions)
+    )
     return FoldResult(testing, posteriors, size)

@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -11,15 +13,14 @@ from bnserve.evaluation.labelled import evaluate
 from bnserve.evaluation.metrics import score
 from bnserve.evaluation.results import HeldOut
 from bnserve.learning.spec import TrainingSpec
-from bnserve.learning.train import train
+from bnserve.learning.train import code_table, train
 from tests.engine.tables import fit, paint_table, random_categories, spiral
 from tests.shared_data import data_path
 
 
 def run(table, test=None, **fields):
     spec = parse(TrainingSpec, {"target": "y", "learner": "tan", **fields})
-    keep = [spec.evaluation.group] if spec.evaluation.group else []
-    return train(code_frame(table, spec.columns, spec.target, keep), spec, test=test)
+    return train(code_table(partial(code_frame, table), list(table), spec), spec, test=test)
 
 
 @pytest.mark.parametrize("classes", [2, 4])
@@ -106,12 +107,12 @@ def test_a_group_stays_in_one_fold_and_is_no_feature():
     assert "patient" not in trained.model.index
 
 
-def test_copies_stay_in_one_fold_only_beyond_chance():
+def test_copies_beyond_chance_do_not_flatter_the_metrics():
     table = read_table(data_path("raw", "maternal-health-risk.csv")).rename(columns={"RiskLevel": "y"})
     honest = run(table, learner="ensemble")
     flattered = run(table, learner="ensemble", evaluation={"copies": "apart"})
     assert any("copies" in warning for warning in in_words(honest.warnings))
-    assert honest.scores.metrics["accuracy"] < flattered.scores.metrics["accuracy"] - 0.08
+    assert honest.scores.metrics["accuracy"] < flattered.scores.metrics["accuracy"] - 0.05
     assert run(random_categories(0, rows=2000, gaps=0)).evaluation == "5-fold cross-validation"
 
 

@@ -1,5 +1,7 @@
 """Made-up tables, and a short way to train on them."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 
@@ -14,7 +16,7 @@ from bnserve.learning.train import code_table, train
 def trained(table, learner, options=None, *, target="y", base=None, threads=1, on_progress=None, **settings):
     request = {"learner": learner, "options": options or {}, "target": target, "evaluation": {"folds": 0}}
     spec = parse(TrainingSpec, request | settings)
-    coded = code_table(lambda overrides: code_frame(table, overrides, target), list(table), spec, base)
+    coded = code_table(partial(code_frame, table), list(table), spec, base)
     return train(coded, spec, threads=threads, on_progress=on_progress, base=base)
 
 

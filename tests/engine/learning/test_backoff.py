@@ -71,5 +71,5 @@ def test_left_out_factors_equal_refitting_without_the_row(seed):
 def test_a_parent_that_says_nothing_is_smoothed_harder_than_one_that_says_all():
     noise = np.array([[3, 1], [1, 3], [2, 2], [2, 2]] * 5)
     telling = np.array([[4, 0], [0, 4]] * 10)
-    assert backoff.estimate(noise, (20, 2), None)[0, 0] == pytest.approx((3 + 16) / (4 + 32))
-    assert backoff.estimate(telling, (20, 2), None)[0, 0] == pytest.approx((4 + 1) / (4 + 2))
+    assert backoff.estimate(noise, (20, 2), None).table[0, 0] == pytest.approx((3 + 16) / (4 + 32))
+    assert backoff.estimate(telling, (20, 2), None).table[0, 0] == pytest.approx((4 + 1) / (4 + 2))

@@ -19,7 +19,7 @@ from bnserve.inference.exact.junction_tree import compile_tree
 from bnserve.learning.checks import check_spec
 from bnserve.learning.control import Control
 from bnserve.learning.parameters.ascent import objective_and_gradient
-from bnserve.learning.parameters.likelihood import Cells, Likelihood
+from bnserve.learning.parameters.likelihood import Cells, Likelihood, Observed
 from bnserve.learning.spec import TrainingSpec
 from tests.engine.learning.tables import mixed, noisy_copy, same_model, trained, words
 from tests.examples import LAMP_BIF, RED_ROW, RED_ROW_YES, paint_rows
@@ -106,7 +106,7 @@ def test_the_objective_matches_enumeration_and_its_gradient_finite_differences()
     random = np.random.default_rng(0)
     cells = Cells(compile_tree([2, 3, 2], [(), (0,), (1, 0)]))
     codes, prior = random.integers(-1, [[2], [3], [2]], size=(3, 60), dtype=np.int16), random.random(20)
-    likelihood, logits = Likelihood(cells, codes, prior), random.normal(size=20)
+    likelihood, logits = Likelihood(cells, Observed.of(codes, None), prior), random.normal(size=20)
     value, gradient = objective_and_gradient(likelihood, logits, Control())
     chances = cells.normalised(np.exp(logits))
     joint = np.einsum("a,ab,bac->abc", *cells.tables(chances))

@@ -76,7 +76,18 @@ def test_constraints_hold_and_bound_the_score(learner, seed, names):
     assert forbidden.isdisjoint(result.model.arcs)
     assert max(map(len, result.model.members[0].network.parents)) <= 2
     shortfall = best_score(table, "bdeu", 2, required, forbidden) - result.report.metrics["score"]
-    assert -1e-6 < shortfall < (1e-6 if learner == "optimal" else 10)
+    # A climb may stop any distance below the optimum, as where two parents tell only together.
+    assert -1e-6 < shortfall < (1e-6 if learner == "optimal" else np.inf)
+
+
+def test_a_constrained_climb_mostly_ends_at_the_optimum():
+    options = {"required": [["v0", "v1"], ["v1", "v2"]], "forbidden": [["v3", "v2"]], "max_parents": 2}
+    shortfalls = [
+        search(table, "optimal", **options).report.metrics["score"]
+        - search(table, "bayesian_search", **options).report.metrics["score"]
+        for table in map(tangled, range(20))
+    ]
+    assert sum(shortfall < 1e-6 for shortfall in shortfalls) > 10
 
 
 def test_restarts_reach_the_optimum_more_often_than_plain_climbing():

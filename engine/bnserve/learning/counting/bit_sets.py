@@ -1,4 +1,8 @@
-"""One bit a row for each state, so that pairs of states are counted 64 rows at a time."""
+"""One bit a row for each state, so that pairs of states are counted 64 rows at a time.
+
+The rows that have two states are the bits that their two sets share, and the processor counts a word's bits
+in one step. Each class has words of its own, so that one pass gives the counts by class.
+"""
 
 from typing import NamedTuple
 

@@ -1,11 +1,15 @@
-"""Counts of the joint states of a few nodes."""
+"""Counts of the joint states of a few nodes: the one pass over the rows that every table and score rests on.
+
+A row's cell is its codes read as the digits of one number. The kernel works that number out for a block of
+rows at a time, one column after another, which the processor does for many rows at once.
+"""
 
 from collections.abc import Sequence
 from math import prod
 
 import numpy as np
 
-from bnserve.core.kernels import Codes, Ints, kernel
+from bnserve.core.kernels import Codes, Counts, Floats, Ints, kernel
 from bnserve.core.limits import MAX_MODEL_CELLS, MAX_TABLE_CELLS, check_table_size
 from bnserve.learning.counting.state_table import StateTable
 
@@ -14,7 +18,7 @@ _COPIES = 4
 _FEW_CELLS = 6
 
 
-def count_family(data: StateTable, family: Sequence[int]) -> Ints:
+def count_family(data: StateTable, family: Sequence[int]) -> Counts:
     """The counts with one axis a node, over slots: a node's gaps come after its states.
 
     A family that is too large is refused in the name of its last node.
@@ -22,19 +26,34 @@ def count_family(data: StateTable, family: Sequence[int]) -> Ints:
     nodes = np.array(family, dtype=np.int64)
     shape = data.slots[nodes].tolist()
     check_table_size(data.variables[family[-1]].name, prod(shape))
-    return _count(data.codes, data.slots, nodes).reshape(shape)
+    return _count_or_weigh(data.codes, data.slots, nodes, data.weights).reshape(shape)
 
 
-def count_columns(codes: Codes, slots: Sequence[int]) -> Ints:
+def count_columns(codes: Codes, slots: Sequence[int], weights: Floats | None = None) -> Counts:
     """The counts of unsigned `codes[column, row]`, with one axis a column."""
     if codes.dtype.kind != "u" or len(codes) != len(slots) or (codes.max(axis=1) >= slots).any():
         raise AssertionError("A code is out of range.")
-    return _count(codes, np.array(slots), np.arange(len(slots))).reshape(slots)
+    return _count_or_weigh(codes, np.array(slots), np.arange(len(slots)), weights).reshape(slots)
 
 
 def table_budget(tables: int, wanted: int = 2**20) -> int:
     """The most cells that a learner may give each of so many tables, and still fit a model's limit."""
     return min(wanted, MAX_TABLE_CELLS, MAX_MODEL_CELLS // (2 * max(tables, 1)))
+
+
+def cells_of(codes: Codes, slots: Ints, nodes: Sequence[int] | Ints) -> Ints:
+    """Each row's place in the flat counts of these nodes."""
+    cells = np.zeros(codes.shape[1], np.int64)
+    for node in nodes:
+        cells *= slots[node]
+        cells += codes[node]
+    return cells
+
+
+def _count_or_weigh(codes: Codes, slots: Ints, nodes: Ints, weights: Floats | None) -> Counts:
+    if weights is None:
+        return _count(codes, slots, nodes)
+    return np.bincount(cells_of(codes, slots, nodes), weights, slots[nodes].prod())
 
 
 @kernel

@@ -1,4 +1,10 @@
-"""The G test of conditional independence."""
+"""The G test of conditional independence.
+
+G is twice the log-likelihood that a table of counts gains when two of its axes may depend on each other. If
+they do not, it follows the chi-square distribution, though too highly where counts are sparse: Williams
+(1976) gives the correction. Each stratum, which is one joint state of the other axes, adds its own G and
+degrees of freedom.
+"""
 
 from collections.abc import Sequence
 from math import expm1, log, log1p
@@ -7,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import chdtrc
 
-from bnserve.core.kernels import Ints, kernel, subkernel
+from bnserve.core.kernels import Counts, kernel, subkernel
 from bnserve.learning.counting.families import count_family
 from bnserve.learning.counting.state_table import StateTable
 
@@ -46,7 +52,7 @@ def g_test(data: StateTable, node: int, other: int, given: Sequence[int] = ()) -
     return g_test_of_counts(counts[..., : data.sizes[other], : data.sizes[node]])
 
 
-def g_test_of_counts(counts: Ints) -> GTest:
+def g_test_of_counts(counts: Counts) -> GTest:
     """Whether the last two axes are independent, given any others."""
     return GTest(*_g_test(np.ascontiguousarray(counts).reshape(-1, *counts.shape[-2:])))
 
@@ -57,12 +63,12 @@ def corrected_level(alpha: float, tests: int) -> float:
 
 
 @kernel
-def _g_test(counts: Ints) -> tuple[float, int, float, float]:
+def _g_test(counts: Counts) -> tuple[float, int, float, float]:
     _, height, width = counts.shape
     information = entropy = by_chance = 0.0
     freedom = 0
     for stratum in range(len(counts)):
-        by_row, by_column, total = np.zeros(height, np.int64), np.zeros(width, np.int64), 0.0
+        by_row, by_column, total = np.zeros(height), np.zeros(width), 0.0
         for x in range(height):
             for y in range(width):
                 count = counts[stratum, x, y]
@@ -87,7 +93,7 @@ def _g_test(counts: Ints) -> tuple[float, int, float, float]:
 
 
 @subkernel
-def _margin(counts: Ints, total: float) -> tuple[float, int, float]:
+def _margin(counts: Counts, total: float) -> tuple[float, int, float]:
     """The entropy times the rows, the states that occur, and the margin's term in Williams's correction."""
     entropy, present, spread = 0.0, 0, -1.0
     for count in counts:

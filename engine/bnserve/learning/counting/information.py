@@ -1,4 +1,11 @@
-"""How much nodes say about the class, and about each other given the class."""
+"""How much nodes say about the class, and about each other given the class.
+
+Mutual information, BDeu and their differences are all sums of one term for each table of counts: the sum of n
+log n over its cells, or of log-gamma functions. The gain from an arc between x and y, given the class c, is
+term(c, x, y) - term(c, x) - term(c, y) + term(c): the weight of that edge in Chow and Liu's tree (1968) and
+in TAN (Friedman, Geiger and Goldszmidt 1997). So a pair costs one table of counts. That is taken from bit
+sets where the nodes have few states, and else by a pass over the rows.
+"""
 
 from collections.abc import Sequence
 from math import lgamma
@@ -7,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba.extending import intrinsic
 
-from bnserve.core.kernels import Codes, Floats, Ints, kernel, subkernel
+from bnserve.core.kernels import Codes, Counts, Floats, Ints, kernel, subkernel
 from bnserve.learning.control import Control
 from bnserve.learning.counting.bit_sets import BitSets, bit_sets
 from bnserve.learning.counting.families import table_budget
@@ -20,7 +27,7 @@ _ROWS_A_STEP = 10**8
 _CHANCE = 0.5
 
 
-class _Rule(NamedTuple):
+class _Scoring(NamedTuple):
     """BDeu if `equivalent_rows` is positive; else the log-likelihood, less `chance` an occupied cell."""
 
     equivalent_rows: float
@@ -42,10 +49,12 @@ class _Paired(NamedTuple):
 
 def class_information(data: StateTable, *, unbiased: bool = False) -> Floats:
     """I(node; class) in nats, a gap counting as a state. `unbiased` takes off what chance would show."""
-    rule = _Rule(0.0, _CHANCE * unbiased)
-    with_class, alone = _node_terms(data.codes, data.slots, *_labels(data, data.class_node), rule)
-    whole = data.rows * np.log(data.rows) - rule.chance
-    return np.asarray((with_class - alone - alone[data.class_node] + whole) / data.rows)
+    scoring = _Scoring(0.0, _CHANCE * unbiased)
+    with_class, alone = _node_terms(
+        data.codes, data.slots, data.weights, *_labels(data, data.class_node), scoring
+    )
+    whole = data.total * np.log(data.total) - scoring.chance * min(data.total, 1)
+    return np.asarray((with_class - alone - alone[data.class_node] + whole) / data.total)
 
 
 def by_information(data: StateTable) -> list[int]:
@@ -70,10 +79,12 @@ def pair_gains(
     `equivalent_rows`. A pair whose table would pass `most_cells` gets -inf, as do the pairs that there was no
     time for. The scores with and without the arc are both taken on the rows that have both nodes.
     """
-    chosen, rule = np.array(nodes, dtype=np.int64), _Rule(float(equivalent_rows), _CHANCE * unbiased)
+    chosen, scoring = np.array(nodes, dtype=np.int64), _Scoring(float(equivalent_rows), _CHANCE * unbiased)
     labels, classes = _labels(data, given)
-    with_class, _ = _node_terms(data.codes, data.slots, labels, classes, rule)
-    _, (class_term,) = _node_terms(labels[np.newaxis], np.array([classes]), labels, classes, rule)
+    with_class, _ = _node_terms(data.codes, data.slots, data.weights, labels, classes, scoring)
+    _, (class_term,) = _node_terms(
+        labels[np.newaxis], np.array([classes]), data.weights, labels, classes, scoring
+    )
     slots = data.slots[chosen]
     paired = _Paired(
         data.codes,
@@ -92,7 +103,7 @@ def pair_gains(
     def score_from(first: int) -> None:
         if not (first and control.out_of_time()):
             control.report((first / len(chosen)) ** 2)
-            _score_pairs(paired, sets, rule, first, min(first + step, len(chosen)), gains)
+            _score_pairs(paired, data.weights, sets, scoring, first, min(first + step, len(chosen)), gains)
 
     control.map(score_from, range(0, len(chosen), step))
     return gains
@@ -110,10 +121,10 @@ def _popcount(_context: Any, word: Any) -> Any:
 
 
 @subkernel
-def _term(counts: Ints, cells: int, rule: _Rule) -> float:
+def _term(counts: Counts, cells: int, scoring: _Scoring) -> float:
     """The first cells' term in the log score. A family's score is its term less that of its parents."""
     total = 0.0
-    prior = rule.equivalent_rows / cells
+    prior = scoring.equivalent_rows / cells
     empty = lgamma(prior) if prior > 0 else 0.0
     for cell in range(cells):
         count = counts[cell]
@@ -121,34 +132,50 @@ def _term(counts: Ints, cells: int, rule: _Rule) -> float:
             continue
         if prior > 0:
             total += lgamma(prior + count) - empty
+        elif count == int(count) and count < len(_X_LOG_X):
+            total += _X_LOG_X[int(count)] - scoring.chance
         else:
-            total += (_X_LOG_X[count] if count < len(_X_LOG_X) else count * np.log(count)) - rule.chance
+            total += count * np.log(count) - scoring.chance * min(count, 1)
     return total
 
 
 @kernel
-def _node_terms(codes: Codes, slots: Ints, labels: Codes, classes: int, rule: _Rule) -> tuple[Floats, Floats]:
+def _node_terms(
+    codes: Codes, slots: Ints, weights: Floats | None, labels: Codes, classes: int, scoring: _Scoring
+) -> tuple[Floats, Floats]:
     """Each node's term together with the labels, and by itself."""
     with_class, alone = np.empty(len(slots)), np.empty(len(slots))
+    zero = 0 if weights is None else 0.0
     for node in range(len(slots)):
-        counts, column = np.zeros(slots[node] * classes, np.int64), codes[node]
+        cells, column = slots[node] * classes, codes[node]
+        counts = np.full(cells, zero)
         for row in range(len(labels)):
-            counts[np.uint32(column[row] * classes + labels[row])] += 1
-        with_class[node] = _term(counts, len(counts), rule)
+            counts[np.uint32(column[row] * classes + labels[row])] += 1 if weights is None else weights[row]
+        with_class[node] = _term(counts, len(counts), scoring)
         for slot in range(slots[node]):
             total = 0
             for label in range(classes):
                 total += counts[slot * classes + label]
             counts[slot] = total
-        alone[node] = _term(counts, slots[node], rule)
+        alone[node] = _term(counts, slots[node], scoring)
     return with_class, alone
 
 
 @kernel
-def _score_pairs(paired: _Paired, sets: BitSets, rule: _Rule, first: int, end: int, gains: Floats) -> None:
+def _score_pairs(
+    paired: _Paired,
+    weights: Floats | None,
+    sets: BitSets,
+    scoring: _Scoring,
+    first: int,
+    end: int,
+    gains: Floats,
+) -> None:
     """The gains between each node from `first` to `end` and the nodes before it."""
     rows, classes = len(paired.labels), paired.classes
-    counts, margins = np.empty(paired.most_cells, np.int64), np.empty(3 * paired.most_cells, np.int64)
+    counts: Counts = np.full(paired.most_cells, 0 if weights is None else 0.0)
+    margins = np.empty(3 * paired.most_cells, counts.dtype)
+    # A row's stem is its cell among the class and the first node, which all that node's pairs share.
     stems = np.empty(rows, np.uint32)
     for one in range(first, end):
         height, stems_ready = paired.slots[one], False
@@ -158,21 +185,25 @@ def _score_pairs(paired: _Paired, sets: BitSets, rule: _Rule, first: int, end: i
             if cells > paired.most_cells:
                 continue
             cheaper = (height - 1) * (width - 1) * (sets.words.shape[1] + 4 * classes) < rows
-            if cheaper and sets.first_sets[one] >= 0 and sets.first_sets[other] >= 0:
+            has_sets = sets.first_sets[one] >= 0 and sets.first_sets[other] >= 0
+            if weights is None and cheaper and has_sets:
                 _count_by_bits(sets, sets.first_sets[one], height, sets.first_sets[other], width, counts)
             else:
-                for row in range(0 if stems_ready else rows):
-                    stems[row] = paired.labels[row] * height + paired.codes[paired.nodes[one], row]
+                if not stems_ready:
+                    for row in range(rows):
+                        stems[row] = paired.labels[row] * height + paired.codes[paired.nodes[one], row]
                 stems_ready, column = True, paired.codes[paired.nodes[other]]
                 for cell in range(cells):
                     counts[cell] = 0
                 for row in range(rows):
-                    counts[np.uint32(stems[row] * width + column[row])] += 1
+                    counts[np.uint32(stems[row] * width + column[row])] += (
+                        1 if weights is None else weights[row]
+                    )
             xs, ys = paired.sizes[one], paired.sizes[other]
             if xs == height and ys == width:
-                gain = _term(counts, cells, rule) - paired.alone[one] - paired.alone[other]
+                gain = _term(counts, cells, scoring) - paired.alone[one] - paired.alone[other]
             else:
-                gain = _gain_without_gaps(counts, (classes, height, width), xs, ys, rule, margins)
+                gain = _gain_without_gaps(counts, (classes, height, width), xs, ys, scoring, margins)
             gains[one, other] = gains[other, one] = gain
 
 
@@ -200,7 +231,7 @@ def _count_by_bits(sets: BitSets, x_sets: int, height: int, y_sets: int, width: 
 
 @subkernel
 def _gain_without_gaps(
-    counts: Ints, shape: tuple[int, int, int], xs: int, ys: int, rule: _Rule, margins: Ints
+    counts: Counts, shape: tuple[int, int, int], xs: int, ys: int, scoring: _Scoring, margins: Counts
 ) -> float:
     """The gain within the first `xs` by `ys` slots of each class. `counts` and `margins` are overwritten."""
     classes, height, width = shape
@@ -216,8 +247,8 @@ def _gain_without_gaps(
                 by_y[label * ys + y] += count
                 by_class[label] += count
     return (
-        _term(counts, classes * xs * ys, rule)
-        - _term(by_x, classes * xs, rule)
-        - _term(by_y, classes * ys, rule)
-        + _term(by_class, classes, rule)
+        _term(counts, classes * xs * ys, scoring)
+        - _term(by_x, classes * xs, scoring)
+        - _term(by_y, classes * ys, scoring)
+        + _term(by_class, classes, scoring)
     )

@@ -3,11 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
-from bnserve.core.kernels import Codes, Ints
+from bnserve.core.kernels import Codes, Floats, Ints
 from bnserve.core.network import Variable
+from bnserve.evaluation.rows import Rows, deal, design_effect
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,6 +20,9 @@ class StateTable:
     treats a gap as a state, so that all families are scored on the same rows. The class has no gaps.
     `weak` holds the numeric nodes whose one cut says nothing about the class on its own. `adjustable` holds
     those that are on a fine grid, for a learner that chooses its own bins.
+
+    `weights`, `groups` and `tallied` are as in `Rows`. Every count follows the weights, and whatever holds a
+    row out holds its group out with it.
     """
 
     variables: tuple[Variable, ...]
@@ -27,10 +32,26 @@ class StateTable:
     weak: frozenset[int] = frozenset()
     adjustable: frozenset[int] = frozenset()
     telling_gaps: tuple[str, ...] = ()  # the columns whose gaps tell the classes apart
+    weights: Floats | None = None
+    groups: Ints | None = None
+    tallied: bool = False
 
     @property
     def rows(self) -> int:
         return int(self.codes.shape[1])
+
+    @cached_property
+    def total(self) -> float:
+        """How many rows these count for. Statistics go by this, and budgets of work by `rows`."""
+        return self.rows if self.weights is None else float(self.weights.sum())
+
+    @cached_property
+    def evidence(self) -> Floats:
+        """What each row is worth as independent evidence: its weight, less what its group shares."""
+        weights = np.ones(self.rows) if self.weights is None else self.weights
+        if self.groups is None or self.target is None:
+            return weights
+        return weights / design_effect(self.codes[self.target], weights, self.groups)
 
     @property
     def class_node(self) -> int:
@@ -52,7 +73,12 @@ class StateTable:
         return len(self.variables[node].cuts or ()) + 1
 
     def take(self, rows: Ints) -> "StateTable":
-        return replace(self, codes=self.codes.take(rows, axis=1))
+        return replace(
+            self,
+            codes=self.codes.take(rows, axis=1),
+            weights=None if self.weights is None else self.weights[rows],
+            groups=None if self.groups is None else self.groups[rows],
+        )
 
     def select(self, features: Sequence[int]) -> "StateTable":
         """Some features, numbered in the order given, and then the class."""
@@ -64,10 +90,49 @@ class StateTable:
             len(features),
             weak=frozenset(place for place, node in enumerate(nodes) if node in self.weak),
             adjustable=frozenset(place for place, node in enumerate(nodes) if node in self.adjustable),
+            weights=self.weights,
+            groups=self.groups,
+            tallied=self.tallied,
         )
 
     def sample(self, most_rows: int, rng: np.random.Generator) -> "StateTable":
-        return self if self.rows <= most_rows else self.take(some_rows(self.rows, most_rows, rng))
+        """Up to so many rows at random. A row of weight n is drawn as n rows would be."""
+        if self.weights is None:
+            return self if self.rows <= most_rows else self.take(some_rows(self.rows, most_rows, rng))
+        cases = np.ceil(self.weights)
+        if cases.sum() <= most_rows:
+            return self
+        drawn = cases.cumsum().searchsorted(some_rows(int(cases.sum()), most_rows, rng), side="right")
+        rows, hits = np.unique_counts(drawn)
+        return replace(self.take(rows), weights=hits * (self.weights / cases)[rows])
+
+    def deal(self, count: int, rng: np.random.Generator) -> "Dealt":
+        """The rows in `count` parts, each with its share of every class, and each group whole.
+
+        With too few rows or groups, the last parts are empty.
+        """
+        labels = np.zeros(self.rows, np.uint8) if self.target is None else self.codes[self.target]
+        own = Rows(np.arange(self.rows), self.weights, self.groups, tallied=self.tallied)
+        rows, parts = deal(own, labels, count, rng)
+        table = replace(self.take(rows.positions), weights=rows.weights) if self.tallied else self
+        return Dealt(table, rows.positions, parts)
+
+    @cached_property
+    def by_group(self) -> Ints:
+        """The rows in the order of their groups."""
+        assert self.groups is not None
+        return np.argsort(self.groups, kind="stable")
+
+
+class Dealt(NamedTuple):
+    """`table` is the one that was dealt, except that a tallied row has become one piece for each part.
+
+    For each of its rows, `rows` has the row that it came from, and `parts` its part.
+    """
+
+    table: StateTable
+    rows: Ints
+    parts: Ints
 
 
 def some_rows(rows: int, most: int, rng: np.random.Generator) -> Ints:

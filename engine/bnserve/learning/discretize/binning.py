@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from bnserve.core.column import CodedColumn
-from bnserve.core.kernels import UNOBSERVED, Codes, Floats, Ints
+from bnserve.core.kernels import UNOBSERVED, Codes, Counts, Floats, Ints
 from bnserve.core.network import GAP_STATE, Variable, bin_names
 from bnserve.data.cells.lookup import translate, translate_into
 from bnserve.learning.control import Control
@@ -45,9 +45,17 @@ class _Binned(NamedTuple):
 
 
 def discretize(
-    columns: Sequence[CodedColumn], target: int | None, rows: Ints | None, binning: Binning, control: Control
+    columns: Sequence[CodedColumn],
+    target: int | None,
+    rows: Ints | None,
+    binning: Binning,
+    control: Control,
+    weights: Floats | None = None,
 ) -> StateTable:
-    """The states of some rows, or of all. The target keeps all its classes, and has no gap in these rows."""
+    """The states of some rows, or of all. The target keeps all its classes, and has no gap in these rows.
+
+    `weights` has one for each of those rows.
+    """
 
     def codes_of(column: CodedColumn) -> Codes:
         return column.codes if rows is None else column.codes[rows]
@@ -65,7 +73,7 @@ def discretize(
         if node == target or plain:
             each = _Binned(Variable(column.column.name, column.states, column.cuts), False)
         else:
-            each = _bin(column, _counts(codes, column.levels, labels, classes), binning, gap_level)
+            each = _bin(column, _counts(codes, column.levels, labels, classes, weights), binning, gap_level)
             codes = _states_of(codes, column, each)
         binned.append(each)
         slots.append(len(each.variable.states) + each.has_gaps)
@@ -79,6 +87,7 @@ def discretize(
         weak=frozenset(node for node, each in enumerate(binned) if each.weak),
         adjustable=frozenset(node for node, each in enumerate(binned) if each.adjustable),
         telling_gaps=tuple(each.variable.name for each in binned if each.telling_gaps),
+        weights=weights,
     )
 
 
@@ -120,7 +129,7 @@ def _state_of_level(column: CodedColumn, variable: Variable, unobserved: int) ->
     return np.array([*(known.get(state, unobserved) for state in column.states), gap])
 
 
-def _bin(column: CodedColumn, counts: Ints, binning: Binning, gap_level: float) -> _Binned:
+def _bin(column: CodedColumn, counts: Counts, binning: Binning, gap_level: float) -> _Binned:
     totals = np.einsum("lc->l", counts)  # Along a short axis, this is several times as fast as `sum`.
     gaps, counts, totals, has_gaps = counts[0], counts[1:], totals[1:], bool(totals[0])
     choice = column.column.gaps
@@ -136,7 +145,7 @@ def _bin(column: CodedColumn, counts: Ints, binning: Binning, gap_level: float) 
 
 
 def _bin_values(
-    column: CodedColumn, counts: Ints, totals: Ints, binning: Binning, gap_state: bool, has_gaps: bool
+    column: CodedColumn, counts: Counts, totals: Counts, binning: Binning, gap_state: bool, has_gaps: bool
 ) -> _Binned:
     name = column.column.name
     (seen,) = totals.nonzero()
@@ -155,7 +164,7 @@ def _bin_values(
     return _Binned(numeric_variable(name, cuts, gap_state), has_gaps, weak=not (informative or gap_state))
 
 
-def _positions(counts: Ints, lows: Floats, highs: Floats, binning: Binning) -> tuple[Ints, bool]:
+def _positions(counts: Counts, lows: Floats, highs: Floats, binning: Binning) -> tuple[Ints, bool]:
     levels, classes = counts.shape
     if binning.method == "uniform" and levels:
         return uniform_positions(highs, lows[0], binning.bins), True
@@ -166,9 +175,9 @@ def _positions(counts: Ints, lows: Floats, highs: Floats, binning: Binning) -> t
     return (np.arange(1, levels), True) if levels <= FEW_VALUES else usual_positions(counts)
 
 
-def _counts(codes: Codes, levels: int, labels: Codes, classes: int) -> Ints:
+def _counts(codes: Codes, levels: int, labels: Codes, classes: int, weights: Floats | None) -> Counts:
     """`counts[level + 1, class]`, with the gaps first."""
     pair = np.empty((2, len(labels)), code_type(max(levels + 1, classes)))
     np.add(codes, 1, out=pair[0], casting="unsafe")
     pair[1] = labels
-    return count_columns(pair, (levels + 1, classes))
+    return count_columns(pair, (levels + 1, classes), weights)

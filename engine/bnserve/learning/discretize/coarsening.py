@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from bnserve.core.kernels import Codes, Ints, kernel
+from bnserve.core.kernels import Codes, Counts, Ints, kernel
 from bnserve.core.network import Variable
 from bnserve.learning.counting.families import count_family
 from bnserve.learning.counting.state_table import StateTable
@@ -13,7 +13,7 @@ from bnserve.learning.discretize.binning import numeric_variable
 from bnserve.learning.discretize.cuts import usual_positions
 
 
-def grid_counts(data: StateTable, node: int) -> Ints:
+def grid_counts(data: StateTable, node: int) -> Counts:
     """`counts[bin, class]` of a numeric node, without its gaps."""
     return count_family(data, (node, data.class_node))[: data.bins(node)]
 

@@ -1,17 +1,21 @@
 """Where to cut a numeric column, from its counts by level and class.
 
 A cut is given as a position: cut `i` falls between level `i - 1` and level `i`.
+
+The default is that of Fayyad and Irani (1993). It cuts a span where that lowers the class's entropy most, if
+the gain pays for describing the cut and the classes on each side (minimum description length, MDL), and goes
+on with both halves. Running totals of the counts give any span's entropy without a look at its levels.
 """
 
 import numpy as np
 
-from bnserve.core.kernels import Flags, Floats, Ints, kernel, subkernel
+from bnserve.core.kernels import Counts, Flags, Floats, Ints, kernel, subkernel
 
 _NO_DRAWS = np.empty(0)
 _LOGS = np.log(np.maximum(np.arange(4096), 1))
 
 
-def quantile_positions(totals: Ints, bins: int) -> Ints:
+def quantile_positions(totals: Counts, bins: int) -> Ints:
     """Cuts that give bins about equal counts. Equal values stay together, so there may be fewer bins."""
     if len(totals) <= bins:
         return np.arange(1, len(totals))
@@ -29,7 +33,7 @@ def uniform_positions(highs: Floats, low: float, bins: int) -> Ints:
     return positions[(positions > 0) & (positions < len(highs))]
 
 
-def mdl_positions(counts: Ints) -> tuple[Ints, bool]:
+def mdl_positions(counts: Counts) -> tuple[Ints, bool]:
     """Fayyad and Irani's recursive cuts for `counts[level, class]`, and whether any passed their test.
 
     If none passes, the best cut is given all the same.
@@ -37,14 +41,14 @@ def mdl_positions(counts: Ints) -> tuple[Ints, bool]:
     return _cut(counts, _NO_DRAWS, 1, len(counts))
 
 
-def usual_positions(counts: Ints) -> tuple[Ints, bool]:
+def usual_positions(counts: Counts) -> tuple[Ints, bool]:
     """The MDL cuts, and true; or, if none passes, the median, and false."""
     positions, passed = mdl_positions(counts)
     # The best cut that fails the test is noise. The median is as good a place to find an interaction.
     return (positions, True) if passed else (quantile_positions(counts.sum(axis=1), 2), False)
 
 
-def drawn_positions(counts: Ints, rng: np.random.Generator, least_depth: int, most_depth: int) -> Ints:
+def drawn_positions(counts: Counts, rng: np.random.Generator, least_depth: int, most_depth: int) -> Ints:
     """Recursive cuts, each drawn among those that pass the MDL test, with a chance proportional to its gain.
 
     Down to `least_depth` a cut is drawn even if none passes.
@@ -52,9 +56,9 @@ def drawn_positions(counts: Ints, rng: np.random.Generator, least_depth: int, mo
     return _cut(counts, rng.random(len(counts)), least_depth, most_depth)[0]
 
 
-def _cut(counts: Ints, draws: Floats, least_depth: int, most_depth: int) -> tuple[Ints, bool]:
+def _cut(counts: Counts, draws: Floats, least_depth: int, most_depth: int) -> tuple[Ints, bool]:
     is_cut = np.zeros(len(counts), np.bool_)
-    passed = _split(np.ascontiguousarray(counts, dtype=np.int64), draws, least_depth, most_depth, is_cut)
+    passed = _split(np.ascontiguousarray(counts), draws, least_depth, most_depth, is_cut)
     return is_cut.nonzero()[0], passed
 
 
@@ -79,9 +83,9 @@ def _find_middles(below: Floats, above: Floats, cuts: Floats) -> None:
 
 
 @kernel
-def _split(counts: Ints, draws: Floats, least_depth: int, most_depth: int, is_cut: Flags) -> bool:
+def _split(counts: Counts, draws: Floats, least_depth: int, most_depth: int, is_cut: Flags) -> bool:
     levels, classes = counts.shape
-    below = np.empty((levels + 1, classes), np.int64)
+    below = np.empty((levels + 1, classes), counts.dtype)
     for level in range(levels + 1):
         for label in range(classes):
             below[level, label] = below[level - 1, label] + counts[level - 1, label] if level else 0
@@ -104,7 +108,7 @@ def _split(counts: Ints, draws: Floats, least_depth: int, most_depth: int, is_cu
 
 
 @subkernel
-def _choose_cut(below: Ints, start: int, end: int, draws: Floats, gains: Floats) -> tuple[int, bool]:
+def _choose_cut(below: Counts, start: int, end: int, draws: Floats, gains: Floats) -> tuple[int, bool]:
     """A span's best cut or, with `draws`, a drawn one; 0 if it has none. And whether it passes the test."""
     rows, entropy, present = _entropy(below, start, end)
     # The cost of naming the cut, and the classes on each side of it.
@@ -137,14 +141,18 @@ def _choose_cut(below: Ints, start: int, end: int, draws: Floats, gains: Floats)
 
 
 @subkernel
-def _entropy(below: Ints, start: int, end: int) -> tuple[int, float, int]:
+def _entropy(below: Counts, start: int, end: int) -> tuple[float, float, int]:
     """The rows, the class entropy in nats and the classes present, over a span of levels."""
     rows, weighted, present = 0, 0.0, 0
     for label in range(below.shape[1]):
         count = below[end, label] - below[start, label]
         if count > 0:
             rows += count
-            weighted += count * (_LOGS[count] if count < len(_LOGS) else np.log(count))
+            weighted += count * _log(count)
             present += 1
-    log_rows = _LOGS[rows] if rows < len(_LOGS) else np.log(rows)
-    return rows, log_rows - weighted / max(rows, 1), present
+    return rows, _log(rows) - weighted / rows if rows > 0 else 0.0, present
+
+
+@subkernel
+def _log(count: float) -> float:
+    return _LOGS[int(count)] if count == int(count) and count < len(_LOGS) else np.log(count)  # type: ignore[no-any-return]

@@ -79,8 +79,9 @@ def _race(
         run_trials(problem, folds, [fold], running, part, MOST_TRAINING_ROWS)
         running, fold = _working(running), fold + 1
         if fold < folds.count:
-            losses = row_losses(_on_shared_folds(problem, running), metric)
-            running = list(compress(running, still_hopeful(losses, fold / folds.count)))
+            predictions = _on_shared_folds(problem, running)
+            hopeful = still_hopeful(row_losses(predictions, metric), fold / folds.count, predictions[0])
+            running = list(compress(running, hopeful))
     if problem.wants_held_out:
         part = control.part(1 - 0.5**fold, 1)
         run_trials(problem, folds, range(fold, folds.count), running, part, MOST_TRAINING_ROWS)
@@ -89,16 +90,15 @@ def _race(
     predictions = _on_shared_folds(problem, finalists)
     losses = row_losses(predictions, metric)
     sizes = [trial.size["parameters"] for trial in finalists]
-    winner = finalists[choose(losses, sizes)]
+    winner = finalists[choose(losses, sizes, predictions[0])]
 
     posteriors = np.empty_like(predictions[0].posteriors)
-    for rows in cross_fitting_parts(predictions[0].folds):
-        posteriors[rows] = predictions[choose(losses[:, ~rows], sizes)].posteriors[rows]
+    for rows in cross_fitting_parts(predictions[0]):
+        chosen = choose(losses[:, ~rows], sizes, predictions[0].take(~rows))
+        posteriors[rows] = predictions[chosen].posteriors[rows]
     held_out = replace(predictions[0], posteriors=posteriors, choices=decide(posteriors, None))
     board = [_line(problem, trial, winner, trial in finalists, metric) for trial in trials]
-    return winner.entrant, Validation(
-        folds.description, held_out, None, _ranked(board, metric), folds.warnings
-    )
+    return winner.entrant, Validation(folds.description, held_out, None, _ranked(board, metric))
 
 
 def _working(trials: Sequence[Trial]) -> list[Trial]:
@@ -129,7 +129,8 @@ def _line(problem: TrainingProblem, trial: Trial, winner: Trial, finalist: bool,
 
 def _standing(problem: TrainingProblem, dropped: Trial, winner: Trial, metric: str) -> str:
     """Its metrics cover fewer folds than the winner's, so this compares the two on the same ones."""
-    own, rival = row_losses(_on_shared_folds(problem, [dropped, winner]), metric).mean(axis=1)
+    both = _on_shared_folds(problem, [dropped, winner])
+    own, rival = np.average(row_losses(both, metric), axis=1, weights=both[0].weights)
     ran = "the first fold" if len(dropped.results) == 1 else f"the first {len(dropped.results)} folds"
     way = "worse" if own >= rival else "better"
     return f"On {ran}, its {metric} was {abs(own - rival):.3f} {way} than {winner.entrant.learner.name}'s."

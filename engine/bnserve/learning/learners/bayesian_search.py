@@ -6,6 +6,7 @@ import numpy as np
 
 from bnserve.core.kernels import Ints
 from bnserve.core.options import option
+from bnserve.inference.classify.class_scores import MAX_ELIMINATION_CELLS
 from bnserve.learning.control import Control
 from bnserve.learning.counting.information import MAX_PAIRED_NODES
 from bnserve.learning.counting.state_table import StateTable
@@ -36,8 +37,14 @@ class BayesianSearchOptions(SearchOptions):
     )  # fmt: skip
 
 
-def learn(data: StateTable, options: BayesianSearchOptions, control: Control) -> Structure:
-    scores, constraints = family_scores(data, options, control), Constraints(data, options)
+def learn(
+    data: StateTable,
+    options: BayesianSearchOptions,
+    control: Control,
+    most_cells: int = MAX_ELIMINATION_CELLS,
+) -> Structure:
+    """`most_cells` bounds the graph's width: the cells that it takes to sum out every node."""
+    scores, constraints = family_scores(data, options, control, most_cells), Constraints(data, options)
     nodes, warnings = most_informative(scores.data, MAX_PAIRED_NODES + 1, control.part(0, 0.05))
     candidates = candidate_parents(scores.data, nodes, constraints, control.part(0.05, 0.15))
     effort = default_effort(scores.data.rows, len(nodes), options.tabu)
@@ -45,7 +52,7 @@ def learn(data: StateTable, options: BayesianSearchOptions, control: Control) ->
         effort = Effort(options.tabu, options.restarts)
     parents, curve = Climber(scores, constraints, candidates).search(effort, control.part(0.15, 0.95))
     found = Report({"restarts": len(curve[1:])}, {"best_score": curve}, warnings=warnings)
-    return structure_of(data, parents, scores, options, found, control.part(0.95, 1))
+    return structure_of(data, parents, scores, options, found, control.part(0.95, 1), most_cells)
 
 
 def default_effort(rows: int, nodes: int, tabu: int = BayesianSearchOptions.tabu) -> Effort:

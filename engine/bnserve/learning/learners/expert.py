@@ -17,6 +17,7 @@ from bnserve.learning.counting.state_table import StateTable, code_type
 from bnserve.learning.discretize.binning import evidence_codes
 from bnserve.learning.learner import from_search
 from bnserve.learning.parameters.incomplete import IncompleteOptions, fit_graph, refit
+from bnserve.learning.parameters.likelihood import Observed
 from bnserve.learning.problem import TrainingProblem
 from bnserve.learning.refit import only_network
 from bnserve.learning.results import Fitted, Report
@@ -69,8 +70,8 @@ def learn(problem: TrainingProblem, options: ExpertOptions, control: Control) ->
     if problem.base is None:
         return from_search(_given_graph, fit_graph)(problem, options, control)
     network = only_network(problem.base)
-    codes = evidence_codes(problem.columns, network.variables, problem.rows)
-    return refit(network, options.prior_weight, codes, options, control.step(0.0, 1.0, "tables"))
+    observed = Observed.of(evidence_codes(problem.columns, network.variables, problem.rows), problem.weights)
+    return refit(network, options.prior_weight, observed, options, control.step(0.0, 1.0, "tables"))
 
 
 def _given_graph(data: StateTable, options: ExpertOptions, control: Control) -> Structure:

@@ -6,7 +6,7 @@ from bnserve.core.options import option
 from bnserve.learning.control import Control
 from bnserve.learning.counting.information import by_information, pair_gains
 from bnserve.learning.counting.state_table import StateTable
-from bnserve.learning.parameters.left_out import judged_rows, mean_log_loss, odds_of
+from bnserve.learning.parameters.left_out import judged_sample, mean_log_loss, odds_of
 from bnserve.learning.parameters.options import TableOptions
 from bnserve.learning.results import Report
 from bnserve.learning.search.k_tree import MOST_TABLE_CELLS, grow, prune
@@ -35,9 +35,8 @@ def learn(data: StateTable, options: KdbOptions, control: Control) -> Structure:
     families = grow(ordered, gains, options.k, cells)
     if options.select:
         control.report(0.6)
-        sample = ordered.take(judged_rows(ordered, _LEFT_OUT_SCORES, control.rng(1)))
-        labels = sample.codes[sample.class_node]
-        families, _ = prune(ordered, families, sample, lambda scores: mean_log_loss(odds_of(scores), labels))
+        sample = judged_sample(ordered, _LEFT_OUT_SCORES, control.rng(1))
+        families, _ = prune(ordered, families, sample, lambda scores: mean_log_loss(odds_of(scores), sample))
     graph = unconnected(data) | {
         order[family.node]: (data.class_node, *(order[parent] for parent in family.parents))
         for family in families

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from math import inf
+from math import ceil, inf
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from bnserve.learning.parameters.class_backoff import ClassFamily
 from bnserve.learning.parameters.left_out import (
     MOST_COUNTED_ROWS,
     Singles,
-    judged_rows,
+    judged_sample,
     left_out_class,
     lucky_gain,
     mean_log_loss,
@@ -69,7 +69,7 @@ def learn(data: StateTable, options: BlanketOptions, control: Control) -> Struct
     counted, target = data.sample(MOST_COUNTED_ROWS, control.rng()), data.class_node
     nodes, warnings = most_informative(counted, options.max_columns, control)
     nodes.remove(target)
-    search = _Search(counted.select(nodes), options, len(data.features), control.part(0, 0.1))
+    search = _BlanketSearch(counted.select(nodes), options, len(data.features), control.part(0, 0.1))
     blanket, curve = search.run(options.orderings, control.part(0.1, 1))
 
     def ranked(parents: Sequence[int]) -> dict[int, float]:
@@ -96,15 +96,15 @@ def learn(data: StateTable, options: BlanketOptions, control: Control) -> Struct
     return Structure(data, (graph,), report)
 
 
-class _Search:
+class _BlanketSearch:
     """The class is the last node of `data`. `rivals` is how many features there were to choose from."""
 
     def __init__(self, data: StateTable, options: BlanketOptions, rivals: int, control: Control) -> None:
-        self._data, self._sample = data, data.take(judged_rows(data, _SCORES_A_TRY, control.rng(2)))
-        self._scores_a_try = self._sample.rows * int(data.sizes[-1])
+        self._data, self._sample = data, judged_sample(data, _SCORES_A_TRY, control.rng(2))
+        self._scores_a_try = max(self._sample.rows, ceil(self._sample.total)) * int(data.sizes[-1])
         self._placements = Placements(data, options.max_parents - 1, control)
         self._information = class_information(data)
-        by_chance = lucky_gain(rivals, self._sample.rows)
+        by_chance = lucky_gain(rivals, self._sample.total)
         price = options.penalty / 100 * self._information[-1]
         self._costs = [options.costs.get(each.name, 1) * price + by_chance for each in data.variables[:-1]]
         self._losses: dict[object, float] = {}
@@ -132,7 +132,7 @@ class _Search:
             scores = self._factor(self._data.class_node, blanket.parents).copy()
             for child, others in blanket.children.items():
                 scores += self._factor(child, others)
-            self._losses[key] = float(mean_log_loss(odds_of(scores), self._sample.codes[-1]))
+            self._losses[key] = float(mean_log_loss(odds_of(scores), self._sample))
         return self._losses[key]
 
     def _climb(self, order: list[int], control: Control) -> Blanket:
@@ -148,7 +148,7 @@ class _Search:
 
     def _penalised(self, blanket: Blanket) -> float:
         arcs = sum(map(len, blanket.children.values()))
-        costs = sum([self._costs[node] for node in blanket.features]) + arcs * _ARC_COST / self._sample.rows
+        costs = sum([self._costs[node] for node in blanket.features]) + arcs * _ARC_COST / self._sample.total
         return round(self.loss(blanket) + float(costs), 6)
 
     def _left_out(self, node: int, parents: tuple[int, ...]) -> Singles:

@@ -49,11 +49,11 @@ def learn(data: StateTable, options: OptimalOptions, control: Control) -> Struct
         candidate_parents(scores.data, nodes, constraints, control) if len(nodes) <= MAX_COLUMNS else []
     )
     _check_size(nodes, candidates, constraints)
-    if scores.data.rows < data.rows:
+    if scores.data is not data:
         warnings += (
             Notice(
                 "sampled_search",
-                f"The graph is the best for a sample of {scores.data.rows:,} rows; see max_rows.",
+                f"The graph is the best for a sample of {scores.data.total:,.0f} rows; see max_rows.",
             ),
         )
     climbed: list[Parents] = []

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from bnserve.core.kernels import Codes, Ints
+from bnserve.core.kernels import Ints
 from bnserve.core.notices import Notice
 from bnserve.core.options import option
 from bnserve.learning.control import Control
@@ -18,10 +18,11 @@ from bnserve.learning.parameters.class_backoff import ClassFamily
 from bnserve.learning.parameters.left_out import (
     MOST_COUNTED_ROWS,
     Singles,
-    judged_rows,
+    judged_sample,
     left_out_prior,
     lucky_gain,
     mean_log_loss,
+    mean_over_rows,
     odds_of,
     of_true_class,
 )
@@ -89,9 +90,9 @@ def learn(data: StateTable, options: SelectiveOptions, control: Control) -> Stru
     return Structure(coarsen(data, positions), (graph,), report)
 
 
-class _Search:
-    def __init__(self, features: list[_Feature], prior: Singles, labels: Codes) -> None:
-        self._factors, self._prior, self._labels = [each.factors for each in features], prior, labels
+class _FeatureSearch:
+    def __init__(self, features: list[_Feature], prior: Singles, sample: StateTable) -> None:
+        self._factors, self._prior, self._sample = [each.factors for each in features], prior, sample
 
     def run(self, restarts: int, control: Control) -> tuple[Ints, list[float]]:
         """The best choice for each feature, and the best accuracy after each climb."""
@@ -133,40 +134,40 @@ class _Search:
 
     def _merits(self, tries: Singles) -> list[Merit]:
         odds = odds_of(tries)
-        accuracies = (of_true_class(odds, self._labels) == 1).sum(axis=1) / len(self._labels)
-        return list(
-            zip(accuracies.tolist(), (-mean_log_loss(odds, self._labels)).round(6).tolist(), strict=True)
-        )
+        right = of_true_class(odds, self._sample.codes[self._sample.class_node]) == 1
+        accuracies = mean_over_rows(right, self._sample).round(12)
+        log_scores = -mean_log_loss(odds, self._sample).round(6)
+        return list(zip(accuracies.tolist(), log_scores.tolist(), strict=True))
 
 
 def _prepare(
     data: StateTable, positions: dict[int, Ints], most_columns: int, control: Control
-) -> tuple[list[_Feature], _Search, tuple[Notice, ...]]:
+) -> tuple[list[_Feature], _FeatureSearch, tuple[Notice, ...]]:
     """The features to search, the most informative first; as many as their factors have room for."""
     coarse, classes = coarsen(data, positions), int(data.sizes[data.class_node])
     room = _KEPT_SCORES // (len(_BIN_COUNTS) + 2)
     most_scores = min(_SCORES_A_TRY, room // min(most_columns, len(data.variables)))
-    rows = judged_rows(data, most_scores, control.rng(2))
-    nodes, warnings = most_informative(coarse, min(most_columns, room // (len(rows) * classes)), control)
-    sample, searched, features = data.take(rows), set(nodes), []
-    prior, labels = left_out_prior(data, sample), sample.codes[data.class_node]
+    sample = judged_sample(data, most_scores, control.rng(2))
+    nodes, warnings = most_informative(coarse, min(most_columns, room // (sample.rows * classes)), control)
+    searched, features, prior = set(nodes), [], left_out_prior(data, sample)
     for turn, node in enumerate(filter(searched.__contains__, by_information(coarse))):
         control.report(turn / len(nodes))
-        feature = _feature(data, node, positions.get(node), rows)
+        feature = _feature(data, node, positions.get(node), sample)
         # A feature that tells nothing by itself could raise the accuracy only by luck.
-        losses = mean_log_loss(odds_of(prior + feature.factors), labels)
-        if losses[1:].min() < losses[0] - lucky_gain(len(data.features), len(rows)):
+        losses = mean_log_loss(odds_of(prior + feature.factors), sample)
+        if losses[1:].min() < losses[0] - lucky_gain(len(data.features), sample.total):
             features.append(feature)
-    return features, _Search(features, prior, labels), warnings
+    return features, _FeatureSearch(features, prior, sample), warnings
 
 
-def _feature(data: StateTable, node: int, first: Ints | None, rows: Ints) -> _Feature:
-    alone = data.select([node])
-    binnings, tables = [], [alone]
+def _feature(data: StateTable, node: int, first: Ints | None, sample: StateTable) -> _Feature:
+    """`first` are the usual cuts of a numeric node, which is tried on other bins too."""
+    counted, judged = data.select([node]), sample.select([node])
+    binnings, tables = [], [(counted, judged)]
     if first is not None:
         totals = grid_counts(data, node).sum(axis=1)
         tried = [first, *(quantile_positions(totals, bins) for bins in _BIN_COUNTS)]
         binnings = list({each.tobytes(): each for each in tried}.values())
-        tables = [coarsen(alone, {0: each}) for each in binnings]
-    factors = [ClassFamily.count(table, 0).left_out_score(table.take(rows), STRENGTHS[0]) for table in tables]
+        tables = [(coarsen(counted, {0: each}), coarsen(judged, {0: each})) for each in binnings]
+    factors = [ClassFamily.count(table, 0).left_out_score(rows, STRENGTHS[0]) for table, rows in tables]
     return _Feature(node, binnings, np.stack([np.zeros_like(factors[0]), *factors]))

@@ -41,7 +41,7 @@ def learn(data: StateTable, options: TanOptions, control: Control) -> Structure:
     gains = pair_gains(data, nodes, target, control, equivalent_rows=prior)
     if options.score == "bic":
         freedom = data.slots[nodes] - 1
-        gains -= np.outer(freedom, freedom * data.slots[target] * np.log(data.rows) / 2)
+        gains -= np.outer(freedom, freedom * data.slots[target] * np.log(max(data.total, 2)) / 2)
     parents, strengths = _spanning_forest(gains, -np.inf if options.score == "cmi" else 0.0)
     for node, parent in zip(nodes, parents.tolist(), strict=True):
         if parent >= 0:

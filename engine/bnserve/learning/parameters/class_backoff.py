@@ -13,11 +13,11 @@ from operator import mul
 
 import numpy as np
 
-from bnserve.core.kernels import Codes, Floats, Ints, kernel, starts_of, subkernel
+from bnserve.core.kernels import Codes, Counts, Floats, Ints, kernel, starts_of, subkernel
 from bnserve.learning.counting.families import count_family
 from bnserve.learning.counting.state_table import StateTable
 from bnserve.learning.parameters.backoff import without_gaps
-from bnserve.learning.parameters.left_out import Singles
+from bnserve.learning.parameters.left_out import Singles, count_others
 
 _CLASS_FREE = 0.45
 _UNIFORM = 0.1
@@ -37,7 +37,7 @@ class ClassFamily:
     node: int
     parents: Ints
     starts: Ints
-    counts: Ints  # [class, cell of the last level]
+    counts: Counts  # [class, cell of the last level]
 
     @classmethod
     def count(cls, data: StateTable, node: int, parents: Sequence[int] = ()) -> "ClassFamily":
@@ -64,12 +64,18 @@ class ClassFamily:
     def add_left_out(self, scores: Singles, sample: StateTable, strengths: Floats) -> None:
         """Add log P(x | class, parents) to `scores[parents used, strength, class, row]`, for rows of `data`.
 
-        The last of the scores uses all the parents. Each row's own count is taken out. A gap in the node
-        adds nothing, and a gap in a parent ends the parents.
+        The last of the scores uses all the parents. Each row's own count, or its group's, is taken out. A gap
+        in the node adds nothing, and a gap in a parent ends the parents.
         """
         data, shape = self.data, (len(strengths), len(self.counts), sample.rows)
-        if sample.variables is not data.variables or scores.shape[1:] != shape:
+        if not np.array_equal(sample.slots, data.slots) or scores.shape[1:] != shape:
             raise AssertionError("The sample is not from the counted table, or the scores do not fit it.")
+        if data.groups is not None:
+            by_depth = self._logs_without_groups(sample, strengths)
+            unscored = max(len(by_depth) - len(scores), 0)
+            for place, own in enumerate(scores):
+                own += by_depth[min(unscored + place, len(self.parents))]
+            return
         logs = np.log(self._chances(strengths, 1), dtype=np.float32)
         _add_logs(
             logs, self.starts, sample.codes, data.sizes, self.node, self.parents, data.class_node, scores
@@ -80,6 +86,28 @@ class ClassFamily:
         scores = np.zeros((1, 1, len(self.counts), sample.rows), np.float32)
         self.add_left_out(scores, sample, np.array([strength]))
         return np.asarray(scores[0, 0])
+
+    def _logs_without_groups(self, sample: StateTable, strengths: Floats) -> list[Floats]:
+        """The recursion row by row, as each has its own counts: `[strength, class, row]` by depth."""
+        data, node, states = self.data, self.node, self.data.sizes[self.node]
+        usable, strength = sample.codes[node] < states, strengths.reshape(-1, 1, 1)
+        free, chances, logs = np.full(sample.rows, 1 / states), np.ones(1), list[Floats]()
+        for depth in range(len(self.parents) + 1):
+            parents = self.parents[:depth][::-1].tolist()
+            if parents:
+                usable &= sample.codes[parents[0]] < data.sizes[parents[0]]
+            counts = self.with_parents(depth).counts.reshape(len(self.counts), -1, data.slots[node])
+            family = (data.class_node, *parents)
+            hits = count_others(data, sample, (*family, node), counts)
+            totals = count_others(data, sample, family, counts[..., :states].sum(axis=-1), having=node)
+            free = (hits.sum(axis=0) + _CLASS_FREE_STRENGTH * free) / (
+                totals.sum(axis=0) + _CLASS_FREE_STRENGTH
+            )
+            lower = chances if depth else free
+            guess = _CLASS_FREE * free + (1 - _CLASS_FREE - _UNIFORM) * lower + _UNIFORM / states
+            chances = np.where(usable, (hits + strength * guess) / (totals + strength), chances)
+            logs.append(np.log(chances))
+        return logs
 
     def _chances(self, strengths: Floats, left_out: int) -> Floats:
         """`chances[strength, class, own, cell]`, with `left_out` rows of the cell, 0 or 1, taken out.
@@ -95,7 +123,7 @@ class ClassFamily:
 
 
 @kernel
-def _sum_levels(counts: Ints, starts: Ints, states: int, sums: Floats) -> None:
+def _sum_levels(counts: Counts, starts: Ints, states: int, sums: Floats) -> None:
     """Fill in n as `sums[0, class, cell]`, and N as `sums[1, class, cell]`. A last class stands for all."""
     classes, slots = len(counts), starts[1]
     for label in range(classes):

@@ -12,7 +12,7 @@ from bnserve.core.network import Network
 from bnserve.learning.control import Control
 from bnserve.learning.counting.families import count_family
 from bnserve.learning.counting.state_table import StateTable
-from bnserve.learning.parameters.backoff import STRENGTHS, estimate
+from bnserve.learning.parameters.backoff import STRENGTHS, estimate, strengths_by_group
 from bnserve.learning.parameters.class_backoff import ClassFamily
 from bnserve.learning.parameters.left_out import Singles, left_out_prior, mean_log_loss, odds_of
 from bnserve.learning.parameters.options import TableOptions
@@ -48,7 +48,11 @@ def fit_counted(structure: Structure, options: TableOptions, control: Control) -
 
 def counted_table(data: StateTable, family: tuple[int, ...], smoothing: float | None) -> Floats:
     sizes = tuple([len(data.variables[node].states) for node in family])
-    return estimate(count_family(data, family), sizes, smoothing)
+    counts = count_family(data, family)
+    by_group = smoothing is None and data.groups is not None
+    return estimate(
+        counts, sizes, smoothing, strengths_by_group(data, family, counts) if by_group else None
+    ).table
 
 
 def network_of(data: StateTable, graph: Graph, tables: list[Floats]) -> Network:
@@ -100,4 +104,4 @@ def _best_strength(data: StateTable, networks: list[dict[int, ClassFamily]], con
         return scores
 
     mixture = reduce(np.logaddexp, control.map(log_joint, range(len(networks))))
-    return float(STRENGTHS[mean_log_loss(odds_of(mixture), sample.codes[data.class_node]).argmin()])
+    return float(STRENGTHS[mean_log_loss(odds_of(mixture), sample).argmin()])

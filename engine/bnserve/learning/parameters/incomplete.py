@@ -6,7 +6,7 @@ from typing import Literal
 
 import numpy as np
 
-from bnserve.core.kernels import UNOBSERVED, Codes, Flags, Floats
+from bnserve.core.kernels import UNOBSERVED, Flags, Floats
 from bnserve.core.limits import check_model_size
 from bnserve.core.model import Member
 from bnserve.core.network import Network
@@ -15,10 +15,9 @@ from bnserve.core.options import option
 from bnserve.errors import LimitError
 from bnserve.inference.exact.junction_tree import compile_tree
 from bnserve.learning.control import Control
-from bnserve.learning.counting.state_table import StateTable
 from bnserve.learning.parameters.ascent import Climb, expectation_maximisation, gradient_ascent
 from bnserve.learning.parameters.counted import count_cells, fit_counted, network_of
-from bnserve.learning.parameters.likelihood import Cells, Likelihood, count_whole_families
+from bnserve.learning.parameters.likelihood import Cells, Likelihood, Observed, count_whole_families
 from bnserve.learning.parameters.options import TableOptions
 from bnserve.learning.results import Fitted, Report
 from bnserve.learning.structure import Structure
@@ -53,10 +52,10 @@ def fit_graph(structure: Structure, options: IncompleteOptions, control: Control
     check_model_size(count_cells(data, graph))
     if not _is_counted(options, graph.values(), data.slots > data.sizes):
         cells = Cells(compile_tree(data.sizes.tolist(), [graph[node] for node in sorted(graph)]))
-        codes = _evidence(data)
-        likelihood = Likelihood(cells, codes, _flat_prior(cells, options.smoothing))
-        if _is_affordable(likelihood, codes, options):
-            chances, report = _climb(likelihood, codes, _hidden(codes), options, control)
+        observed = Observed.of_states(data, sorted(graph))
+        likelihood = Likelihood(cells, observed, _flat_prior(cells, options.smoothing))
+        if _is_affordable(likelihood, observed, options):
+            chances, report = _climb(likelihood, observed, _hidden(observed), options, control)
             report = replace(report, warnings=(*structure.report.warnings, *report.warnings))
             network = network_of(data, graph, cells.tables(chances))
             return Fitted(data.variables, (Member(network),), report=report)
@@ -66,23 +65,23 @@ def fit_graph(structure: Structure, options: IncompleteOptions, control: Control
 
 
 def refit(
-    network: Network, weight: float, codes: Codes, options: IncompleteOptions, control: Control
+    network: Network, weight: float, observed: Observed, options: IncompleteOptions, control: Control
 ) -> Fitted:
-    """New tables for a network. Each row of its own tables counts as `weight` rows of `codes[node, row]`."""
+    """New tables for a network. Each row of its own tables counts as `weight` rows."""
     cells = Cells(compile_tree(network.sizes, network.parents))
     own = np.concatenate(network.tables, axis=None)
     prior = weight * own + (options.smoothing or _LEAST_COUNT)
     if weight == 0:
         prior = _flat_prior(cells, options.smoothing)
     chances, report = (
-        cells.normalised(count_whole_families(cells.tree, codes) + prior),
+        cells.normalised(count_whole_families(cells.tree, observed) + prior),
         Report(details=_COUNTED),
     )
-    counted = _is_counted(options, network.parents, codes.min(axis=1) == UNOBSERVED)
-    if not counted and _is_affordable(likelihood := Likelihood(cells, codes, prior), codes, options):
+    counted = _is_counted(options, network.parents, observed.codes.min(axis=1) == UNOBSERVED)
+    if not counted and _is_affordable(likelihood := Likelihood(cells, observed, prior), observed, options):
         # A hidden node that already bears on a child keeps the meaning of its states.
-        blank = [node for node in _hidden(codes) if _bears_on_nothing(network, node)]
-        chances, report = _climb(likelihood, codes, blank, options, control, own + _LEAST_COUNT)
+        blank = [node for node in _hidden(observed) if _bears_on_nothing(network, node)]
+        chances, report = _climb(likelihood, observed, blank, options, control, own + _LEAST_COUNT)
     refitted = replace(network, tables=tuple(cells.tables(chances)))
     return Fitted(network.variables, (Member(refitted),), report=report)
 
@@ -94,9 +93,9 @@ def _is_counted(options: IncompleteOptions, parents: Iterable[Sequence[int]], ha
     return options.method == "counts"
 
 
-def _is_affordable(likelihood: Likelihood, codes: Codes, options: IncompleteOptions) -> bool:
+def _is_affordable(likelihood: Likelihood, observed: Observed, options: IncompleteOptions) -> bool:
     """A fit that is past the limits is refused, unless counting may take its place."""
-    has_hidden, cells = bool(_hidden(codes)), len(likelihood.prior)
+    has_hidden, cells = bool(_hidden(observed)), len(likelihood.prior)
     if options.method == "auto" and not has_hidden:
         return likelihood.steps <= _CHEAP_PASS_STEPS
     if likelihood.steps > MAX_PASS_STEPS:
@@ -113,7 +112,7 @@ def _is_affordable(likelihood: Likelihood, codes: Codes, options: IncompleteOpti
 
 def _climb(
     likelihood: Likelihood,
-    codes: Codes,
+    observed: Observed,
     blank: list[int],
     options: IncompleteOptions,
     control: Control,
@@ -123,14 +122,14 @@ def _climb(
     cells, method = likelihood.cells, "gradient" if options.method == "gradient" else "em"
     ascend = expectation_maximisation if method == "em" else gradient_ascent
     known = likelihood.prior if given is None else cells.normalised(given)
-    start = cells.normalised(count_whole_families(cells.tree, codes) + known)
+    start = cells.normalised(count_whole_families(cells.tree, observed) + known)
 
     def climb(on: Likelihood, chances: Floats, part: Control) -> Climb:
         return ascend(on, chances, options.max_steps, options.tolerance, part)
 
     climbs: list[Climb] = []
     if blank:
-        trial = _on_a_sample(likelihood, codes, control.rng())
+        trial = _on_a_sample(likelihood, observed, control.rng())
         for turn in range(starts := options.restarts + 1):
             if turn and control.out_of_time():
                 break
@@ -157,11 +156,11 @@ def _report(best: Climb, climbs: list[Climb], method: str, max_steps: int) -> Re
     )
 
 
-def _on_a_sample(likelihood: Likelihood, codes: Codes, random: np.random.Generator) -> Likelihood:
+def _on_a_sample(likelihood: Likelihood, observed: Observed, random: np.random.Generator) -> Likelihood:
     if likelihood.distinct_rows <= _RESTART_ROWS:
         return likelihood
-    rows = random.choice(likelihood.rows, _RESTART_ROWS, replace=False)
-    return Likelihood(likelihood.cells, codes.take(rows, axis=1), likelihood.prior)
+    rows = random.choice(len(observed.weights), _RESTART_ROWS, replace=False)
+    return Likelihood(likelihood.cells, observed.take(rows), likelihood.prior)
 
 
 def _shaken(cells: Cells, start: Floats, blank: list[int], random: np.random.Generator) -> Floats:
@@ -170,14 +169,8 @@ def _shaken(cells: Cells, start: Floats, blank: list[int], random: np.random.Gen
     return cells.normalised(start * np.where(drawn, random.gamma(2.0, size=len(start)), 1.0))
 
 
-def _evidence(data: StateTable) -> Codes:
-    codes = data.codes.astype(np.int16)
-    codes[codes == data.sizes.astype(np.int16)[:, np.newaxis]] = UNOBSERVED
-    return codes
-
-
-def _hidden(codes: Codes) -> list[int]:
-    return np.flatnonzero(codes.max(axis=1) == UNOBSERVED).tolist()
+def _hidden(observed: Observed) -> list[int]:
+    return np.flatnonzero(observed.codes.max(axis=1) == UNOBSERVED).tolist()
 
 
 def _flat_prior(cells: Cells, smoothing: float | None) -> Floats:

@@ -3,14 +3,16 @@
 from collections.abc import Sequence
 from itertools import pairwise
 from math import prod
+from typing import NamedTuple
 
 import numpy as np
 
-from bnserve.core.kernels import UNOBSERVED, Codes, Floats, Ints
+from bnserve.core.kernels import UNOBSERVED, Codes, Flags, Floats, Ints
 from bnserve.inference.evidence import Evidence
 from bnserve.inference.exact.junction_tree import JunctionTree, count_steps, expected_counts, pack_tables
 from bnserve.inference.exact.propagation import COUNTS
 from bnserve.learning.control import Control
+from bnserve.learning.counting.state_table import StateTable
 
 _STEPS_A_BLOCK = 3e7
 _PROBED_ROWS = 200
@@ -41,14 +43,40 @@ class Cells:
         return cells / self.totals(cells)
 
 
-class Likelihood:
-    """`codes[node, row]` is int16, UNOBSERVED for a gap. `prior` holds a positive count for each cell."""
+class Observed(NamedTuple):
+    """`codes[node, row]` is int16, UNOBSERVED for a gap."""
 
-    def __init__(self, cells: Cells, codes: Codes, prior: Floats) -> None:
-        self.cells, self.prior, self.rows = cells, prior, codes.shape[1]
-        whole = (codes != UNOBSERVED).all(axis=0)
-        self._counted = count_whole_families(cells.tree, codes[:, whole])
-        self._codes, self._weights = _collapsed(codes[:, ~whole])
+    codes: Codes
+    weights: Floats
+
+    @classmethod
+    def of(cls, codes: Codes, weights: Floats | None) -> "Observed":
+        return cls(codes, np.ones(codes.shape[1]) if weights is None else weights)
+
+    @classmethod
+    def of_states(cls, data: StateTable, nodes: list[int]) -> "Observed":
+        codes = data.codes[nodes].astype(np.int16)
+        codes[codes == data.sizes[nodes].astype(np.int16)[:, np.newaxis]] = UNOBSERVED
+        return cls.of(codes, data.weights)
+
+    def take(self, rows: Ints | Flags) -> "Observed":
+        return Observed(self.codes[:, rows], self.weights[rows])
+
+    def collapsed(self) -> "Observed":
+        """The distinct rows, each with the weight of all that equal it."""
+        rows = np.ascontiguousarray(self.codes.T).view(f"V{len(self.codes) * self.codes.itemsize}").ravel()
+        _, firsts, kinds = np.unique(rows, return_index=True, return_inverse=True)
+        return Observed(self.codes.take(firsts, axis=1), np.bincount(kinds, self.weights).astype(np.float64))
+
+
+class Likelihood:
+    """`prior` holds a positive count for each cell. `rows` is the weight of all the rows."""
+
+    def __init__(self, cells: Cells, observed: Observed, prior: Floats) -> None:
+        self.cells, self.prior, self.rows = cells, prior, float(observed.weights.sum())
+        whole = (observed.codes != UNOBSERVED).all(axis=0)
+        self._counted = count_whole_families(cells.tree, observed.take(whole))
+        self._codes, self._weights = observed.take(~whole).collapsed()
         self.distinct_rows = distinct = len(self._weights)
         probed = Evidence(self._codes[:, :: max(distinct // _PROBED_ROWS, 1)])
         tables = pack_tables(cells.tree, cells.tables(prior))
@@ -75,18 +103,12 @@ class Likelihood:
         return objective, counts
 
 
-def count_whole_families(tree: JunctionTree, codes: Codes) -> Floats:
+def count_whole_families(tree: JunctionTree, observed: Observed) -> Floats:
     """Each cell's count, from the rows that have all of its family."""
     counts = []
     for node, parents in enumerate(tree.parents):
-        family = codes[[*parents, node]]
-        cells: Ints = np.ravel_multi_index(family[:, (family != UNOBSERVED).all(axis=0)], tree.shape(node))  # type: ignore[assignment]
-        counts.append(np.bincount(cells, minlength=prod(tree.shape(node))))
+        family = observed.codes[[*parents, node]]
+        whole = (family != UNOBSERVED).all(axis=0)
+        cells: Ints = np.ravel_multi_index(family[:, whole], tree.shape(node))  # type: ignore[assignment]
+        counts.append(np.bincount(cells, observed.weights[whole], prod(tree.shape(node))))
     return np.concatenate(counts, dtype=np.float64)
-
-
-def _collapsed(codes: Codes) -> tuple[Codes, Floats]:
-    """The distinct rows, and how often each occurs."""
-    rows = np.ascontiguousarray(codes.T).view(f"V{len(codes) * codes.itemsize}").ravel()
-    _, firsts, counts = np.unique(rows, return_index=True, return_counts=True)
-    return codes.take(firsts, axis=1), counts.astype(np.float64)

@@ -80,7 +80,7 @@ class Climber:
             found, score = self._climb(effort.tabu, control.part(0.5 + done / 2, 0.5 + done / 2))
             if score > curve[-1] - _LEAST_GAIN:
                 best = found
-            if score > curve[-1] - _SLACK * log(self._scores.data.rows + 1):
+            if score > curve[-1] - _SLACK * log(self._scores.data.total + 1):
                 start = found
             curve.append(max(score, curve[-1]))
         return best, curve

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from math import inf, prod
 
+from bnserve.inference.classify.class_scores import MAX_ELIMINATION_CELLS
 from bnserve.learning.control import Control
 from bnserve.learning.counting.families import table_budget
 from bnserve.learning.counting.state_table import StateTable
@@ -18,11 +19,13 @@ _MOST_PAIR_CELLS = 2**20
 _MOST_SEARCHED_CELLS = 2 * 10**8
 
 
-def family_scores(data: StateTable, options: SearchOptions, control: Control) -> FamilyScores:
+def family_scores(
+    data: StateTable, options: SearchOptions, control: Control, most_cells: int = MAX_ELIMINATION_CELLS
+) -> FamilyScores:
     sample = data.sample(min(options.max_rows, _MOST_SEARCHED_CELLS // len(data.variables)), control.rng())
     widest_pair = min(prod(sorted(data.slots.tolist())[-2:]), _MOST_PAIR_CELLS)
-    most_cells = table_budget(len(data.variables), max(widest_pair, _MOST_TABLE_CELLS))
-    return FamilyScores(sample, options.score, options.equivalent_rows, most_cells)
+    table_cells = table_budget(len(data.variables), min(max(widest_pair, _MOST_TABLE_CELLS), most_cells))
+    return FamilyScores(sample, options.score, options.equivalent_rows, table_cells)
 
 
 def structure_of(
@@ -32,6 +35,7 @@ def structure_of(
     options: SearchOptions,
     found: Report,
     control: Control,
+    most_cells: int = MAX_ELIMINATION_CELLS,
 ) -> Structure:
     """Cut the graph down as the options and exact inference demand, and add its score to the report."""
     required = Constraints(data, options).required
@@ -41,7 +45,7 @@ def structure_of(
         node: scores.losses(node, own) | dict.fromkeys(required[node], inf)
         for node, own in enumerate(parents)
     }
-    graph, warnings = narrow_graph(data, strengths, control)
+    graph, warnings = narrow_graph(data, strengths, control, most_cells)
     names = [variable.name for variable in data.variables]
     arcs = [
         {"parent": names[parent], "child": names[node], "gain": gain}
@@ -51,7 +55,7 @@ def structure_of(
     arcs.sort(key=lambda arc: -arc["gain"])  # type: ignore[operator]
     score = sum(scores.of(node, own) for node, own in graph.items())
     report = Report(
-        {**found.metrics, "score": score, "rows_searched": scores.data.rows},
+        {**found.metrics, "score": score, "rows_searched": scores.data.total},
         found.curves,
         {**found.details, "score": options.score, "strongest_arcs": arcs[:MOST_REPORTED_ARCS]},
         (*found.warnings, *warnings),

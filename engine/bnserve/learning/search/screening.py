@@ -45,4 +45,4 @@ def dependences(data: StateTable, nodes: list[int], given: int | None, control: 
     """I(one; other | given) for each pair, less what chance would show, on as many rows as is affordable."""
     sample = data.sample(max(_PAIRED_CELLS // max(len(nodes), 1) ** 2, _FEWEST_ROWS), control.rng())
     gains = pair_gains(sample, nodes, given, control, unbiased=True)
-    return np.divide(gains, sample.rows, out=gains)
+    return np.divide(gains, sample.total, out=gains)

@@ -20,17 +20,17 @@ _MOST_HALVINGS = 8
 
 
 def narrow_graph(
-    data: StateTable, strengths: Strengths, control: Control
+    data: StateTable, strengths: Strengths, control: Control, most_cells: int = MAX_ELIMINATION_CELLS
 ) -> tuple[Graph, tuple[Notice, ...]]:
     """The graph of these arcs, less as many of the weakest as it takes, and a warning if it took any."""
     arcs = _ranked(data, strengths)
     kept = len(arcs)
-    if not is_narrow(data, _graph(data, strengths, arcs)):
+    if not is_narrow(data, _graph(data, strengths, arcs), most_cells):
         kept, too_many = sum(strengths[child][parent] == inf for parent, child in arcs), len(arcs)
         for _ in range(min(_MOST_HALVINGS, (too_many - kept).bit_length())):
             control.report(1.0)
             middle = (kept + too_many) // 2
-            if is_narrow(data, _graph(data, strengths, arcs[:middle])):
+            if is_narrow(data, _graph(data, strengths, arcs[:middle]), most_cells):
                 kept = middle
             else:
                 too_many = middle
@@ -41,8 +41,8 @@ def narrow_graph(
     return _graph(data, strengths, arcs[:kept]), (warning,) * (kept < len(arcs))
 
 
-def is_narrow(data: StateTable, graph: Graph) -> bool:
-    """Whether every node can be summed out, for each class, within the limit of class scoring."""
+def is_narrow(data: StateTable, graph: Graph, most_cells: int = MAX_ELIMINATION_CELLS) -> bool:
+    """Whether every node can be summed out, for each class, in tables of so many cells in all."""
     sizes, classes = data.sizes.tolist(), 1
     if data.target is not None:
         classes, sizes[data.target] = sizes[data.target], 1
@@ -54,7 +54,7 @@ def is_narrow(data: StateTable, graph: Graph) -> bool:
     cells = total_cells(
         sizes, (clique for node, clique in zip(order, cliques, strict=True) if node in linked)
     )
-    return cells * classes <= MAX_ELIMINATION_CELLS
+    return cells * classes <= most_cells
 
 
 def _ranked(data: StateTable, strengths: Strengths) -> list[_Arc]:
