@@ -2,8 +2,7 @@
 
 import matplotlib.font_manager  # noqa: F401
 
-from bnserve.warmup import warm_up
-from bnserve_service.warmup import warm_predictions, warm_questions
+from bnserve.warmup import warm_predictions, warm_questions, warm_up
 
 if __name__ == "__main__":
     warm_up()

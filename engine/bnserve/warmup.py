@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 
 from bnserve.bayes_net import BayesNet
-from bnserve.core.model import check_model
+from bnserve.core.model import Model, check_model
+from bnserve.core.network import Network, Variable
 from bnserve.data.cells import lookup
 from bnserve.data.options import ColumnOverride
 from bnserve.data.schema.coding import code_frame
@@ -40,6 +41,32 @@ def warm_up() -> None:
         check_model(model)
         _question(BayesNet(model), table)
         train(wide, replace(spec, evaluation=Evaluation(0)))
+
+
+def warm_predictions() -> None:
+    """Only what a server needs in order to predict, which takes no training."""
+    lookup.warm_up()
+    net = _small_net()
+    net.predict([dict.fromkeys("bcde", "on")])
+    net.predict([{"b": "on"}, {}])
+
+
+def warm_questions() -> None:
+    net = _small_net()
+    net.query({"c": "on"})
+    net.most_probable()
+    net.sample(1)
+    net.explain({"c": "on"})
+    net.next_test({})
+    net.describe()
+
+
+def _small_net() -> BayesNet:
+    """Five nodes in a loop, which takes every step of compiling a junction tree."""
+    variables = tuple(Variable(name, ("on", "off")) for name in "abcde")
+    parents = ((), (0,), (1,), (0,), (2, 3))
+    tables = tuple(np.full((2,) * (len(some) + 1), 0.5) for some in parents)
+    return BayesNet(Model.of_network(Network(variables, parents, tables), "a"))
 
 
 def _question(net: BayesNet, table: pd.DataFrame) -> None:

@@ -1,23 +1,21 @@
-"""The Flask application."""
+"""The Flask application. A route is a view on one of its blueprints; see `api/endpoints.py`."""
 
 import threading
-from typing import NoReturn
 
-from flask import Flask
-from werkzeug.exceptions import HTTPException
+from flask import Flask, Response, request
+from werkzeug.exceptions import HTTPException, MethodNotAllowed
 
-from bnserve_service.api.access import Access
+from bnserve.errors import quote
+from bnserve_service.api.endpoints import endpoint_of
 from bnserve_service.api.openapi import create_api
-from bnserve_service.console import layouts
-from bnserve_service.console.pages import pages
-from bnserve_service.gateway import Gateway
+from bnserve_service.api.problems import error_reply
+from bnserve_service.console import layouts, pages
 from bnserve_service.process.service import Service
 from bnserve_service.protocols import mlflow_scoring, open_inference
 from bnserve_service.routes import (
     aliases,
     datasets,
     jobs,
-    learners,
     models,
     network_files,
     operations,
@@ -26,38 +24,34 @@ from bnserve_service.routes import (
 )
 from bnserve_store.settings import Settings
 
-_RESOURCES = (
-    datasets,
-    learners,
-    jobs,
-    predictions,
-    questions,
-    models,
-    layouts,
-    aliases,
-    network_files,
-    open_inference,
-    mlflow_scoring,
-    operations,
-)
+_OWN_ROUTES = (datasets, jobs, predictions, questions, models, layouts, aliases, network_files)
 
 
 def create_app(settings: Settings | None = None) -> Flask:
     """The settings come from BNSERVE_* variables by default. It starts threads, so fork first."""
-    settings = settings or Settings.from_environment()
-    access, service = Access(settings), Service(settings)
     app = Flask(__name__, static_folder=None)
+    app.extensions["bnserve"] = service = Service(settings or Settings.from_environment())
     app.config.update(PROPAGATE_EXCEPTIONS=True, PROVIDE_AUTOMATIC_OPTIONS=False)
     app.url_map.strict_slashes = app.url_map.merge_slashes = False
     api = create_api(app)
-    for module in _RESOURCES:
-        api.register_blueprint(module.resource.blueprint)
-    app.register_blueprint(pages)
-    app.register_error_handler(HTTPException, _leave_to_gateway)
-    app.wsgi_app = Gateway(app, service, access)  # type: ignore[method-assign]
+    for module in (*_OWN_ROUTES, open_inference, mlflow_scoring, operations):
+        api.register_blueprint(module.resource)
+    app.register_blueprint(pages.pages)
+
+    @app.before_request
+    def check_access() -> None:
+        """The loop has checked before it took the body. This keeps the app closed without the loop too."""
+        service.access.check(request.environ, endpoint_of(app, request.endpoint, request.path).scope)
+
+    @app.errorhandler(Exception)
+    @app.errorhandler(HTTPException)
+    def explain(error: Exception) -> Response:
+        path = quote(request.path)
+        if error is request.routing_exception and isinstance(error, MethodNotAllowed):
+            error.description = f"{path} takes only {', '.join(sorted(error.valid_methods or ()))}."
+        elif error is request.routing_exception:
+            error.description = f"There is nothing at {path}. The API is described at /docs."
+        return error_reply(error, endpoint_of(app, request.endpoint, request.path).errors).for_flask()
+
     threading.Thread(target=service.metrics.keep_publishing, name="metrics", daemon=True).start()
     return app
-
-
-def _leave_to_gateway(error: HTTPException) -> NoReturn:
-    raise error

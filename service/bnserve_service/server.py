@@ -1,25 +1,31 @@
-"""The API under gunicorn."""
+"""The API under gunicorn: some processes, each with uvicorn's event loop."""
 
+import logging
 import os
+import resource
 import shutil
+import signal
+import sys
 import tempfile
 import threading
 import time
-from functools import partial
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
 
 from gunicorn.app.base import BaseApplication
 from gunicorn.glogging import Logger
+from uvicorn_worker import UvicornWorker
 
 from bnserve_service.addresses import check_port, host_and_port
-from bnserve_service.api.access import Access
+from bnserve_service.loop.connection import Connection
+from bnserve_service.process.access import Access
 from bnserve_service.process.request_log import start_logging
-from bnserve_service.server_worker import Worker
 from bnserve_store.process.startup import loading_libraries
 from bnserve_store.settings import Settings, variable_of
 
-if TYPE_CHECKING:
-    from bnserve_store.store import Store
+_MOST_OPEN_FILES = 2**16
+_SWITCH_SECONDS = 0.0005
 
 
 def serve(settings: Settings) -> None:
@@ -27,7 +33,15 @@ def serve(settings: Settings) -> None:
     Access(settings)  # an unsafe address is refused before the slow imports
     check_port(settings.host, settings.port, variable_of("port"))
     start_logging(settings)
-    master, folder = os.getpid(), tempfile.mkdtemp(prefix="bnserve-metrics-")
+    # The loop gives up the GIL at each system call, and by default would wait 5 ms to win it back.
+    sys.setswitchinterval(_SWITCH_SECONDS)
+    with suppress(ValueError):  # the usual 1,024 are too few, as each connection takes one or two
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        wanted = _MOST_OPEN_FILES if hard == resource.RLIM_INFINITY else min(hard, _MOST_OPEN_FILES)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))
+    # The metrics' files are mapped into memory, so on a disk that is full a write would kill the process.
+    in_memory = "/dev/shm" if os.access("/dev/shm", os.W_OK) else None
+    master, folder = os.getpid(), tempfile.mkdtemp(prefix="bnserve-metrics-", dir=in_memory)
     os.environ["PROMETHEUS_MULTIPROC_DIR"] = folder
     try:
         with loading_libraries():
@@ -43,16 +57,16 @@ class _Server(BaseApplication):  # type: ignore[misc]
         # prometheus_client reads its folder's name when it is first imported.
         from prometheus_client.multiprocess import mark_process_dead
 
+        from bnserve.warmup import warm_predictions, warm_questions
         from bnserve_service.app import create_app
-        from bnserve_service.warmup import warm_predictions, warm_questions
+        from bnserve_service.loop.front import Front
         from bnserve_store.store import Store
 
-        self._create_app = partial(create_app, settings)
+        self._create_app: Callable[[], Front] = lambda: Front(create_app(settings))
         self._options = {
             "bind": host_and_port(settings.host, settings.port),
             "workers": settings.api_workers,
-            "worker_class": Worker,
-            "threads": settings.api_threads,
+            "worker_class": _Worker,
             "keepalive": 75,  # longer than load balancers keep a connection, so that they close it first
             "timeout": 120,
             "logger_class": _Logger,
@@ -62,7 +76,9 @@ class _Server(BaseApplication):  # type: ignore[misc]
         }
         # Done before the fork, so that the processes share the memory and a new one starts at once.
         warm_predictions()
-        _wait_for(Store(settings), settings.start_wait_seconds)
+        store, deadline = Store(settings), time.monotonic() + settings.start_wait_seconds
+        while time.monotonic() < deadline and not all(store.health().values()):
+            time.sleep(0.1)
         super().__init__()
 
     def load_config(self) -> None:
@@ -73,23 +89,26 @@ class _Server(BaseApplication):  # type: ignore[misc]
         return self._create_app()
 
 
+class _Worker(UvicornWorker):  # type: ignore[misc]
+    CONFIG_KWARGS = {  # noqa: RUF012
+        **dict.fromkeys(("access_log", "proxy_headers", "server_header"), False),
+        "loop": "uvloop",
+        "http": Connection,
+        "ws": "none",
+        "lifespan": "off",
+        "log_level": "warning",
+        "timeout_notify": 1,
+    }
+
+    def notify(self) -> None:
+        super().notify()
+        if os.getppid() != self.ppid:  # gunicorn was killed, and this process would hold the port for ever
+            signal.raise_signal(signal.SIGTERM)
+
+
 class _Logger(Logger):  # type: ignore[misc]
-    """Sends gunicorn's own lines to the JSON log."""
+    """Sends gunicorn's and uvicorn's own lines to the JSON log."""
 
     def setup(self, cfg: Any) -> None:
-        self.error_log.propagate = True
-
-    def warning(self, message: str, *args: object) -> None:
-        # What follows the colon quotes the request, which may hold a key or a user's values.
-        super().warning(
-            message.partition(": ")[0] if message.startswith("Invalid request") else message, *args
-        )
-
-    def access(self, *_: object) -> None:
-        """The gateway logs requests."""
-
-
-def _wait_for(store: "Store", seconds: float) -> None:
-    deadline = time.monotonic() + seconds
-    while time.monotonic() < deadline and not all(store.health().values()):
-        time.sleep(0.1)
+        self.error_log.handlers = logging.getLogger().handlers
+        self.error_log.propagate = False

@@ -2,43 +2,62 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import field, fields
+from dataclasses import dataclass, field, fields
 from difflib import get_close_matches
-from functools import cache
 from typing import Any, TypeVar, cast
 from urllib.parse import parse_qsl
 
 import marshmallow
+import numpy as np
 import orjson
+from marshmallow.fields import List, Raw, String, Tuple
 from werkzeug.datastructures import FileStorage, MultiDict
 from werkzeug.exceptions import BadRequest
 
 from bnserve.core.options import parse, schema_of
-from bnserve.errors import BnserveError, quote
+from bnserve.errors import BnserveError, LimitError, quote, quote_all
+
+AS_A_FILE = "Send a larger table as a file."
+MOST_FORM_FIELDS = 1000
+MOST_FORM_BYTES = 2**23
+FORM_LIMIT = (
+    f"A form has a file, and at most {MOST_FORM_FIELDS:,} fields of {MOST_FORM_BYTES:,} bytes in all."
+)
 
 _Request = TypeVar("_Request")
-_LISTS = (marshmallow.fields.List, marshmallow.fields.Tuple)
+_SPARE_CONTAINERS = 100_000
+_ALL_BUT_MARKS = bytes(set(range(256)) - set(b'"[{'))
+_LISTS = (List, Tuple)
 _LONGEST_NAME = 80
 
 
-class OneOrMany(marshmallow.fields.List[str]):
+@dataclass(frozen=True)
+class NoFields:
+    """Were fields ignored where a route takes none, `?version=2` on a DELETE would take every version."""
+
+
+class OneOrMany(List[str]):
     """A list of texts, where one text may stand alone."""
 
     def _deserialize(self, value: Any, *args: Any, **kwargs: Any) -> Any:
         return super()._deserialize([value] if isinstance(value, str) else value, *args, **kwargs)
 
 
-class _File(marshmallow.fields.Raw):
+class _File(Raw):
     def _deserialize(self, value: Any, *args: Any, **kwargs: Any) -> Any:
         if not isinstance(value, FileStorage):
             raise marshmallow.ValidationError("Send the file itself, as with `curl -F file=@table.csv`.")
         return value
 
 
-def unchecked(description: str, **json_schema: Any) -> Any:
+def unchecked(description: str, type: str = "object", **json_schema: Any) -> Any:
     """A field that is documented here and checked by the model that reads it, far faster than marshmallow."""
-    raw = marshmallow.fields.Raw(allow_none=True, metadata={"description": description, **json_schema})
-    return field(default=None, metadata={"marshmallow_field": raw})
+    about = {"description": description, "type": type, **json_schema}
+    return field(default=None, metadata={"marshmallow_field": Raw(allow_none=True, metadata=about)})
+
+
+def objects(description: str) -> Any:
+    return unchecked(description, "array", items={"type": "object"})
 
 
 def required(description: str, **checks: Any) -> Any:
@@ -46,7 +65,7 @@ def required(description: str, **checks: Any) -> Any:
 
 
 def texts(description: str) -> Any:
-    several = OneOrMany(marshmallow.fields.String(), metadata={"description": description})
+    several = OneOrMany(String(), metadata={"description": description})
     return field(default=(), metadata={"marshmallow_field": several})
 
 
@@ -61,8 +80,8 @@ def values_of(request: object, kind: type) -> dict[str, Any]:
 
 
 def parse_fields(kind: type[_Request], values: Mapping[str, Any]) -> _Request:
-    if _needs_no_check(kind, values):  # as in most predictions and questions
-        return kind(**values)
+    if kind is NoFields and values:
+        raise BnserveError(f"This request takes no fields but those in its path. It has {quote_all(values)}.")
     # A request with a table has more fields than `parse` would list, and the main ones come last.
     known = schema_of(cast(Any, kind)).fields
     for name in values:
@@ -71,23 +90,12 @@ def parse_fields(kind: type[_Request], values: Mapping[str, Any]) -> _Request:
     return parse(kind, values, "field")
 
 
-def _needs_no_check(kind: type, values: Mapping[str, Any]) -> bool:
-    names = _unchecked_names(kind)
-    return bool(names) and all(
-        name in names or isinstance(value, FileStorage) for name, value in values.items()
-    )
-
-
-@cache
-def _unchecked_names(kind: type) -> frozenset[str]:
-    """None at all for a request with a required field, as its absence must be told."""
-    known = schema_of(kind).fields
-    if any(one.required for one in known.values()):
-        return frozenset()
-    return frozenset(name for name, one in known.items() if type(one) is marshmallow.fields.Raw)
-
-
-def json_object(data: bytes, allow_nan: bool = False) -> dict[str, Any]:
+def json_object(data: bytes, max_rows: int, allow_nan: bool) -> dict[str, Any]:
+    # `{},` takes 30 times its bytes once parsed, so rows are counted first. A case is two objects.
+    if _has_more_containers(data, 2 * max_rows + _SPARE_CONTAINERS):
+        raise LimitError(
+            f"The request has more objects than its limit of {max_rows:,} rows needs. {AS_A_FILE}"
+        )
     try:
         value = _load(data, allow_nan)
     except ValueError as error:
@@ -98,11 +106,20 @@ def json_object(data: bytes, allow_nan: bool = False) -> dict[str, Any]:
     return value
 
 
+def _has_more_containers(data: bytes, most: int) -> bool:
+    if len(data) <= 2 * most or data.count(b"{") + data.count(b"[") <= most:
+        return False
+    unescaped = data.replace(rb"\\", b"").replace(rb"\"", b"")
+    quotes = np.frombuffer(unescaped.translate(None, _ALL_BUT_MARKS), np.uint8) == ord('"')
+    in_text = np.logical_xor.accumulate(quotes) | quotes
+    return len(in_text) - int(np.count_nonzero(in_text)) > most
+
+
 def _load(data: bytes, allow_nan: bool) -> Any:
     try:
         return orjson.loads(data)
     except ValueError:
-        if not allow_nan:
+        if not (allow_nan and b"NaN" in data):
             raise
     # Written out and read again, so that only what orjson would have accepted gets through.
     return orjson.loads(json.dumps(json.loads(data, parse_constant=_gap)))
@@ -125,17 +142,19 @@ def from_text(kind: type, given: MultiDict[str, str]) -> dict[str, Any]:
             whole = None if more else json_or_text(first)
             values[name] = whole if isinstance(whole, list) else [first, *more]
         elif first:  # forms send the fields that were left blank too
-            is_text = isinstance(known.get(name), marshmallow.fields.String)
+            is_text = isinstance(known.get(name), String)
             values[name] = first if is_text else json_or_text(first)
     return values
 
 
 def from_url_encoded(kind: type, data: bytes) -> dict[str, Any]:
+    if len(data) > MOST_FORM_BYTES or data.count(b"&") >= MOST_FORM_FIELDS:
+        raise LimitError(FORM_LIMIT)
     return from_text(kind, MultiDict(parse_qsl(data.decode(errors="replace"), keep_blank_values=True)))
 
 
 def json_or_text(text: str) -> Any:
     try:
-        return orjson.loads(text)
+        return orjson.loads(text) if len(text) <= MOST_FORM_BYTES else text
     except ValueError:
         return text

@@ -1,14 +1,13 @@
 """The OpenAPI document, made from the dataclasses that check requests and hold answers."""
 
-from collections.abc import Sequence
-from dataclasses import field, make_dataclass
+from dataclasses import dataclass, field, make_dataclass
 from http import HTTPStatus
 from importlib.metadata import version
 from importlib.resources import files
-from typing import Any
+from types import NoneType
+from typing import TYPE_CHECKING, Any, get_args, get_origin
 
 import flask
-import marshmallow
 from apispec import APISpec
 from apispec.ext.marshmallow import MarshmallowPlugin, resolver
 from flask_smorest import Api
@@ -16,28 +15,40 @@ from marshmallow.validate import Range
 from marshmallow_dataclass.union_field import Union
 
 from bnserve.core.options import schema_of
-from bnserve_service.api.access import Scope
+from bnserve_service.api.call import MULTIPART, field_names
 from bnserve_service.api.forms import OneOrMany
-from bnserve_service.api.multipart import MULTIPART
-from bnserve_service.api.problems import PROBLEM_JSON, Problem
-from bnserve_service.api.replies import JSON
+from bnserve_service.api.problems import PROBLEM_JSON, Problem, as_problem_json
+from bnserve_service.api.replies import JSON, Reply
+from bnserve_store.records import Page
+
+if TYPE_CHECKING:
+    from bnserve_service.api.endpoints import Endpoint
 
 VERSION = version("bnserve")
+LONGEST_KEY = 255
 
 _OPENAPI = "3.1.0"
 _BINARY = {"schema": {"type": "string", "format": "binary"}}
-_IDEMPOTENCY_KEY = {
+_KEY_HEADER = {
     "in": "header",
     "name": "Idempotency-Key",
     "description": "A repeat of the request with the same key gives the first one's result.",
-    "schema": {"type": "string", "maxLength": 255},
+    "schema": {"type": "string", "maxLength": LONGEST_KEY},
 }
 _WORD = "[A-Za-z0-9_-]{1,64}"
 _PATH_PARTS = {
-    "name": ("The model's name.", _WORD),
-    "alias": ("Such as `champion` or `staging`.", _WORD),
-    "ref": ("`bank` (the champion), `bank@staging` or `bank:3`.", f"{_WORD}(@{_WORD}|:[1-9][0-9]{{0,8}})?"),
+    "name": ("The model's name.", f"^{_WORD}$"),
+    "alias": ("Such as `champion` or `staging`.", f"^{_WORD}$"),
+    "ref": ("`bank` (champion), `bank@staging` or `bank:3`.", f"^{_WORD}(@{_WORD}|:[1-9][0-9]{{0,8}})?$"),
 }
+
+
+@dataclass(frozen=True)
+class ModelAnswer:
+    model: str
+    version: int
+    exact: bool
+    warnings: list[str]
 
 
 def create_api(app: flask.Flask) -> Api:
@@ -64,33 +75,19 @@ def create_api(app: flask.Flask) -> Api:
     return api
 
 
-def operation(
-    method: str,
-    scope: Scope,
-    takes: Any,
-    gives: Any,
-    status: int,
-    gives_files: Sequence[str],
-    idempotent: bool,
-    problems: bool,
-) -> dict[str, Any]:
-    """`takes` and `gives` are dataclasses, or JSON schemas."""
-    content = {} if gives is None else {JSON: {"schema": _schema(gives)}}
-    content |= dict.fromkeys(gives_files, _BINARY)
-    error = (
-        {PROBLEM_JSON: {"schema": _schema(Problem)}} if problems else {JSON: {"schema": {"type": "object"}}}
-    )
-    document: dict[str, Any] = {
-        "parameters": [_IDEMPOTENCY_KEY] if idempotent else [],
-        "responses": {
-            str(status): {
-                "description": HTTPStatus(status).phrase,
-                **({"content": content} if content else {}),
-            },
-            "4XX": {"description": "The request cannot be done. The body says why.", "content": error},
-            "503": {"description": "Try again after Retry-After seconds.", "content": error},
-        },
+def operation(method: str, endpoint: "Endpoint") -> dict[str, Any]:
+    scope, takes, status = endpoint.scope, endpoint.takes, endpoint.status
+    content = {} if endpoint.gives in (None, NoneType, Reply) else {JSON: {"schema": _schema(endpoint.gives)}}
+    content |= dict.fromkeys(endpoint.gives_files, _BINARY)
+    error = {JSON: {"schema": {"type": "object"}}}
+    if endpoint.errors is as_problem_json:
+        error = {PROBLEM_JSON: {"schema": _schema(Problem)}}
+    responses = {
+        str(status): {"description": HTTPStatus(status).phrase, **({"content": content} if content else {})},
+        "4XX": {"description": "The request cannot be done. The body says why.", "content": error},
+        "503": {"description": "Try again after Retry-After seconds.", "content": error},
     }
+    document: dict[str, Any] = {"responses": responses, "parameters": [_KEY_HEADER] * endpoint.idempotent}
     if scope != "public":
         document["security"] = [{"key": [] if scope == "read" else [scope]}, {}]
     if takes is not None and method == "GET":
@@ -102,12 +99,7 @@ def operation(
 
 def path_parameters(rule: str) -> list[dict[str, Any]]:
     return [
-        {
-            "in": "path",
-            "name": name,
-            "description": text,
-            "schema": {"type": "string", "pattern": f"^{pattern}$"},
-        }
+        {"in": "path", "name": name, "description": text, "schema": {"type": "string", "pattern": pattern}}
         for name, (text, pattern) in _PATH_PARTS.items()
         if f"<{name}>" in rule
     ]
@@ -134,7 +126,7 @@ def page_type(kind: Any, **more: Any) -> type:
 
 
 def _request_body(kind: Any) -> dict[str, Any]:
-    names = schema_of(kind).fields if isinstance(kind, type) else {}
+    names = field_names(kind)
     if "file" not in names:
         return {"content": {JSON: {"schema": _schema(kind)}}}
     content = {MULTIPART: {"schema": _schema(kind)}, "application/octet-stream": _BINARY}
@@ -149,12 +141,14 @@ def _schema_name(schema: Any) -> str:
 
 
 def _schema(kind: Any) -> Any:
+    if get_origin(kind) is dict:
+        return {"type": "object"}
+    if get_origin(kind) is Page:
+        kind = page_type(*get_args(kind))
     return schema_of(kind) if isinstance(kind, type) else kind
 
 
-def _precise_types(
-    converter: Any, field: marshmallow.fields.Field[Any], ret: dict[str, Any]
-) -> dict[str, Any]:
+def _precise_types(converter: Any, field: Any, ret: dict[str, Any]) -> dict[str, Any]:
     """What apispec leaves out: unions, open ranges and the types of literals."""
     if isinstance(field, OneOrMany):
         return {"type": ["string", "array"]}

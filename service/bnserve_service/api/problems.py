@@ -7,23 +7,25 @@ from http import HTTPStatus
 
 from werkzeug.exceptions import HTTPException
 
-from bnserve.errors import BnserveError, LimitError
+from bnserve.errors import BnserveError, Cancelled, LimitError
 from bnserve_service.api.replies import Headers, Reply, bytes_reply, json_reply
+from bnserve_service.process.request_log import request_id
 from bnserve_store.errors import Conflict, NotFound, QueueFull, Unavailable
 from bnserve_store.records import to_json
 
 PROBLEM_JSON = "application/problem+json"
 
 _log = logging.getLogger(__name__)
-# The first match decides, so subclasses come before BnserveError.
-_STATUSES = (
-    (NotFound, 404),
-    (Conflict, 409),
-    (LimitError, 413),
-    (QueueFull, 429),
-    (Unavailable, 503),
-    (BnserveError, 422),
-)
+# An error has the status of the nearest of its classes.
+_STATUSES: dict[type, int] = {
+    BnserveError: 422,
+    NotFound: 404,
+    Conflict: 409,
+    LimitError: 413,
+    QueueFull: 429,
+}
+_STATUSES |= {Unavailable: 503}
+_CLIENT_LEFT = 499  # as nginx logs it
 _MLFLOW_CODES = {
     401: "UNAUTHENTICATED",
     403: "PERMISSION_DENIED",
@@ -58,22 +60,24 @@ def as_mlflow_error(problem: Problem, headers: Headers) -> Reply:
     return json_reply(body, _protocol_status(problem), headers)
 
 
-def error_reply(error: Exception, request_id: str, form: ErrorForm) -> Reply:
+def error_reply(error: Exception, form: ErrorForm) -> Reply:
     status, detail, headers = _explain(error)
     printable = detail.encode(errors="backslashreplace").decode()
-    return form(Problem("about:blank", HTTPStatus(status).phrase, status, printable, request_id), headers)
+    title = "Client Closed Request" if status == _CLIENT_LEFT else HTTPStatus(status).phrase
+    return form(Problem("about:blank", title, status, printable, request_id.get() or ""), headers)
 
 
 def _explain(error: Exception) -> tuple[int, str, Headers]:
     if isinstance(error, HTTPException):
         headers = [(name, value) for name, value in error.get_headers() if name != "Content-Type"]
         return error.code or 500, error.description or error.name, headers
+    if isinstance(error, Cancelled):
+        return _CLIENT_LEFT, "The client left.", []
     if isinstance(error, RecursionError):
         return 400, "The request is nested too deeply.", []
-    for kind, status in _STATUSES:
-        if isinstance(error, kind):
-            wait = getattr(error, "retry_after", None)
-            return status, str(error), [] if wait is None else [("Retry-After", str(wait))]
+    if status := next((_STATUSES[kind] for kind in type(error).__mro__ if kind in _STATUSES), None):
+        wait = getattr(error, "retry_after", None)
+        return status, str(error), [] if wait is None else [("Retry-After", str(wait))]
     _log.error("A request failed", exc_info=error)
     return 500, "The server failed. Its log has the cause, under this request's id.", []
 

@@ -9,11 +9,11 @@ import orjson
 
 from bnserve.core.options import option
 from bnserve.data.reading import ReadOptions
-from bnserve.errors import BnserveError, quote_all
-from bnserve_service.api.call import Call
-from bnserve_service.api.forms import file_field, unchecked
+from bnserve.errors import BnserveError, LimitError, quote_all
+from bnserve_service.api.forms import AS_A_FILE, file_field, objects
 from bnserve_store.mlflow.datasets import Upload, given_options
 from bnserve_store.records import PAGE_SIZE, Page, page_of, page_span
+from bnserve_store.settings import Settings
 
 
 @dataclass(frozen=True)
@@ -30,18 +30,14 @@ class Paging:
 class TableFields(ReadOptions):
     """A table that comes with the request, and how to read it."""
 
-    rows: Any = unchecked(
-        "The rows, as objects. An absent key is unobserved, and null is an empty cell.",
-        type="array",
-        items={"type": "object"},
-    )
+    rows: Any = objects("The rows, as objects. An absent key is unobserved, and null is an empty cell.")
     file: Any = file_field("CSV, TSV, Excel, ARFF, Parquet, Arrow, JSON or JSON Lines; it may be gzipped.")
 
     @property
     def read_options(self) -> Mapping[str, Any]:
         return given_options(self)
 
-    def check_source(self, call: Call, dataset: object = NotImplemented) -> None:
+    def check_source(self, settings: Settings, dataset: object = NotImplemented) -> None:
         """There must be one table. `dataset` is the field for a stored one, if the request has that field."""
         ways = {"rows": self.rows, "file": self.file}
         if dataset is not NotImplemented:
@@ -59,12 +55,17 @@ class TableFields(ReadOptions):
         if given == ["rows"]:
             if not isinstance(self.rows, list):
                 raise BnserveError("'rows' must be a list of objects.")
-            call.check_rows(len(self.rows))
+            check_rows(len(self.rows), settings)
 
     def upload(self) -> Upload:
         if self.file is not None:
-            return Upload(self.file.stream, self.read_options, self.file.filename)
+            return Upload(self.file.stream, self.read_options, self.file.filename or None)
         try:
             return Upload(BytesIO(orjson.dumps(self.rows)), self.read_options)
         except orjson.JSONEncodeError:
             raise BnserveError("A cell must be text, a number, true, false or null.") from None
+
+
+def check_rows(count: int, settings: Settings) -> None:
+    if count > (limit := settings.max_rows):
+        raise LimitError(f"The request has {count:,} rows; the limit is {limit:,}. {AS_A_FILE}")

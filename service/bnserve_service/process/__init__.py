@@ -1,1 +1,1 @@
-"""What the requests of one server process share: the store, the limits on work, metrics and the log."""
+"""What the requests of one server process share: the store, who may ask, metrics and the log."""

@@ -2,6 +2,8 @@
 
 import logging
 import os
+import random
+import re
 import sys
 from contextlib import suppress
 from contextvars import ContextVar
@@ -16,12 +18,19 @@ request_id: ContextVar[str | None] = ContextVar("request_id", default=None)
 
 _log = logging.getLogger("bnserve_service.requests")
 _LONGEST_PATH = 300
+_SAFE_ID = re.compile(r"[A-Za-z0-9._:-]{1,128}")
 
 
 def start_logging(settings: Settings) -> None:
     log_as_json(settings)
     for handler in logging.getLogger().handlers:
         handler.addFilter(_add_request_id)
+
+
+def start_request(given_id: str | None) -> str:
+    own_id = given_id if given_id and _SAFE_ID.fullmatch(given_id) else f"{random.getrandbits(64):016x}"
+    request_id.set(own_id)
+    return own_id
 
 
 def log_request(method: str, path: str, status: int, seconds: float) -> None:

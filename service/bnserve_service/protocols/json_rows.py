@@ -3,8 +3,8 @@
 They are put together from pieces of text, as a dictionary for each row would cost more than scoring it.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -13,11 +13,12 @@ import pandas as pd
 
 from bnserve.core.kernels import Floats
 from bnserve.core.model import Model
+from bnserve.data.blocks import Records
 from bnserve.data.cells.meaning import text_of
 from bnserve.inference.prediction import Predictions
 from bnserve_store.signature import output_names
 
-_CELLS_A_PIECE = 2**18
+_NUMBER_BYTES = 24
 
 
 class _Templates(NamedTuple):
@@ -31,16 +32,21 @@ class _Templates(NamedTuple):
 _templates: WeakKeyDictionary[Model, _Templates] = WeakKeyDictionary()
 
 
-def prediction_objects(model: Model, found: Predictions, kept: Sequence[Mapping[str, Any]] = ()) -> bytes:
-    """As in `{"class": "no", "posterior": {"no": 0.9, "yes": 0.1}}`."""
+def prediction_objects(model: Model, found: Predictions, span: slice, kept: Records) -> bytes:
+    """Some rows, as in `{"class": "no", "posterior": {"no": 0.9, "yes": 0.1}}`."""
     starts, by_label, _ = _templates_of(model)
-    heads = [starts[choice] for choice in found.choices.tolist()]
+    heads = [starts[choice] for choice in found.choices[span].tolist()]
     if kept:
         heads = [b'%b,"keep":%b' % (head, _literal(cells)) for head, cells in zip(heads, kept, strict=True)]
     if found.standard_errors is None:
-        return _filled(heads, b',"posterior":{%b}}' % by_label, found.posteriors)
+        return _filled(heads, b',"posterior":{%b}}' % by_label, found.posteriors[span])
     tail = b',"posterior":{%b},"standard_errors":{%b}}' % (by_label, by_label)
-    return _filled(heads, tail, np.hstack([found.posteriors, found.standard_errors]))
+    return _filled(heads, tail, np.hstack([found.posteriors[span], found.standard_errors[span]]))
+
+
+def row_bytes(model: Model, keep: Sequence[str]) -> int:
+    """About how long one of those objects is, but for the kept cells."""
+    return len(_templates_of(model).by_label) + _NUMBER_BYTES * len(model.labels) + len(orjson.dumps(keep))
 
 
 def flat_prediction_objects(model: Model, found: Predictions) -> bytes:
@@ -51,15 +57,15 @@ def flat_prediction_objects(model: Model, found: Predictions) -> bytes:
     )
 
 
-def sample_objects(sample: pd.DataFrame) -> Iterator[bytes]:
-    """For a frame of categories, some rows at a time."""
+def sample_objects(sample: pd.DataFrame, step: int) -> Iterator[bytes]:
+    """For a frame of categories, `step` rows at a time."""
     pieces, codes = list[bytes](), np.empty(sample.shape, np.int32, order="F")
     for at, (name, column) in enumerate(sample.items()):
         start = b"%b%b:" % (b",{" if at == 0 else b",", orjson.dumps(name))
         end = b"}" if at == sample.shape[1] - 1 else b""
         codes[:, at] = column.array.codes + np.int32(len(pieces))
         pieces += [start + orjson.dumps(state) + end for state in column.array.categories.tolist()]
-    choices, step = np.array(pieces, object), max(_CELLS_A_PIECE // sample.shape[1], 1)
+    choices = np.array(pieces, object)
     for first in range(0, len(codes), step):
         text = b"".join(choices[codes[first : first + step].ravel()].tolist())
         yield text if first else text.removeprefix(b",")

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
+from bnserve.core.allowance import spend
 from bnserve.core.notices import Notice, distinct, in_words
 from bnserve.core.options import option, parse
 from bnserve.data.blocks import Block, Rows, row_count
@@ -11,14 +12,16 @@ from bnserve.data.encoding.encoder import Data, GapRule
 from bnserve.data.reading import ReadOptions, Source, read_blocks
 from bnserve.errors import BnserveError, LimitError
 from bnserve.inference.prediction import Predictions
-from bnserve_service.api.call import Call
 from bnserve_service.api.forms import json_or_text, unchecked
 from bnserve_service.api.replies import Headers, answer_headers
+from bnserve_service.api.shared_fields import check_rows
+from bnserve_service.process.service import Service
 from bnserve_store.cache.loading import Loaded
 
-# In memory at once. A row takes a cell for every variable of the model, however few values it has.
-_MOST_POSTERIORS = 2**22
-_MOST_CELLS = 2**25
+# In memory at once: posteriors, cells (one for every variable), kept cells, and the text of labels.
+_MOST_AT_ONCE = (2**22, 2**25, 2**24, 2**28)
+_STEPS_A_CELL = 50  # to read a cell, or to write a posterior
+_STEPS_A_KEPT_CELL = 5000  # each column is a few calls to Arrow, however short it is
 
 
 @dataclass(frozen=True)
@@ -27,11 +30,9 @@ class Decision:
 
     gaps: GapRule = option("model", "With `unknown`, every empty cell is summed out.")
     costs: Any = unchecked(
-        "costs[true class][predicted class]. The class is then the one of least expected cost.", type="object"
+        "costs[true class][predicted class]. The class is then the one of least expected cost."
     )
-    class_prior: Any = unchecked(
-        "Each class's share of a population unlike the training rows.", type="object"
-    )
+    class_prior: Any = unchecked("Each class's share of a population unlike the training rows.")
 
 
 _USUAL = Decision()
@@ -52,11 +53,18 @@ def decision_in(parameters: Any) -> Decision:
 class Scoring:
     """Holds one version for the whole request, and gathers the warnings of all its blocks."""
 
-    __slots__ = ("_call", "_decision", "_largest_error", "_notices", "loaded", "model")
-
-    def __init__(self, call: Call, loaded: Loaded, decision: Decision) -> None:
+    def __init__(self, service: Service, loaded: Loaded, decision: Decision, kept_columns: int = 0) -> None:
         self.loaded, self.model = loaded, loaded.net.model
-        self._call, self._decision = call, decision
+        self._service, self._decision = service, decision
+        labels = self.model.labels
+        label_bytes = sum(map(len, map(str, labels)))
+        sizes = len(labels), len(self.model.variables), kept_columns, label_bytes
+        self._row_steps = (
+            (sizes[0] + sizes[1]) * _STEPS_A_CELL + kept_columns * _STEPS_A_KEPT_CELL + label_bytes
+        )
+        self._most_rows = (
+            min([most // (size or 1) for most, size in zip(_MOST_AT_ONCE, sizes, strict=True)]) or 1
+        )
         self._notices: tuple[Notice, ...] = ()
         self._largest_error: float | None = None
 
@@ -68,10 +76,8 @@ class Scoring:
     def warnings(self) -> list[str]:
         if self._largest_error is None:
             return list(in_words(self._notices))
-        return [
-            f"The posteriors are sampled, with standard errors up to {self._largest_error:.2g}.",
-            *in_words(self._notices),
-        ]
+        sampled = f"The posteriors are sampled, with standard errors up to {self._largest_error:.2g}."
+        return [sampled, *in_words(self._notices)]
 
     @property
     def headers(self) -> Headers:
@@ -79,14 +85,17 @@ class Scoring:
 
     def check_size(self, rows: int) -> None:
         """For rows that are scored and answered in one piece."""
-        self._call.check_rows(rows)
+        check_rows(rows, self._service.settings)
         if rows > self._most_rows:
             raise LimitError(
-                f"This model takes {self._most_rows:,} rows at once. Send more as a file to /predict."
+                f"This model takes {self._most_rows:,} rows at once, with the columns that are kept. "
+                "Send more as a file to /predict."
             )
+        spend(rows * self._row_steps)  # with the answer's writing: once counted, rows must not start again
 
     def blocks(self, source: Source, options: ReadOptions) -> Iterator[Block]:
-        limit, step = self._call.service.settings.max_upload_bytes, self._most_rows
+        spend()  # however small a file is, it may unpack to much
+        limit, step = self._service.settings.max_upload_bytes, self._most_rows
         for block in read_blocks(source, options, self.model.columns, self.model.target, max_bytes=limit):
             for start in range(0, len(block), step):
                 yield _part(block, slice(start, start + step))
@@ -100,18 +109,12 @@ class Scoring:
         found = self.loaded.net.predict(
             rows, gaps=decision.gaps, costs=decision.costs, class_prior=decision.class_prior
         )
-        self._call.service.metrics.count_predictions(self.loaded, found)
+        self._service.metrics.count_predictions(self.loaded, found)
         if found.notices:
             self._notices = distinct((*self._notices, *found.notices))
         if found.standard_errors is not None:
             self._largest_error = float(found.standard_errors.max(initial=self._largest_error or 0.0))
         return found
-
-    @property
-    def _most_rows(self) -> int:
-        return min(
-            _MOST_POSTERIORS // (len(self.model.labels) or 1), _MOST_CELLS // len(self.model.variables)
-        )
 
 
 def _part(block: Block, span: slice) -> Block:

@@ -128,8 +128,10 @@ def _packed(cells: list[Any], datatype: str) -> Any:
 def _decoded(name: str, cells: list[Any]) -> list[Any]:
     """MLServer's pandas codec writes each cell of a mixed column as JSON text."""
     try:
+        if any(str(cell).lstrip()[:1] in "[{" for cell in cells):
+            raise ValueError  # no cell is nested, and the limits have not counted what these hold
         return [None if cell in (None, "NaN") else orjson.loads(cell) for cell in cells]
     except ValueError:
         raise BnserveError(
-            f"The input {quote(name)} is marked pd_json, but has a cell that is not JSON."
+            f"The input {quote(name)} is marked pd_json, but has a cell that is not one JSON value."
         ) from None

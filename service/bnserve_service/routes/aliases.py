@@ -1,15 +1,19 @@
+"""The routes that read and move a model's aliases."""
+
 from dataclasses import dataclass
 
-from bnserve_service.api.call import Call
 from bnserve_service.api.endpoints import Resource
 from bnserve_service.api.forms import required
-from bnserve_service.api.openapi import extended, page_type
-from bnserve_service.api.replies import Reply, json_reply, no_content
+from bnserve_service.api.openapi import extended
+from bnserve_service.api.replies import Reply, json_reply
 from bnserve_service.api.shared_fields import Paging
+from bnserve_service.process.service import current_store
 from bnserve_store.actions import promote
 from bnserve_store.mlflow.aliases import Move, missing_alias
+from bnserve_store.records import Page
 
 resource = Resource("aliases", "Names for versions. A model's bare name means its alias `champion`.")
+_MOVED = extended("MovedAlias", Move, model=str)
 
 
 @dataclass(frozen=True)
@@ -24,47 +28,39 @@ class AliasRequest:
     version: int = required("The version to point at.")
 
 
-@resource.route("GET /v1/models/<name>/aliases", "read", takes=Paging, gives=page_type(Alias))
-def list_aliases(call: Call, name: str) -> Reply:
+@resource.view("GET /v1/models/<name>/aliases", "read")
+def list_aliases(paging: Paging, name: str) -> Page[Alias]:
     """List a model's aliases"""
-    paging = call.parse(Paging)
-    aliases = [Alias(name, *pair) for pair in call.service.store.registry.route(name).aliases.items()]
-    return json_reply(paging.cut_from(aliases))
+    aliases = [Alias(name, *pair) for pair in current_store().registry.route(name).aliases.items()]
+    return paging.cut_from(aliases)
 
 
-@resource.route("GET /v1/models/<name>/aliases/<alias>", "read", gives=Alias)
-def get_alias(call: Call, name: str, alias: str) -> Reply:
+@resource.view("GET /v1/models/<name>/aliases/<alias>", "read")
+def get_alias(name: str, alias: str) -> Alias:
     """The version that an alias points at"""
-    aliases = call.service.store.registry.route(name).aliases
+    aliases = current_store().registry.route(name).aliases
     if alias not in aliases:
         raise missing_alias(name, alias)
-    return json_reply(Alias(name, alias, aliases[alias]))
+    return Alias(name, alias, aliases[alias])
 
 
-@resource.route(
-    "PUT /v1/models/<name>/aliases/<alias>",
-    "admin",
-    takes=AliasRequest,
-    gives=extended("MovedAlias", Move, model=str),
-)
-def set_alias(call: Call, name: str, alias: str) -> Reply:
+@resource.view("PUT /v1/models/<name>/aliases/<alias>", "admin", gives=_MOVED)
+def set_alias(asked: AliasRequest, name: str, alias: str) -> Reply:
     """Point an alias at a version: promote, or roll back
 
     Every API process follows within two seconds. A version that does not load is refused.
     """
-    move = promote.set_alias(call.service.store, name, alias, call.parse(AliasRequest).version)
+    move = promote.set_alias(current_store(), name, alias, asked.version)
     return json_reply({"model": name, **vars(move)})
 
 
-@resource.route("DELETE /v1/models/<name>/aliases/<alias>", "admin", status=204)
-def delete_alias(call: Call, name: str, alias: str) -> Reply:
+@resource.view("DELETE /v1/models/<name>/aliases/<alias>", "admin", status=204)
+def delete_alias(name: str, alias: str) -> None:
     """Remove an alias"""
-    promote.remove_alias(call.service.store, name, alias)
-    return no_content()
+    promote.remove_alias(current_store(), name, alias)
 
 
-@resource.route("GET /v1/models/<name>/alias-history", "read", takes=Paging, gives=page_type(Move))
-def alias_history(call: Call, name: str) -> Reply:
+@resource.view("GET /v1/models/<name>/alias-history", "read")
+def alias_history(paging: Paging, name: str) -> Page[Move]:
     """List the moves of a model's aliases, newest first, each with its reason"""
-    paging = call.parse(Paging)
-    return json_reply(call.service.store.aliases.history(name, paging.limit, paging.page))
+    return current_store().aliases.history(name, paging.limit, paging.page)

@@ -1,16 +1,22 @@
+"""The routes that list the learners, start training, and follow or cancel its job."""
+
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
+from typing import Any
 
 from bnserve.core.options import option
+from bnserve.learning.learners.table import LEARNERS
 from bnserve.learning.spec import TrainingSpec
-from bnserve_service.api.call import Call
-from bnserve_service.api.endpoints import Resource
+from bnserve_service.api.endpoints import Resource, idempotency_key
 from bnserve_service.api.forms import required, texts, values_of
-from bnserve_service.api.openapi import page_type
-from bnserve_service.api.replies import Reply, json_reply, no_content
+from bnserve_service.api.openapi import json_schema
+from bnserve_service.api.replies import Reply, json_reply
 from bnserve_service.api.shared_fields import Paging, TableFields
+from bnserve_service.process.service import current_service, current_store
 from bnserve_store.actions.submit import TrainingRequest, submit
 from bnserve_store.jobs.records import Job, Promote, Status
+from bnserve_store.records import Page
 
 resource = Resource("jobs", "Training, which runs on a worker.")
 
@@ -28,46 +34,65 @@ class JobFilter(Paging):
     status: Status | None = option(None, "Only the jobs in this state.")
 
 
-@resource.route("POST /v1/train", "train", takes=TrainRequest, gives=Job, status=202, idempotent=True)
-def train(call: Call) -> Reply:
+@dataclass(frozen=True)
+class Learner:
+    """`options` has a JSON Schema for each option, with its type, default, range and description."""
+
+    name: str
+    summary: str
+    needs_target: bool
+    options: dict[str, dict[str, Any]]
+
+
+@resource.view("GET /v1/learners", "read")
+def list_learners(paging: Paging) -> Page[Learner]:
+    """List the learners, each with the JSON Schema of every option"""
+    return paging.cut_from(_learners())
+
+
+@cache
+def _learners() -> list[Learner]:
+    return [
+        Learner(one.name, one.summary, one.needs_target, json_schema(one.options)["properties"])
+        for one in LEARNERS.values()
+    ]
+
+
+@resource.view("POST /v1/train", "train", gives=Job, status=202, idempotent=True, work="upload")
+def train(asked: TrainRequest) -> Reply:
     """Train a new version of a model
 
     Give `name`, `target` and the data: `dataset`, `rows` or `file`. Then follow the job at `Location`.
     """
-    request = call.parse(TrainRequest)
-    request.check_source(call, request.dataset)
-    spec = TrainingSpec(**values_of(request, TrainingSpec))
-    data = request.dataset or request.upload()
-    job = submit(
-        call.service.store, TrainingRequest(request.name, data, spec, request.promote, call.idempotency_key)
-    )
+    asked.check_source(current_service().settings, asked.dataset)
+    spec = TrainingSpec(**values_of(asked, TrainingSpec))
+    data = asked.dataset or asked.upload()
+    job = submit(current_store(), TrainingRequest(asked.name, data, spec, asked.promote, idempotency_key()))
     return json_reply(job, 202, [("Location", f"/v1/jobs/{job.id}")])
 
 
-@resource.route("GET /v1/jobs", "train", takes=JobFilter, gives=page_type(Job))
-def list_jobs(call: Call) -> Reply:
+@resource.view("GET /v1/jobs", "train")
+def list_jobs(wanted: JobFilter) -> Page[Job]:
     """List jobs, newest first"""
-    wanted = call.parse(JobFilter)
-    return json_reply(call.service.store.jobs.list(wanted.limit, wanted.page, wanted.model, wanted.status))
+    return current_store().jobs.list(wanted.limit, wanted.page, wanted.model, wanted.status)
 
 
-@resource.route("GET /v1/jobs/<id>", "train", gives=Job)
-def get_job(call: Call, id: str) -> Reply:
+@resource.view("GET /v1/jobs/<id>", "train")
+def get_job(id: str) -> Job:
     """A job's progress or result"""
-    return json_reply(call.service.store.jobs.get(id))
+    return current_store().jobs.get(id)
 
 
-@resource.route("POST /v1/jobs/<id>/cancel", "train", gives=Job)
-def cancel_job(call: Call, id: str) -> Reply:
+@resource.view("POST /v1/jobs/<id>/cancel", "train")
+def cancel_job(id: str) -> Job:
     """Cancel a queued or running job
 
     A job that has ended, or has begun to register its version, is left as it is.
     """
-    return json_reply(call.service.store.jobs.cancel(id))
+    return current_store().jobs.cancel(id)
 
 
-@resource.route("DELETE /v1/jobs/<id>", "admin", status=204)
-def delete_job(call: Call, id: str) -> Reply:
+@resource.view("DELETE /v1/jobs/<id>", "admin", status=204)
+def delete_job(id: str) -> None:
     """Delete the record of a job that has ended"""
-    call.service.store.jobs.delete(id)
-    return no_content()
+    current_store().jobs.delete(id)

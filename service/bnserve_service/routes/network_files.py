@@ -1,3 +1,5 @@
+"""The routes that import and export network files."""
+
 from dataclasses import dataclass
 from typing import Any
 
@@ -7,16 +9,18 @@ from bnserve.core.notices import in_words
 from bnserve.core.options import option
 from bnserve.errors import BnserveError
 from bnserve.formats.interchange import FORMATS, MAX_FILE_BYTES, export_model, import_model
-from bnserve_service.api.call import Call
-from bnserve_service.api.endpoints import Resource
+from bnserve_service.api.endpoints import Resource, idempotency_key
 from bnserve_service.api.forms import file_field, required
 from bnserve_service.api.openapi import extended
 from bnserve_service.api.replies import Reply, answer_headers, bytes_reply, json_reply
+from bnserve_service.process.service import current_store
 from bnserve_store.actions.import_version import import_version
 from bnserve_store.mlflow.versions import Version
 from bnserve_store.names import check_name
 
 resource = Resource("network files", "Networks from and to other tools.")
+
+_TYPES = sorted({one.media_type for one in FORMATS.values()})
 
 
 @dataclass(frozen=True)
@@ -31,44 +35,35 @@ class ExportRequest:
     member: int | None = option(None, "Which of the model's networks, from 0, if it has several.")
 
 
-@resource.route(
+@resource.view(
     "POST /v1/models/<name>/import",
     "train",
-    takes=ImportRequest,
     gives=extended("Imported", Version, warnings=list[str]),
     status=201,
     idempotent=True,
+    work="upload",
+    largest_file=MAX_FILE_BYTES,
 )
-def import_network(call: Call, name: str) -> Reply:
+def import_network(asked: ImportRequest, name: str) -> Reply:
     """Register a network file as a new version"""
     check_name(name)
-    request = call.parse(ImportRequest, largest_file=MAX_FILE_BYTES)
-    if request.file is None:
+    if asked.file is None:
         raise BnserveError("The request needs a network file, as with `curl -F file=@alarm.bif`.")
-    data = request.file.stream.read()
-    with call.service.lanes.computing:
-        model, warnings = import_model(data, request.target)
-    version = import_version(call.service.store, name, model, request.file.filename, call.idempotency_key)
-    return json_reply(
-        {**vars(version), "warnings": in_words(warnings)}, 201, [("Location", f"/v1/models/{version.ref}")]
-    )
+    model, warnings = import_model(asked.file.stream.read(), asked.target)
+    version = import_version(current_store(), name, model, asked.file.filename or None, idempotency_key())
+    imported = {**vars(version), "warnings": in_words(warnings)}
+    return json_reply(imported, 201, [("Location", f"/v1/models/{version.ref}")])
 
 
-@resource.route(
-    "GET /v1/models/<ref>/export",
-    "read",
-    takes=ExportRequest,
-    gives_files=sorted({one.media_type for one in FORMATS.values()}),
-)
-def export_network(call: Call, ref: str) -> Reply:
+@resource.view("GET /v1/models/<ref>/export", "read", work="question", gives_files=_TYPES)
+def export_network(asked: ExportRequest, ref: str) -> Reply:
     """Download a version as a network file
 
     The header `X-Warnings` tells of anything that the format could not hold.
     """
-    request, loaded = call.parse(ExportRequest), call.service.store.cache.get(ref)
-    with call.service.lanes.computing:
-        data, warnings = export_model(loaded.net.model, request.format, request.member)
-    form = FORMATS[request.format]
+    loaded = current_store().cache.get(ref)
+    data, warnings = export_model(loaded.net.model, asked.format, asked.member)
+    form = FORMATS[asked.format]
     download = f'attachment; filename="{loaded.name}-{loaded.number}{form.suffixes[0]}"'
     headers = [("Content-Disposition", download), *answer_headers(loaded, True, in_words(warnings))]
     return bytes_reply(data, form.media_type, headers=headers)

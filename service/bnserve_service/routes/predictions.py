@@ -1,4 +1,6 @@
-from collections.abc import Iterable, Iterator, Sequence
+"""The routes that predict from rows or a file, and that score a version on labelled rows."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -13,19 +15,11 @@ from bnserve.errors import BnserveError, quote, quote_all
 from bnserve_service.api.call import Call
 from bnserve_service.api.endpoints import Resource
 from bnserve_service.api.forms import texts
-from bnserve_service.api.openapi import extended
-from bnserve_service.api.replies import (
-    JSON,
-    TABLE_FORMATS,
-    TABLE_OFFERS,
-    Reply,
-    bytes_reply,
-    file_reply,
-    json_reply,
-    spooled,
-)
+from bnserve_service.api.openapi import ModelAnswer, extended
+from bnserve_service.api.replies import JSON, PIECE_BYTES, TABLE_FORMATS, Reply, long_reply, table_type
 from bnserve_service.api.shared_fields import TableFields
-from bnserve_service.protocols.json_rows import prediction_objects
+from bnserve_service.process.service import current_service, current_store
+from bnserve_service.protocols.json_rows import prediction_objects, row_bytes
 from bnserve_service.protocols.scoring import Decision, Scoring
 from bnserve_store.actions.evaluate import Evaluation, evaluate_version
 
@@ -50,58 +44,49 @@ class Prediction:
     keep: dict[str, Any] = option(dict, "Only where columns are carried along.")
 
 
-@dataclass(frozen=True)
-class Predicted:
-    model: str
-    version: int
-    predictions: list[Prediction]
-    exact: bool
-    warnings: list[str]
+Predicted = extended("Predicted", ModelAnswer, predictions=list[Prediction])
+Evaluated = extended("Evaluated", Evaluation)
 
 
-@resource.route(
+@resource.view(
     "POST /v1/models/<ref>/predict",
     "predict",
     quick=True,
     takes=PredictRequest,
     gives=Predicted,
-    gives_files=list(TABLE_FORMATS),
+    gives_files=TABLE_FORMATS,
 )
 def predict(call: Call, ref: str) -> Reply:
     """The class and its posterior for each row
 
     The answer is in the type that `Accept` names. With a table, `X-Warnings` holds the warnings.
     """
-    loaded, media_type = call.service.store.cache.get(ref), call.wanted(TABLE_OFFERS)
-    request = call.parse(PredictRequest)
-    request.check_source(call)
-    scoring = Scoring(call, loaded, request)
-    if request.file is None and not request.read_options:
-        scoring.check_size(len(request.rows))
-        data = b"".join(_answer(scoring, [request.rows], request.keep, media_type))
-        return bytes_reply(data, media_type, headers=() if media_type == JSON else scoring.headers)
-    blocks = scoring.blocks(request.upload().stream, request)
-    # The whole answer goes to disk first, so that a bad last row still gets an error and its status.
-    file = spooled(_answer(scoring, blocks, request.keep, media_type), call.service.settings)
-    return file_reply(file, media_type, scoring.headers)
-
-
-@resource.route(
-    "POST /v1/models/<ref>/evaluate", "train", takes=EvaluateRequest, gives=extended("Evaluated", Evaluation)
-)
-def evaluate(call: Call, ref: str) -> Reply:
-    """Score a version on labelled rows, and log the metrics in MLflow"""
-    request = call.parse(EvaluateRequest)
-    request.check_source(call, request.dataset)
-    return json_reply(evaluate_version(call.service.store, ref, request.dataset or request.upload()))
-
-
-def _answer(
-    scoring: Scoring, blocks: Iterable[Block | Records], keep: Sequence[str], media_type: str
-) -> Iterator[bytes]:
+    service = call.service
+    loaded, media_type = service.store.cache.get(ref), table_type(call.environ.get("HTTP_ACCEPT"))
+    asked = call.parse(PredictRequest, {"rows", "costs", "class_prior"})
+    asked.check_source(service.settings)
+    keep = list(dict.fromkeys(asked.keep))
+    scoring = Scoring(service, loaded, asked, len(keep))
+    blocks: Iterable[Block | Records] = [asked.rows]
+    if is_file := asked.file is not None or asked.read_options:
+        blocks = scoring.blocks(asked.upload().stream, asked)
+    else:
+        scoring.check_size(len(asked.rows))
     if media_type == JSON:
-        return _as_json(scoring, blocks, keep)
-    return write_batches((_as_batch(scoring, block, keep) for block in blocks), TABLE_FORMATS[media_type])
+        pieces = _as_json(scoring, blocks, keep)
+    else:
+        pieces = write_batches((_as_batch(scoring, one, keep) for one in blocks), TABLE_FORMATS[media_type])
+    reply = long_reply(pieces, media_type, service.settings)
+    if is_file or media_type != JSON:
+        reply.headers.extend(scoring.headers)
+    return reply
+
+
+@resource.view("POST /v1/models/<ref>/evaluate", "train", work="file", gives=Evaluated)
+def evaluate(asked: EvaluateRequest, ref: str) -> Evaluation:
+    """Score a version on labelled rows, and log the metrics in MLflow"""
+    asked.check_source(current_service().settings, asked.dataset)
+    return evaluate_version(current_store(), ref, asked.dataset or asked.upload())
 
 
 def _as_batch(scoring: Scoring, block: Block | Records, keep: Sequence[str]) -> pa.RecordBatch:
@@ -113,9 +98,12 @@ def _as_json(scoring: Scoring, blocks: Iterable[Block | Records], keep: Sequence
     loaded, comma = scoring.loaded, b""
     yield b'{"model":"%b","version":%d,"predictions":[' % (loaded.name.encode(), loaded.number)
     for block in blocks:
-        found = scoring.predict(block)
-        yield comma + prediction_objects(scoring.model, found, _kept(block, keep) if keep else ())
-        comma = b","
+        found, kept = scoring.predict(block), keep and _kept(block, keep)
+        step = PIECE_BYTES // row_bytes(scoring.model, keep) or 1
+        for start in range(0, len(block), step):
+            span = slice(start, start + step)
+            yield comma + prediction_objects(scoring.model, found, span, kept(span) if kept else ())
+            comma = b","
     yield b"]," + orjson.dumps({"exact": scoring.exact, "warnings": scoring.warnings})[1:]
 
 
@@ -126,12 +114,13 @@ def _carried(rows: Block | Records, keep: Sequence[str]) -> dict[str, pa.Array]:
     return {name: block.column(name) for name in keep}
 
 
-def _kept(rows: Block | Records, keep: Sequence[str]) -> Records:
-    """Cells that came as JSON go back as they came."""
+def _kept(rows: Block | Records, keep: Sequence[str]) -> Callable[[slice], Records]:
+    """From a span of the rows to their kept cells. Those that came as JSON go back as they came."""
     if isinstance(rows, Block):
-        return list(pa.table(_carried(rows, keep)).to_pylist())
+        table = pa.table(_carried(rows, keep))
+        return lambda span: table[span].to_pylist()
     _check_kept(rows, keep)
-    return [{name: row.get(name) for name in keep} for row in rows]
+    return lambda span: [{name: row.get(name) for name in keep} for row in rows[span]]
 
 
 def _check_kept(rows: Records, keep: Sequence[str]) -> None:

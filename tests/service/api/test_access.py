@@ -12,6 +12,7 @@ from bnserve_service.app import create_app
 from bnserve_store.settings import Settings
 from tests.examples import PAINT_CSV, RED_ROW
 from tests.service.calls import ADMIN, GUARDED, answer_on, bearer, begin, ok, refused
+from tests.stack import PATIENCE
 
 OPEN_TO_ALL = {
     "/healthz",
@@ -27,7 +28,7 @@ OPEN_TO_ALL = {
 
 @pytest.fixture(scope="module")
 def stranger(guarded_api):
-    with httpx.Client(base_url=guarded_api.url, trust_env=False) as client:
+    with httpx.Client(base_url=guarded_api.url, timeout=PATIENCE, trust_env=False) as client:
         yield client
 
 

@@ -95,7 +95,7 @@ def test_a_job_waits_for_a_worker_in_a_bounded_queue(lonely, name):
     assert client.delete(url).status_code == 204
 
 
-def test_stalled_uploads_leave_threads_for_predictions(lonely, paint):
+def test_stalled_uploads_hold_no_threads(lonely, paint):
     _, api, client = lonely
     with ExitStack() as uploads:
         head = {"Content-Length": len(PAINT_CSV), "Content-Type": "text/csv"}
@@ -103,16 +103,12 @@ def test_stalled_uploads_leave_threads_for_predictions(lonely, paint):
         for path in ("/v1/datasets", "/v1/datasets", f"/v1/models/{paint}/predict"):
             stalled.append(uploads.enter_context(begin(api.url, path, {**head, "Expect": "100-continue"})))
             assert stalled[-1].recv(100).startswith(b"HTTP/1.1 100")
-        # Predictions are the only other requests until the uploads have their places.
         assert shares(predict(client, paint, RED_ROW)) == near([RED_ROW_YES])
-        busy = wait_until(lambda: (answer := client.get("/v1/learners")).status_code == 503 and answer)
-        assert "Retry-After" in busy.headers
-        assert shares(predict(client, paint, RED_ROW)) == near([RED_ROW_YES])
+        ok(client.get("/v1/learners"))
         ok(client.get("/healthz"))
         for connection in stalled:
             connection.sendall(PAINT_CSV.encode())
         assert [answer_on(connection).status_code for connection in stalled] == [201, 201, 200]
-    ok(client.get("/v1/learners"))
 
 
 def test_without_redis_predictions_go_on_and_the_rest_says_when_to_retry(lonely, paint, name):
