@@ -11,6 +11,7 @@ from operator import lt
 
 import numpy as np
 
+from bnserve.core.descriptive import descriptive
 from bnserve.core.kernels import Floats, kernel
 from bnserve.core.limits import MAX_PARENTS, MAX_STATES, check_table_size
 from bnserve.errors import BnserveError, LimitError, quote, quote_all
@@ -40,16 +41,23 @@ class Variable:
 
 @dataclass(frozen=True, eq=False)
 class Network:
-    """Nodes are positions in `variables`. A node's table has the axes `(*parents, node)`."""
+    """Nodes are positions in `variables`. A node's table has the axes `(*parents, node)`.
+
+    A network that was learnt has `experience`: for each row of each table in turn, how many cases it rests
+    on. A row times its experience gives its counts, the prior's included: its Dirichlet distribution.
+    """
 
     variables: tuple[Variable, ...]
     parents: tuple[tuple[int, ...], ...]
     tables: tuple[Floats, ...]
     name: str = "network"
+    experience: Floats | None = descriptive(None)
 
     def __post_init__(self) -> None:
         for table in self.tables:
             table.setflags(write=False)
+        if self.experience is not None:
+            self.experience.setflags(write=False)
 
     @cached_property
     def index(self) -> Mapping[str, int]:
@@ -133,6 +141,10 @@ def check_network(network: Network) -> None:
         if not _rows_are_distributions(table.reshape(-1), shape[-1]):
             raise BnserveError(f"The table of {quote(variable.name)} has a row that does not sum to one.")
     _ = network.order
+    if (experience := network.experience) is not None:
+        rows = network.cells - network.free_parameters
+        if experience.shape != (rows,) or not (np.isfinite(experience).all() and experience.min() > 0):
+            raise BnserveError("A network's experience needs a positive number for each row of its tables.")
 
 
 def check_variable(variable: Variable) -> None:

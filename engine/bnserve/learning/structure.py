@@ -19,5 +19,11 @@ class Structure:
     report: Report = field(default_factory=Report)
 
 
+def parents_by_place(graph: Graph) -> tuple[tuple[int, ...], ...]:
+    """Each node's parents, with the graph's nodes numbered in order from zero, as a network has them."""
+    places = {node: place for place, node in enumerate(sorted(graph))}
+    return tuple([tuple([places[parent] for parent in graph[node]]) for node in places])
+
+
 def unconnected(data: StateTable) -> dict[int, tuple[int, ...]]:
     return dict.fromkeys(range(len(data.variables)), ())

@@ -7,7 +7,7 @@ import pytest
 
 from bnserve.learning.parameters import backoff
 from bnserve.learning.parameters.class_backoff import ClassFamily
-from bnserve.learning.parameters.counted import counted_table
+from bnserve.learning.parameters.counted import estimate_family
 from tests.engine.tables import random_categories, states_of
 
 CLASS = 4
@@ -40,7 +40,7 @@ def test_tables_follow_their_recursions(seed, monkeypatch):
     monkeypatch.setattr(backoff, "STRENGTHS", np.array([8.0]))
     data = states_of(random_categories(seed))
     general, led_by_class = (
-        counted_table(data, (0, 1, 2), None),
+        estimate_family(data, (0, 1, 2), None).table,
         ClassFamily.count(data, 2, (0, 1)).table(8.0),
     )
     for label, first, second, state in product(*map(range, led_by_class.shape)):

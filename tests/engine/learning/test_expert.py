@@ -202,7 +202,9 @@ def test_a_network_drawn_without_numbers_learns_its_hidden_node():
     table = pd.DataFrame([["a"] * 3] * 50 + [["b"] * 3] * 50, columns=list("XYZ"))
     model = expert(table, **CAUSE).model
     network = model.members[0].network
-    blank = replace(network, tables=tuple(np.full_like(each, 0.5) for each in network.tables))
+    blank = replace(
+        network, tables=tuple(np.full_like(each, 0.5) for each in network.tables), experience=None
+    )
     assert chance(expert(table, base=replace(model, members=(Member(blank),))).model, "Y", "a", X="a") > 0.95
 
 

@@ -16,7 +16,7 @@ from bnserve.learning.counting.information import MAX_PAIRED_NODES
 from bnserve.learning.counting.state_table import StateTable, code_type
 from bnserve.learning.discretize.binning import evidence_codes
 from bnserve.learning.learner import from_search
-from bnserve.learning.parameters.incomplete import IncompleteOptions, fit_graph, refit
+from bnserve.learning.parameters.incomplete import AUTHORS_EXPERIENCE, IncompleteOptions, fit_graph, refit
 from bnserve.learning.parameters.likelihood import Observed
 from bnserve.learning.problem import TrainingProblem
 from bnserve.learning.refit import only_network
@@ -38,8 +38,12 @@ class ExpertOptions(IncompleteOptions):
     network: str | None = option(
         None, "A registered network, such as alarm:1, whose graph, states and bins are kept."
     )
-    prior_weight: float = option(
-        1.0, "How many rows each row of that network's tables counts for.", at_least=0, at_most=1e12
+    prior_weight: float | None = option(
+        None,
+        "How many rows each row of that network's tables counts for. By default, as many as it was learnt "
+        f"from; or {AUTHORS_EXPERIENCE:g}, if it kept no counts. 0 starts afresh.",
+        at_least=0,
+        at_most=1e12,
     )
 
 

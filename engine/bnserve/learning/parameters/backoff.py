@@ -21,10 +21,11 @@ _JUDGED_ROWS = 5_000
 
 
 class Estimate(NamedTuple):
-    """A table, and how many cases each of its rows rests on, the prior's included."""
+    """A table; how many cases each of its rows rests on, the prior's included; and the strengths taken."""
 
     table: Floats
     experience: Floats
+    strengths: Sequence[float] | None = None
 
 
 def estimate(
@@ -36,11 +37,12 @@ def estimate(
     """
     counts = counts[..., : sizes[-1]]
     if smoothing is None:
-        table, prior = _back_off(counts, strengths)
+        table, strengths = _back_off(counts, strengths)
+        prior = strengths[-1]
     else:
         prior = smoothing * sizes[-1]
         table = (counts + smoothing) / (counts.sum(axis=-1, keepdims=True) + prior)
-    return Estimate(without_gaps(table, sizes), experience_of(counts, sizes, prior))
+    return Estimate(without_gaps(table, sizes), experience_of(counts, sizes, prior), strengths)
 
 
 def without_gaps(table: Floats, sizes: tuple[int, ...]) -> Floats:
@@ -48,8 +50,8 @@ def without_gaps(table: Floats, sizes: tuple[int, ...]) -> Floats:
 
 
 def experience_of(counts: Counts, sizes: tuple[int, ...], prior: float) -> Floats:
-    whole = counts if counts.shape == sizes else counts[tuple(map(slice, sizes))]
-    return np.einsum("...s->...", whole).reshape(-1) + float(prior)  # type: ignore[no-any-return]
+    """For each row of the table, the cases that had its whole family, and the prior's."""
+    return np.asarray(np.einsum("...s->...", without_gaps(counts, sizes)).reshape(-1) + float(prior))
 
 
 def strengths_by_group(data: StateTable, family: tuple[int, ...], counts: Counts) -> list[float]:
@@ -76,11 +78,11 @@ def _levels(counts: Counts) -> list[Counts]:
     return levels[::-1]
 
 
-def _back_off(counts: Counts, given: Sequence[float] | None) -> tuple[Floats, float]:
-    """The table, and the strength of its last level."""
+def _back_off(counts: Counts, given: Sequence[float] | None) -> tuple[Floats, list[float]]:
+    """The table, and the strength of each level."""
     # `left_out` is each cell's probability with one of its own rows taken out of the counts.
     table = left_out = np.full(counts.shape[-1], 1 / counts.shape[-1])
-    strengths = STRENGTHS.reshape(-1, 1, 1, 1)
+    strengths, taken = STRENGTHS.reshape(-1, 1, 1, 1), []
     for depth, level in enumerate(_levels(counts)):
         # The axes are the earlier parents, the newest parent, and the node.
         coarser = (-1, 1, counts.shape[-1])
@@ -95,7 +97,8 @@ def _back_off(counts: Counts, given: Sequence[float] | None) -> tuple[Floats, fl
         else:
             strength = given[depth]
         table = (hits + strength * table) / (totals + strength)
-    return table.reshape(counts.shape), strength
+        taken.append(strength)
+    return table.reshape(counts.shape), taken
 
 
 def _first_best(scores: list[float]) -> int:

@@ -7,7 +7,8 @@ about the class.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import accumulate
 from operator import mul
 
@@ -16,7 +17,7 @@ import numpy as np
 from bnserve.core.kernels import Codes, Counts, Floats, Ints, kernel, starts_of, subkernel
 from bnserve.learning.counting.families import count_family
 from bnserve.learning.counting.state_table import StateTable
-from bnserve.learning.parameters.backoff import without_gaps
+from bnserve.learning.parameters.backoff import experience_of, without_gaps
 from bnserve.learning.parameters.left_out import Singles, count_others
 
 _CLASS_FREE = 0.45
@@ -53,13 +54,19 @@ class ClassFamily:
         counts = self.counts.reshape(len(self.counts), -1, starts[-1] - starts[-2]).sum(axis=1)
         return ClassFamily(self.data, self.node, self.parents[:most], starts, counts)
 
+    def with_counts(self, counts: Floats) -> "ClassFamily":
+        """The family with other counts, which are shaped like its table."""
+        padded = np.zeros(self.counts.shape)
+        self._by_axes(padded)[tuple(map(slice, counts.shape))] = counts
+        return replace(self, counts=padded)
+
     def table(self, strength: float) -> Floats:
         """The table with the axes `(class, *parents, node)`."""
-        data, parents = self.data, self.parents.tolist()
         table = self._chances(np.array([strength]), 0)[0, :, 0, self.starts[-2] :]
-        table = table.reshape(len(table), *data.slots[[*parents[::-1], self.node]].tolist())
-        table = table.transpose(0, *range(len(parents), 0, -1), -1)
-        return without_gaps(table, (len(table), *data.sizes[[*parents, self.node]].tolist()))
+        return without_gaps(self._by_axes(table), self._table_shape)
+
+    def experience(self, strength: float) -> Floats:
+        return experience_of(self._by_axes(self.counts), self._table_shape, strength)
 
     def add_left_out(self, scores: Singles, sample: StateTable, strengths: Floats) -> None:
         """Add log P(x | class, parents) to `scores[parents used, strength, class, row]`, for rows of `data`.
@@ -86,6 +93,15 @@ class ClassFamily:
         scores = np.zeros((1, 1, len(self.counts), sample.rows), np.float32)
         self.add_left_out(scores, sample, np.array([strength]))
         return np.asarray(scores[0, 0])
+
+    @cached_property
+    def _table_shape(self) -> tuple[int, ...]:
+        return (len(self.counts), *self.data.sizes[self.parents].tolist(), int(self.data.sizes[self.node]))
+
+    def _by_axes(self, cells: Counts) -> Counts:
+        """A view of `cells[class, cell of the last level]` with the table's axes, over slots."""
+        newest_first = cells.reshape(len(cells), *self.data.slots[self.parents[::-1]].tolist(), -1)
+        return newest_first.transpose(0, *range(len(self.parents), 0, -1), -1)
 
     def _logs_without_groups(self, sample: StateTable, strengths: Floats) -> list[Floats]:
         """The recursion row by row, as each has its own counts: `[strength, class, row]` by depth."""
@@ -148,6 +164,7 @@ def _sum_levels(counts: Counts, starts: Ints, states: int, sums: Floats) -> None
 
 @kernel
 def _back_off(sums: Floats, starts: Ints, states: int, strengths: Floats, chances: Floats) -> None:
+    """Fill in the class-free levels first; then, from those, each strength's levels for each class."""
     _, classes, owns, cells = chances.shape
     slots, free = starts[1], np.empty(cells)
     for cell in range(slots):
@@ -201,6 +218,11 @@ def _add_logs(
     target: int,
     scores: Singles,
 ) -> None:
+    """Add each row's entry of `logs[strength, class, own, cell]` to the scores, at each depth.
+
+    `cells` follows each row down the levels, one parent at a time. `whole` turns zero at a row's first gap,
+    and so stops it at the level before. A row that lacks the node stays in the first level, of zeros.
+    """
     rows, labels = codes.shape[1], codes[target]
     cells, whole = np.empty(rows, np.uint32), np.empty(rows, np.uint32)
     for row in range(rows):

@@ -12,33 +12,46 @@ from bnserve.core.network import Network
 from bnserve.learning.control import Control
 from bnserve.learning.counting.families import count_family
 from bnserve.learning.counting.state_table import StateTable
-from bnserve.learning.parameters.backoff import STRENGTHS, estimate, strengths_by_group
+from bnserve.learning.parameters.backoff import STRENGTHS, Estimate, estimate, strengths_by_group
 from bnserve.learning.parameters.class_backoff import ClassFamily
 from bnserve.learning.parameters.left_out import Singles, left_out_prior, mean_log_loss, odds_of
 from bnserve.learning.parameters.options import TableOptions
+from bnserve.learning.parameters.selective_gaps import mend_tables
 from bnserve.learning.results import Fitted
-from bnserve.learning.structure import Graph, Structure
+from bnserve.learning.structure import Graph, Structure, parents_by_place
 
 _LEFT_OUT_SCORES = 4_000_000
 _FEWEST_LEFT_OUT_ROWS = 200
 _MOST_LEFT_OUT_ROWS = 2_000
 
 
-def fit_counted(structure: Structure, options: TableOptions, control: Control) -> Fitted:
-    """Equally weighted networks, one for each graph."""
+def fit_counted(structure: Structure, options: TableOptions, control: Control, mend: bool = True) -> Fitted:
+    """Equally weighted networks, one for each graph. Without `mend`, gaps may bias their tables."""
     data, graphs, smoothing = structure.data, structure.graphs, options.smoothing
     check_model_size(sum(count_cells(data, graph) for graph in graphs))
     families = control.map(lambda graph: _class_families(data, graph) if smoothing is None else {}, graphs)
     strength = _best_strength(data, families, control.part(0, 0.7))
 
     def fit(place: int) -> Member:
-        control.report(0.7 + 0.3 * place / len(graphs))
-        graph, own = graphs[place], families[place]
-        tables = [
-            own[node].table(strength) if node in own else counted_table(data, (*graph[node], node), smoothing)
-            for node in sorted(graph)
-        ]
-        return Member(network_of(data, graph, tables), 1 / len(graphs))
+        done = 0.7 + 0.3 * place / len(graphs)
+        control.report(done)
+        graph, own, nodes = graphs[place], families[place], sorted(graphs[place])
+        others = {
+            node: estimate_family(data, (*graph[node], node), smoothing) for node in nodes if node not in own
+        }
+
+        def smooth(node: int, counts: Floats) -> Floats:
+            if node in own:
+                return own[node].with_counts(counts).table(strength)
+            return estimate(counts, counts.shape, smoothing, others[node].strengths).table
+
+        tables = [own[node].table(strength) if node in own else others[node].table for node in nodes]
+        if mend:
+            tables = mend_tables(data, graph, tables, smooth, control.part(done, done), 1 / len(graphs))
+        if len(graphs) > 1:  # Only a single network can be refitted.
+            return Member(network_of(data, graph, tables), 1 / len(graphs))
+        cases = [own[node].experience(strength) if node in own else others[node].experience for node in nodes]
+        return Member(network_of(data, graph, tables, np.concatenate(cases)))
 
     members = tuple(control.map(fit, range(len(graphs))))
     left_out = [node for node in range(len(data.variables)) if node not in graphs[0]]
@@ -46,23 +59,12 @@ def fit_counted(structure: Structure, options: TableOptions, control: Control) -
     return Fitted(data.variables, members, shares, report=structure.report)
 
 
-def counted_table(data: StateTable, family: tuple[int, ...], smoothing: float | None) -> Floats:
-    sizes = tuple([len(data.variables[node].states) for node in family])
-    counts = count_family(data, family)
-    by_group = smoothing is None and data.groups is not None
-    return estimate(
-        counts, sizes, smoothing, strengths_by_group(data, family, counts) if by_group else None
-    ).table
-
-
-def network_of(data: StateTable, graph: Graph, tables: list[Floats]) -> Network:
+def network_of(
+    data: StateTable, graph: Graph, tables: list[Floats], experience: Floats | None = None
+) -> Network:
     """The network of a graph, whose `tables` are in the order of its nodes' numbers."""
-    places = {node: place for place, node in enumerate(sorted(graph))}
-    return Network(
-        tuple([data.variables[node] for node in places]),
-        tuple([tuple([places[parent] for parent in graph[node]]) for node in places]),
-        tuple(tables),
-    )
+    variables = tuple([data.variables[node] for node in sorted(graph)])
+    return Network(variables, parents_by_place(graph), tuple(tables), experience=experience)
 
 
 def count_cells(data: StateTable, graph: Graph) -> int:
@@ -76,7 +78,14 @@ def count_cells(data: StateTable, graph: Graph) -> int:
 
 
 def state_shares(data: StateTable, node: int) -> Floats:
-    return counted_table(data, (node,), 0.5)
+    return estimate_family(data, (node,), 0.5).table
+
+
+def estimate_family(data: StateTable, family: tuple[int, ...], smoothing: float | None) -> Estimate:
+    sizes = tuple([len(data.variables[node].states) for node in family])
+    counts = count_family(data, family)
+    by_group = smoothing is None and data.groups is not None
+    return estimate(counts, sizes, smoothing, strengths_by_group(data, family, counts) if by_group else None)
 
 
 def _class_families(data: StateTable, graph: Graph) -> dict[int, ClassFamily]:

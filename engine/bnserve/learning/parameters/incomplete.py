@@ -1,4 +1,8 @@
-"""Tables from rows with gaps or hidden nodes."""
+"""Tables for a given graph, from rows with gaps or hidden nodes, and on top of a network's own tables.
+
+Where counting would lose rows, the likelihood is climbed instead. With hidden nodes it has several peaks, so
+the climb starts from a few random places.
+"""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -22,6 +26,7 @@ from bnserve.learning.parameters.options import TableOptions
 from bnserve.learning.results import Fitted, Report
 from bnserve.learning.structure import Structure
 
+AUTHORS_EXPERIENCE = 100.0
 MAX_PASS_STEPS = 2.0**36
 MAX_GRADIENT_CELLS = 2**22
 # Past this much inference for one pass over the rows, `auto` counts, if it can.
@@ -55,35 +60,48 @@ def fit_graph(structure: Structure, options: IncompleteOptions, control: Control
         observed = Observed.of_states(data, sorted(graph))
         likelihood = Likelihood(cells, observed, _flat_prior(cells, options.smoothing))
         if _is_affordable(likelihood, observed, options):
-            chances, report = _climb(likelihood, observed, _hidden(observed), options, control)
+            chances, counts, report = _climb(likelihood, observed, _hidden(observed), options, control)
             report = replace(report, warnings=(*structure.report.warnings, *report.warnings))
-            network = network_of(data, graph, cells.tables(chances))
+            network = network_of(data, graph, cells.tables(chances), cells.reduced(counts))
             return Fitted(data.variables, (Member(network),), report=report)
-    return fit_counted(
-        replace(structure, report=replace(structure.report, details=_COUNTED)), options, control
-    )
+    counted = replace(structure, report=replace(structure.report, details=_COUNTED))
+    return fit_counted(counted, options, control, mend=False)
 
 
 def refit(
-    network: Network, weight: float, observed: Observed, options: IncompleteOptions, control: Control
+    network: Network, weight: float | None, observed: Observed, options: IncompleteOptions, control: Control
 ) -> Fitted:
-    """New tables for a network. Each row of its own tables counts as `weight` rows."""
+    """Add these rows to what a network knows. Each row of its tables counts as `weight` rows, if given."""
     cells = Cells(compile_tree(network.sizes, network.parents))
     own = np.concatenate(network.tables, axis=None)
-    prior = weight * own + (options.smoothing or _LEAST_COUNT)
     if weight == 0:
         prior = _flat_prior(cells, options.smoothing)
-    chances, report = (
-        cells.normalised(count_whole_families(cells.tree, observed) + prior),
-        Report(details=_COUNTED),
-    )
+    else:
+        cases = _experience(network, cells) if weight is None else weight
+        prior = cases * own + (options.smoothing or _LEAST_COUNT)
+    counts = count_whole_families(cells.tree, observed) + prior
+    chances, report = cells.normalised(counts), Report(details=_COUNTED)
     counted = _is_counted(options, network.parents, observed.codes.min(axis=1) == UNOBSERVED)
     if not counted and _is_affordable(likelihood := Likelihood(cells, observed, prior), observed, options):
         # A hidden node that already bears on a child keeps the meaning of its states.
         blank = [node for node in _hidden(observed) if _bears_on_nothing(network, node)]
-        chances, report = _climb(likelihood, observed, blank, options, control, own + _LEAST_COUNT)
-    refitted = replace(network, tables=tuple(cells.tables(chances)))
+        chances, counts, report = _climb(likelihood, observed, blank, options, control, own + _LEAST_COUNT)
+    refitted = replace(network, tables=tuple(cells.tables(chances)), experience=cells.reduced(counts))
     return Fitted(network.variables, (Member(refitted),), report=report)
+
+
+def _experience(network: Network, cells: Cells) -> Floats:
+    """For each cell, the cases behind its row: those that a learnt network kept, or an author's.
+
+    An editor fills a new table with equal probabilities, and those say next to nothing. But a node with no
+    parent may well be a fair coin, if the author has filled in other tables.
+    """
+    if network.experience is not None:
+        return cells.by_context(network.experience)
+    even = np.array([np.ptp(table) < 1e-3 for table in network.tables])
+    has_parents = np.array([bool(parents) for parents in network.parents])
+    unfilled = even.all() | (even & has_parents)
+    return cells.by_node(np.where(unfilled, 1.0, AUTHORS_EXPERIENCE).tolist())
 
 
 def _is_counted(options: IncompleteOptions, parents: Iterable[Sequence[int]], has_gaps: Flags) -> bool:
@@ -117,8 +135,11 @@ def _climb(
     options: IncompleteOptions,
     control: Control,
     given: Floats | None = None,
-) -> tuple[Floats, Report]:
-    """Start from the counts and the `given` tables; the families of the `blank` nodes start at random."""
+) -> tuple[Floats, Floats, Report]:
+    """The best tables, the counts expected under them, and a report.
+
+    It starts from the counts and the `given` tables. The families of the `blank` nodes start at random.
+    """
     cells, method = likelihood.cells, "gradient" if options.method == "gradient" else "em"
     ascend = expectation_maximisation if method == "em" else gradient_ascent
     known = likelihood.prior if given is None else cells.normalised(given)
@@ -140,7 +161,8 @@ def _climb(
             best = climb(likelihood, best.chances, control.part(0.8, 1))
     else:
         best = climb(likelihood, start, control)
-    return best.chances, _report(best, climbs, method, options.max_steps)
+    _, counts = likelihood.evaluate(best.chances, control.part(1, 1))
+    return best.chances, counts, _report(best, climbs, method, options.max_steps)
 
 
 def _report(best: Climb, climbs: list[Climb], method: str, max_steps: int) -> Report:

@@ -67,7 +67,7 @@ def left_out_prior(data: StateTable, sample: StateTable) -> Singles:
     """log P(class), up to a constant."""
     family = (data.class_node,)
     others = count_others(data, sample, family, count_family(data, family))
-    return np.asarray(np.log(others + 0.5), np.float32)
+    return np.log(others + 0.5).astype(np.float32)
 
 
 def left_out_class(data: StateTable, sample: StateTable, parents: Sequence[int]) -> Singles:
@@ -82,7 +82,7 @@ def left_out_class(data: StateTable, sample: StateTable, parents: Sequence[int])
         others = count_others(data, sample, (data.class_node, *parents[:depth]), merged)
         others += _BACK_OFF_STRENGTH * chances
         chances = np.where(has_parents, others / others.sum(axis=0), chances)
-    return np.log(chances).astype(np.float32)
+    return np.asarray(np.log(chances), np.float32)
 
 
 def odds_of(scores: NDArray[Any]) -> NDArray[Any]:

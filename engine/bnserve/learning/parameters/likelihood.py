@@ -35,9 +35,17 @@ class Cells:
         """A value for each node, repeated for all its cells."""
         return np.repeat(np.array(values, np.float64), np.diff(self.tree.graph.table_starts))
 
+    def by_context(self, values: Floats) -> Floats:
+        """A value for each context, repeated for all its cells."""
+        return np.repeat(values, self._widths)
+
+    def reduced(self, cells: Floats, how: np.ufunc = np.add) -> Floats:
+        """For each context, the sum of its cells."""
+        return np.asarray(how.reduceat(cells, self._starts))
+
     def totals(self, cells: Floats, how: np.ufunc = np.add) -> Floats:
         """For each cell, the sum over its context."""
-        return np.repeat(how.reduceat(cells, self._starts), self._widths)
+        return self.by_context(self.reduced(cells, how))
 
     def normalised(self, cells: Floats) -> Floats:
         return cells / self.totals(cells)
