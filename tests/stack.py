@@ -103,7 +103,6 @@ class Server:
 def running_mlflow(folder):
     """The server has `artifacts`, the folder of its files."""
     home, port = Home(folder), free_port()
-    home.prepare_database()
     program = programs.mlflow(port, home.database, home.artifacts, plain_environment())
     server = Server(program, home.log("mlflow"), f"http://127.0.0.1:{port}")
     server.artifacts = home.artifacts

@@ -6,7 +6,7 @@ from bnserve_cli.commands import models, predictions, questions, training
 from bnserve_cli.servers import commands as servers
 
 _SECTIONS = {
-    "Serve": [servers.up, servers.api, servers.worker],
+    "Serve": [servers.up, servers.api, servers.worker, servers.mlflow],
     "Train": [training.train, training.upload, training.datasets, training.learners, training.jobs],
     "Ask": [
         predictions.predict,

@@ -2,7 +2,8 @@
 
 import time
 
-from bnserve_store.errors import Unavailable
+from bnserve_store.errors import DiskFull, Unavailable
+from bnserve_store.process.disk import FULL_DISK, is_full
 
 _REST_SECONDS = 0.5
 
@@ -31,6 +32,8 @@ class Breaker:
 
     def refused(self) -> Unavailable:
         self._next_trial = 0.0  # a refusal comes at once, so it holds no caller up
+        if is_full():  # on one machine, that is why it has stopped
+            return DiskFull(f"{self._server} cannot be reached. {FULL_DISK}")
         return Unavailable(f"{self._server} cannot be reached. Try again shortly.")
 
     def _silent(self) -> Unavailable:

@@ -15,6 +15,10 @@ class Unreadable(BnserveError):
     """Something stored is corrupt, foreign, or from a later release."""
 
 
+class Denied(BnserveError):
+    """MLflow's login does not let bnserve's account do this. Trying again will not help."""
+
+
 class QueueFull(BnserveError):
     retry_after = 30
 
@@ -23,3 +27,13 @@ class Unavailable(Exception):
     """Redis or MLflow does not answer. The same request may work after `retry_after` seconds."""
 
     retry_after = 2
+
+
+class Unsuitable(Unavailable):
+    """Redis or MLflow is there, but cannot be used as it is set up. No server starts beside such a one."""
+
+    retry_after = 30
+
+
+class DiskFull(Unavailable):
+    retry_after = 30

@@ -55,6 +55,10 @@ class Settings:
     redis_url: str = option("redis://127.0.0.1:6379/0", "Redis: `redis://`, `rediss://` or `unix://`.")
     redis_timeout_seconds: float = option(1.0, "How long to wait for an answer from Redis.", at_least=0.5)
     mlflow_url: str = option("http://127.0.0.1:5000", "The MLflow server. It must serve artifacts.")
+    mlflow_token: str | None = option(None, "A bearer token for MLflow.")
+    mlflow_data_experiment: str | None = option(
+        None, "The experiment for datasets, where MLflow has a login."
+    )
     mlflow_public_url: str | None = option(None, "MLflow as users' browsers reach it, for links.")
     mlflow_timeout_seconds: float = option(4.0, "How long the API waits for an answer from MLflow.", above=0)
     start_wait_seconds: float = option(
@@ -91,6 +95,12 @@ class Settings:
             raise BnserveError(
                 f"{variable_of('api_keys')} must look like KEY:predict,KEY:predict+train. The scopes are "
                 "predict, train and admin. Any key is printable ASCII with no spaces."
+            )
+        if self.mlflow_token is not None and not _KEY.fullmatch(self.mlflow_token):
+            raise BnserveError(f"{variable_of('mlflow_token')} must be printable ASCII with no spaces.")
+        if self.mlflow_token is not None and urlsplit(self.mlflow_url).username:
+            raise BnserveError(
+                f"Give {variable_of('mlflow_token')} or a user in {variable_of('mlflow_url')}, not both."
             )
         try:
             if self.default_model is not None:

@@ -1,12 +1,13 @@
 """The one object that wires the store's adapters together. What is done with them is in `actions/`."""
 
+import logging
 from collections.abc import Callable
 
 from bnserve_store.cache.loading import Loader
 from bnserve_store.cache.models import ModelCache
 from bnserve_store.cache.refresher import Refresher
 from bnserve_store.cache.shared_routes import SharedRoutes
-from bnserve_store.errors import Unavailable
+from bnserve_store.errors import Unavailable, Unsuitable
 from bnserve_store.jobs.broker import Broker
 from bnserve_store.jobs.leases import Leases
 from bnserve_store.jobs.queue import Jobs
@@ -17,6 +18,8 @@ from bnserve_store.mlflow.runs import Runs
 from bnserve_store.mlflow.server import MlflowServer
 from bnserve_store.redis_server import RedisServer
 from bnserve_store.settings import Settings
+
+_log = logging.getLogger(__name__)
 
 
 class Store:
@@ -43,17 +46,29 @@ class Store:
     def close(self) -> None:
         self._refresher.stop()
 
+    def check_setup(self) -> None:
+        """Raises `Unsuitable` for a Redis or an MLflow that can never work. One that is away may be fine."""
+        for check in (self.redis.ping, self._mlflow.check_setup):
+            try:
+                check()
+            except Unsuitable:
+                raise
+            except Unavailable:
+                continue
+
     def health(self) -> dict[str, bool]:
         """Whether `redis` and `mlflow` answer. Loaded models need neither."""
         return {
             "redis": _answers(self.redis.ping),
-            "mlflow": _answers(lambda: self._mlflow.get("experiments/search", max_results=1)),
+            "mlflow": _answers(self._mlflow.ping),
         }
 
 
 def _answers(ask: Callable[[], object]) -> bool:
     try:
         ask()
-    except Unavailable:
+    except Unavailable as outage:
+        if isinstance(outage, Unsuitable):  # waiting will not mend it, so the operator must hear of it
+            _log.error("%s", outage)
         return False
     return True

@@ -74,9 +74,11 @@ class _Server(BaseApplication):  # type: ignore[misc]
             "post_worker_init": lambda _: threading.Thread(target=warm_questions, daemon=True).start(),
             "child_exit": lambda _, worker: mark_process_dead(worker.pid),  # type: ignore[no-untyped-call]
         }
+        store = Store(settings)
+        store.check_setup()
         # Done before the fork, so that the processes share the memory and a new one starts at once.
         warm_predictions()
-        store, deadline = Store(settings), time.monotonic() + settings.start_wait_seconds
+        deadline = time.monotonic() + settings.start_wait_seconds
         while time.monotonic() < deadline and not all(store.health().values()):
             time.sleep(0.1)
         super().__init__()

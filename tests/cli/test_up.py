@@ -8,7 +8,6 @@ import subprocess
 import httpx
 import pytest
 
-from bnserve_cli.servers.home import Home
 from tests.cli.up import refusal, up
 from tests.stack import PATIENCE, free_port, wait_until
 
@@ -51,16 +50,3 @@ def test_a_taken_port_is_named(tmp_path, flag):
         )
     assert f"port {port}" in message
     assert f"another with {flag}" in message
-
-
-def test_only_a_database_whose_making_was_interrupted_is_begun_again(tmp_path):
-    home = Home(tmp_path)
-    home.prepare_database()
-    home.database.write_bytes(b"half made")
-    home.prepare_database()
-    assert home.database.read_bytes() != b"half made"
-    home.database_is_ready()
-    home.database.write_bytes(b"all the models")
-    home.prepare_database()
-    assert home.database.read_bytes() == b"all the models"
-    home.release()

@@ -15,6 +15,7 @@ from bnserve_store.errors import Unavailable
 from bnserve_store.jobs.broker import EXPIRE_TASK, REPORT_TASK, TRAIN_TASK, create_celery
 from bnserve_store.process.logs import log_as_json
 from bnserve_store.settings import Settings
+from bnserve_store.store import Store
 from bnserve_worker import attempt, chores
 from bnserve_worker.report_queue import ReportQueue
 from bnserve_worker.stores import patient_store
@@ -25,8 +26,9 @@ settings = Settings.from_environment()
 _reports = ReportQueue(settings.reports)  # it starts nothing until a child uses it
 app = create_celery(settings)
 app.conf.update(
+    broker_channel_error_retry=True,  # such as READONLY, from a primary that has become a replica
     broker_connection_max_retries=None,
-    broker_transport_options={"socket_timeout": 10, "socket_connect_timeout": 5},
+    broker_transport_options={"socket_timeout": 10, "socket_connect_timeout": 5, "health_check_interval": 5},
     worker_concurrency=settings.worker_jobs,
     worker_disable_prefetch=True,  # a busy worker leaves the next job to an idle one
     worker_enable_remote_control=False,
@@ -36,6 +38,7 @@ app.conf.update(
 
 def serve() -> None:
     """Run until a signal: SIGTERM lets running jobs finish, and SIGQUIT hands them back."""
+    Store(settings).check_setup()
     _start_logging()
     os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # Celery says goodbye there, and not in JSON
     app.set_default()

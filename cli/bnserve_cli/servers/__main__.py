@@ -2,6 +2,6 @@
 
 import click
 
-from bnserve_cli.servers.commands import api, up, worker
+from bnserve_cli.servers.commands import api, mlflow, up, worker
 
-click.Group(commands=[api, up, worker])()
+click.Group(commands=[api, mlflow, up, worker])()

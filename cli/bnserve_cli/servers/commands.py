@@ -1,4 +1,4 @@
-"""`bnserve up`, `api` and `worker`. Each imports what it needs when it runs, so that `--help` is quick."""
+"""`bnserve up`, `api`, `worker` and `mlflow`. Each imports what it needs late, so that `--help` is quick."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -7,6 +7,7 @@ from pathlib import Path
 import click
 
 from bnserve.errors import BnserveError
+from bnserve_store.errors import Unsuitable
 from bnserve_store.process.startup import loading_libraries
 
 _PORT = click.IntRange(1, 65535)
@@ -57,9 +58,31 @@ def worker() -> None:
         serve()
 
 
+@click.command()
+@click.option("--host", default="127.0.0.1", show_default=True, help="Beyond loopback it needs a key.")
+@click.option("--port", type=_PORT, default=5000, show_default=True, help="MLflow's port.")
+@click.option(
+    "--database", envvar="MLFLOW_BACKEND_STORE_URI", show_envvar=True, required=True, help="A database's URI."
+)
+@click.option(
+    "--artifacts",
+    envvar="MLFLOW_ARTIFACTS_DESTINATION",
+    show_envvar=True,
+    required=True,
+    help="A folder, or an object store's URI.",
+)
+def mlflow(host: str, port: int, database: str, artifacts: str) -> None:
+    """Run MLflow alone, behind the admin keys."""
+    from bnserve_cli.servers.mlflow_main import serve
+    from bnserve_store.settings import Settings
+
+    with _plain_errors():
+        serve(Settings.from_environment(), host, port, database, artifacts)
+
+
 @contextmanager
 def _plain_errors() -> Iterator[None]:
     try:
         yield
-    except BnserveError as error:
+    except (BnserveError, Unsuitable) as error:
         raise click.ClickException(str(error)) from None

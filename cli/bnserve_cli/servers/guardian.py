@@ -1,7 +1,7 @@
 """Stops the servers of `bnserve up` when it ends, however it ends.
 
-It runs as a process of its own, and reads one line for each server until the pipe from `up` closes. It
-imports nothing of bnserve, so that it starts at once and stays small.
+It runs as a process of its own, and reads a line as each server starts or ends, until the pipe from `up`
+closes. It imports nothing of bnserve, so that it starts at once and stays small.
 """
 
 import json
@@ -48,5 +48,6 @@ def _send(pid: int, number: int) -> bool:
 if __name__ == "__main__":
     for ignored in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(ignored, signal.SIG_IGN)
-    stop([Child(*json.loads(line)) for line in sys.stdin])
+    by_name = dict(map(json.loads, sys.stdin))  # the last line about a server counts
+    stop([Child(*fields) for fields in by_name.values() if fields])
     shutil.rmtree(sys.argv[1], ignore_errors=True)

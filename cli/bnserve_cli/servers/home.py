@@ -1,14 +1,14 @@
 """The folder that holds all the state of `bnserve up`."""
 
 import fcntl
+import secrets
 import shutil
-import sqlite3
 import time
-from contextlib import closing
 from pathlib import Path
 from typing import IO
 
 from bnserve.errors import BnserveError
+from bnserve_store.process.disk import is_full
 
 _STOPPING_SECONDS = 20
 
@@ -23,7 +23,7 @@ class Home:
         self.database = folder / "mlflow.db"
         self.scratch = folder / "bnserve-scratch"
         self.logs = folder / "logs"
-        self._unfinished = folder / "mlflow.db.unfinished"
+        self.token = folder / "mlflow.token"
         try:
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             self._own_lock = _take(folder / "up.lock", 0, "Another bnserve up is")
@@ -33,6 +33,11 @@ class Home:
             shutil.rmtree(self.scratch, ignore_errors=True)
             for part in (self.redis, self.artifacts, self.scratch, self.logs):
                 part.mkdir(mode=0o700, exist_ok=True)
+            if is_full(self.scratch):
+                raise BnserveError(f"The disk of {folder} is full. Free some space, and start again.")
+            for log in list(self.logs.glob("*.log")):
+                if not log.stem.endswith(".previous"):  # the logs of the start before are kept, and no older
+                    log.replace(log.with_suffix(".previous.log"))
         except OSError as error:
             raise BnserveError(f"Cannot use {folder} as the home: {error.strerror}.") from None
 
@@ -43,25 +48,12 @@ class Home:
     def log(self, name: str) -> Path:
         return self.logs / f"{name.lower()}.log"
 
-    def new_log(self, name: str) -> IO[bytes]:
-        """The log of the start before is kept, and no older one."""
-        log = self.log(name)
-        if log.exists():
-            log.replace(log.with_suffix(".previous.log"))
-        return log.open("ab")
-
-    def prepare_database(self) -> None:
-        """MLflow cannot open a database whose making was interrupted, so such a one is begun again."""
-        if self._unfinished.exists():
-            for suffix in ("", "-wal", "-shm"):
-                Path(f"{self.database}{suffix}").unlink(missing_ok=True)
-        if not self.database.exists():
-            self._unfinished.touch()
-            with closing(sqlite3.connect(self.database)) as database:
-                database.execute("PRAGMA journal_mode=WAL")  # readers then never wait for a writer
-
-    def database_is_ready(self) -> None:
-        self._unfinished.unlink(missing_ok=True)
+    def mlflow_token(self) -> str:
+        """The key of the API and the worker to MLflow, and the owner's where no API key has every scope."""
+        if not (self.token.exists() and self.token.read_text().strip()):
+            self.token.touch(mode=0o600)
+            self.token.write_text(secrets.token_hex(24))
+        return self.token.read_text().strip()
 
 
 def _take(path: Path, wait_seconds: float, holder_is: str) -> IO[str]:

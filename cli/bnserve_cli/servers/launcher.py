@@ -6,7 +6,6 @@ import tempfile
 import threading
 import time
 from collections.abc import Callable
-from contextlib import suppress
 from pathlib import Path
 
 import click
@@ -14,10 +13,11 @@ import httpx
 
 from bnserve.errors import BnserveError
 from bnserve_cli.servers import programs
-from bnserve_cli.servers.children import Children
+from bnserve_cli.servers.children import Children, say
 from bnserve_cli.servers.home import Home
 from bnserve_service.addresses import check_port, host_and_port
-from bnserve_store.errors import Unavailable
+from bnserve_store.errors import Unavailable, Unsuitable
+from bnserve_store.mlflow.server import MlflowServer
 from bnserve_store.redis_server import RedisServer
 from bnserve_store.settings import TRAINING_VIEW, Settings
 
@@ -47,13 +47,13 @@ def launch(folder: Path, port: int | None, ui_port: int, api_workers: int | None
             click.echo(f"Starting bnserve in {folder} ...")
             settings = _start(children, home, sockets / "redis.sock", ui_port, environment)
             threading.Thread(target=_greet, args=(settings, home, demo, serving), daemon=True).start()
-            _wait_until_ready(children, settings, home)
+            _wait_until_ready(children, settings)
             serving.set()
             while True:
-                _watch(children, 0.1)
+                _pause(0.1)
+                children.supervise()
         except _Stop:
-            with suppress(OSError):  # the terminal may be gone
-                click.echo("\nStopping ...")
+            say("\nStopping ...")
         finally:
             serving.clear()
 
@@ -67,7 +67,8 @@ def _start(
         "BNSERVE_START_WAIT_SECONDS": str(_START_SECONDS),
     }
     if not environment.get("BNSERVE_MLFLOW_URL"):
-        home.prepare_database()
+        if Settings.from_environment(environment).scopes_by_key:
+            environment["BNSERVE_MLFLOW_TOKEN"] = home.mlflow_token()
         children.start(programs.mlflow(ui_port, home.database, home.artifacts, environment))
         environment["BNSERVE_MLFLOW_URL"] = f"http://127.0.0.1:{ui_port}"
     if not environment.get("BNSERVE_REDIS_URL"):
@@ -78,21 +79,18 @@ def _start(
     return Settings.from_environment(environment)
 
 
-def _wait_until_ready(children: Children, settings: Settings, home: Home) -> None:
-    # MLflow's health check passes even where it would refuse all else for a wrong host name.
-    search = f"{settings.mlflow_url.rstrip('/')}/api/2.0/mlflow/registered-models/search?max_results=1"
+def _wait_until_ready(children: Children, settings: Settings) -> None:
+    _wait_for(children, "Redis", RedisServer(settings).ping)
+    _wait_for(children, "MLflow", MlflowServer(settings).check_setup)
     with httpx.Client(timeout=3, trust_env=False) as http:
-        _wait_for(children, "Redis", RedisServer(settings).ping)
-        _wait_for(children, "MLflow", lambda: http.get(search).raise_for_status())
-        if "MLflow" in children:
-            home.database_is_ready()
         _wait_for(children, "API", lambda: http.get(f"{_api_url(settings)}/healthz"))
 
 
 def _wait_for(children: Children, name: str, probe: Callable[[], object]) -> None:
     deadline = time.monotonic() + (_START_SECONDS if name in children else _OTHERS_START_SECONDS)
     while not _answers(probe):
-        _watch(children, 0.05)
+        _pause(0.05)
+        children.check()
         if time.monotonic() > deadline:
             hint = children.log_tail(name) if name in children else f"Check BNSERVE_{name.upper()}_URL."
             raise BnserveError(f"The {name} server does not answer. {hint}")
@@ -101,6 +99,8 @@ def _wait_for(children: Children, name: str, probe: Callable[[], object]) -> Non
 def _answers(probe: Callable[[], object]) -> bool:
     try:
         probe()
+    except Unsuitable:
+        raise
     except (Unavailable, httpx.HTTPError):
         return False
     return True
@@ -124,11 +124,14 @@ def _greet(settings: Settings, home: Home, demo: bool, serving: threading.Event)
         if serving.is_set():
             click.echo(f"The example failed: {error}", err=True)
     if serving.is_set():
+        login = f"            Log in with any name, and an admin key or the content of {home.token}\n"
+        has_login = home.token.exists() and settings.mlflow_token == home.mlflow_token()
         click.echo(
             "\nbnserve is ready.\n\n"
             f"  Console   {url}/\n"
             f"  API docs  {url}/docs\n"
             f"  MLflow    {settings.mlflow_links}/#/experiments?{TRAINING_VIEW}\n"
+            f"{login if has_login else ''}"
             f"  Logs      {home.logs}\n\n"
             f"Try:\n  {example}\n\n"
             "Press Ctrl-C to stop."
@@ -143,11 +146,10 @@ def _check_ports(settings: Settings, ui_port: int | None) -> None:
         check_port("127.0.0.1", ui_port, "--ui-port")
 
 
-def _watch(children: Children, seconds: float) -> None:
+def _pause(seconds: float) -> None:
     time.sleep(seconds)
     if _signals:
         raise _Stop
-    children.check()
 
 
 def _note_signals() -> None:

@@ -10,13 +10,13 @@ from urllib.parse import quote
 from bnserve.errors import BnserveError
 from bnserve_cli.servers.children import Program
 
+_BNSERVE = [sys.executable, "-P", "-m", "bnserve_cli.servers"]
+
 
 def role(name: str, environment: Mapping[str, str]) -> Program:
-    command = [sys.executable, "-P", "-m", "bnserve_cli.servers", name.lower()]
     # A worker hands its job back on SIGQUIT. On SIGTERM it would first finish it.
-    return Program(
-        name, command, environment, stop_signal=signal.SIGQUIT if name == "worker" else signal.SIGTERM
-    )
+    stop_signal = signal.SIGQUIT if name == "worker" else signal.SIGTERM
+    return Program(name, [*_BNSERVE, name.lower()], environment, stop_signal=stop_signal)
 
 
 def redis(socket: Path, folder: Path, environment: Mapping[str, str]) -> Program:
@@ -31,29 +31,21 @@ def redis(socket: Path, folder: Path, environment: Mapping[str, str]) -> Program
         "save": "",
     }
     arguments = [part for name, value in options.items() for part in (f"--{name}", value)]
-    return Program("Redis", [_redis_executable(), *arguments], environment, rank=1)
+    return Program("Redis", [_redis_executable(), *arguments], environment, rank=1, full_disk_code=1)
 
 
 def mlflow(port: int, database: Path, artifacts: Path, environment: Mapping[str, str]) -> Program:
-    """The variables with a leading underscore are how `mlflow server` hands on its options."""
-    command = [sys.executable, "-P", "-m", "bnserve_cli.servers.mlflow_main", str(port)]
+    """Of the user's own MLFLOW_ variables, only those for a server are passed on."""
     inherited = {
         name: value
         for name, value in environment.items()
         if not name.startswith("MLFLOW_") or name.startswith("MLFLOW_SERVER_")
     }
-    own = {
-        "_MLFLOW_SERVER_FILE_STORE": f"sqlite:///{quote(str(database))}",
-        "_MLFLOW_SERVER_ARTIFACT_ROOT": "mlflow-artifacts:/",
-        "_MLFLOW_SERVER_SERVE_ARTIFACTS": "true",
-        "_MLFLOW_SERVER_ARTIFACT_DESTINATION": artifacts.as_uri(),
-        "_MLFLOW_SGI_NAME": "uvicorn",
-        "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
-        "MLFLOW_ENABLE_AI_GATEWAY": "false",
-        "MLFLOW_DISABLE_TELEMETRY": "true",
-        "MLFLOW_MODEL_CATALOG_URI": "",
+    stores = {
+        "MLFLOW_BACKEND_STORE_URI": f"sqlite:///{quote(str(database))}",
+        "MLFLOW_ARTIFACTS_DESTINATION": artifacts.as_uri(),
     }
-    return Program("MLflow", command, {**inherited, **own}, rank=1)
+    return Program("MLflow", [*_BNSERVE, "mlflow", "--port", str(port)], {**inherited, **stores}, rank=1)
 
 
 def _redis_executable() -> str:

@@ -9,6 +9,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from bnserve_store.process.disk import full_disk_named
+
 _PREFIX = "bnserve-scratch-"
 _GRACE_SECONDS = 10  # between a folder's making and its locking
 
@@ -16,7 +18,7 @@ _GRACE_SECONDS = 10  # between a folder's making and its locking
 @contextmanager
 def scratch_file() -> Iterator[Path]:
     remove_abandoned()
-    with tempfile.TemporaryDirectory(prefix=_PREFIX) as folder, _locked(Path(folder)):
+    with full_disk_named(), tempfile.TemporaryDirectory(prefix=_PREFIX) as folder, _locked(Path(folder)):
         yield Path(folder, "table")
 
 

@@ -10,7 +10,8 @@ from werkzeug.exceptions import HTTPException
 from bnserve.errors import BnserveError, Cancelled, LimitError
 from bnserve_service.api.replies import Headers, Reply, bytes_reply, json_reply
 from bnserve_service.process.request_log import request_id
-from bnserve_store.errors import Conflict, NotFound, QueueFull, Unavailable
+from bnserve_store.errors import Conflict, Denied, DiskFull, NotFound, QueueFull, Unavailable
+from bnserve_store.process.disk import FULL_DISK, NO_ROOM
 from bnserve_store.records import to_json
 
 PROBLEM_JSON = "application/problem+json"
@@ -19,12 +20,13 @@ _log = logging.getLogger(__name__)
 # An error has the status of the nearest of its classes.
 _STATUSES: dict[type, int] = {
     BnserveError: 422,
+    Denied: 403,
     NotFound: 404,
     Conflict: 409,
     LimitError: 413,
     QueueFull: 429,
+    Unavailable: 503,
 }
-_STATUSES |= {Unavailable: 503}
 _CLIENT_LEFT = 499  # as nginx logs it
 _MLFLOW_CODES = {
     401: "UNAUTHENTICATED",
@@ -75,6 +77,8 @@ def _explain(error: Exception) -> tuple[int, str, Headers]:
         return _CLIENT_LEFT, "The client left.", []
     if isinstance(error, RecursionError):
         return 400, "The request is nested too deeply.", []
+    if isinstance(error, OSError) and error.errno in NO_ROOM:
+        error = DiskFull(FULL_DISK)
     if status := next((_STATUSES[kind] for kind in type(error).__mro__ if kind in _STATUSES), None):
         wait = getattr(error, "retry_after", None)
         return status, str(error), [] if wait is None else [("Retry-After", str(wait))]
