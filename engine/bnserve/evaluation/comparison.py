@@ -20,9 +20,23 @@ _LUCK = 1.0
 _NEGLIGIBLE = 0.002
 
 
-def row_losses(candidates: Sequence[HeldOut], metric: str) -> Floats:
-    """`losses[candidate, row]`. A candidate's mean is the metric or, for an accuracy, one less the metric."""
-    return np.array([_losses(held_out, metric) for held_out in candidates])
+def row_losses(candidates: Sequence[HeldOut], metric: str, hidden_share: float = 0.0) -> Floats:
+    """`losses[candidate, row]`. A candidate's mean is the metric or, for an accuracy, one less the metric.
+
+    The `hidden_share` of that mean comes from the rows with cells hidden, if every candidate has them.
+    """
+    losses = np.array([_losses(held_out, metric) for held_out in candidates])
+    tried = candidates[0].partly_known
+    if tried is None or any(each.partly_known is None for each in candidates):
+        return losses
+    hidden = [
+        np.mean([_losses(rows, metric) for rows in each.by_level().values()], axis=0) for each in candidates
+    ]
+    weights = candidates[0].row_weights
+    # The rows that were tried stand for all the rows.
+    losses *= 1 - hidden_share
+    losses[:, tried.places] += hidden_share * weights.sum() / weights[tried.places].sum() * np.array(hidden)
+    return losses
 
 
 def _losses(held_out: HeldOut, metric: str) -> Floats:

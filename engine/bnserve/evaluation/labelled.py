@@ -6,14 +6,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bnserve.bayes_net import BayesNet
+from bnserve.core.kernels import Codes, Flags
 from bnserve.core.model import Model
 from bnserve.core.notices import Notice, distinct
 from bnserve.data.encoding.encoder import Encoder
 from bnserve.errors import BnserveError, quote
+from bnserve.evaluation.hiding import Hiding, rows_to_try
 from bnserve.evaluation.likelihood import row_log_likelihoods, score_likelihoods
 from bnserve.evaluation.metrics import score
-from bnserve.evaluation.results import HeldOut, Scores
+from bnserve.evaluation.results import HeldOut, PartlyKnown, Scores
 from bnserve.inference.mixture import Mixture
+from bnserve.inference.prediction import Predictor
 
 
 class Evaluated(NamedTuple):
@@ -22,18 +25,22 @@ class Evaluated(NamedTuple):
     warnings: tuple[Notice, ...]
 
 
-def evaluate(net: BayesNet, blocks: Iterable[Any]) -> Evaluated:
-    """Score the rows that have one of the model's classes. Each block is anything that `predict` takes."""
+def evaluate(net: BayesNet, blocks: Iterable[Any], seed: int = 1) -> Evaluated:
+    """Score the rows that have one of the model's classes. Each block is anything that `predict` takes.
+
+    The `seed` draws the rows that are scored with cells hidden too, and those cells.
+    """
     model = net.model
     if model.target is None:
         return _evaluate_general(model, blocks)
     target = model.target_variable
     label_reader = Encoder(model.columns, (target,), also_known=model.index)
     warnings: list[Notice] = []
-    parts, unseen = [], 0
+    parts, unseen, tried = [], 0, _TriedRows(model, np.random.default_rng(seed))
     for block in blocks:
         predictions, labels = net.predict(block), label_reader.encode(block)
         parts.append((labels.codes[0], predictions.posteriors, predictions.choices))
+        tried.add(block, labels.codes[0] >= 0)
         warnings += predictions.notices
         unseen += labels.unseen
     if not any((codes >= 0).any() for codes, _, _ in parts):
@@ -51,10 +58,41 @@ def evaluate(net: BayesNet, blocks: Iterable[Any]) -> Evaluated:
         warnings.append(
             Notice("unscored_rows", f"{unlabelled:,} rows have no {quote(target.name)}, and were not scored.")
         )
-    held_out = HeldOut(
-        rows, truth[rows].astype(np.int64), posteriors[rows], choices[rows], np.zeros_like(rows)
-    )
+    predicted = truth[rows].astype(np.int64), posteriors[rows], choices[rows]
+    held_out = HeldOut(rows, *predicted, np.zeros_like(rows), partly_known=tried.predict())
     return Evaluated(score(held_out, target.states), held_out, distinct(warnings))
+
+
+class _TriedRows:
+    """A fair sample of the labelled rows as they stream past: those that draw the least lots."""
+
+    def __init__(self, model: Model, rng: np.random.Generator) -> None:
+        self._predictor, self._rng = Predictor(model), rng
+        # An imported network does not say which of its nodes are inputs, and gets no levels.
+        self._features = [
+            each.name for each in model.columns if each.name in model.index and each.name != model.target
+        ]
+        self._lots, self._places, self._seen = np.empty(0), np.empty(0, np.int64), 0
+        self._codes: Codes = np.empty((len(self._predictor.scorer.variables), 0), np.int16)
+
+    def add(self, block: Any, is_labelled: Flags) -> None:
+        if not self._features:
+            return
+        codes = self._predictor.encoder.encode(block).codes[:, is_labelled]
+        lots = np.append(self._lots, self._rng.random(codes.shape[1]))
+        places = np.append(self._places, self._seen + np.arange(codes.shape[1]))
+        kept = np.sort(np.argsort(lots)[: rows_to_try(len(self._features))])
+        self._lots, self._places, self._codes = (
+            lots[kept],
+            places[kept],
+            np.hstack([self._codes, codes])[:, kept],
+        )
+        self._seen += codes.shape[1]
+
+    def predict(self) -> PartlyKnown | None:
+        hiding = Hiding.draw(self._features, len(self._places), self._rng)
+        by_level = hiding.posteriors(self._predictor, self._codes)
+        return PartlyKnown(self._places, by_level) if by_level else None
 
 
 def _evaluate_general(model: Model, blocks: Iterable[Any]) -> Evaluated:

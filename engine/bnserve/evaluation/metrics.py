@@ -1,4 +1,4 @@
-"""How good held-out predictions are."""
+"""How good held-out predictions are: their classes, their ranking, and whether their probabilities hold."""
 
 from collections.abc import Mapping, Sequence
 from math import isfinite
@@ -10,6 +10,8 @@ from bnserve.evaluation.results import HeldOut, Scores
 
 SMALLEST_PROBABILITY = 1e-15
 CALIBRATION_BINS = 10
+_STEEPEST_SLOPE = 100.0
+_MOST_NEWTON_STEPS = 30
 
 
 def score(held_out: HeldOut, classes: Sequence[str]) -> Scores:
@@ -24,7 +26,8 @@ def score(held_out: HeldOut, classes: Sequence[str]) -> Scores:
         )
         for label, name in enumerate(classes)
     }
-    return Scores(with_spread(overall, [part for part, _ in parts]), per_class)
+    metrics = with_spread(overall, [part for part, _ in parts])
+    return Scores(metrics | with_spread(_by_share_known(held_out), []), per_class)
 
 
 def with_spread(whole: Mapping[str, float], folds: Sequence[Mapping[str, float]]) -> dict[str, float]:
@@ -72,29 +75,77 @@ def _measure(held_out: HeldOut) -> tuple[dict[str, float], dict[str, Floats]]:
     overall = {
         "accuracy": accuracy,
         "balanced_accuracy": by_class["sensitivity"][actual > 0].mean(),
-        "log_loss": log_losses(truth, posteriors) @ weights / rows,
-        "brier_score": brier_scores(truth, posteriors) @ weights / rows,
-        "auc": _auc(truth, posteriors, weights, np.flatnonzero((actual > 0) & (actual < rows))),
         "kappa": kappa,
-        "calibration_error": _calibration_error(truth, posteriors, weights),
+        "brier_score": brier_scores(truth, posteriors) @ weights / rows,
+        **_of_posteriors(held_out),
     }
     return overall, by_class
 
 
-def _auc(truth: Ints, posteriors: Floats, weights: Floats, classes: Ints) -> float:
-    """The mean, over classes, of the chance that a row of the class outranks a row of another."""
-    areas = []
-    for label in classes:
-        rank_of_row = np.unique_inverse(posteriors[:, label]).inverse_indices
+def _by_share_known(held_out: HeldOut) -> dict[str, float]:
+    """The level `all` is on the same rows as the others, which may be fewer than were held out."""
+    levels = held_out.by_level()
+    if not levels or held_out.partly_known is None:
+        return {}
+    return {
+        f"{name}_known_{level}": value
+        for level, rows in (levels | {"all": held_out.take(held_out.partly_known.places)}).items()
+        for name, value in _of_posteriors(rows).items()
+    }
+
+
+def _of_posteriors(held_out: HeldOut) -> dict[str, float]:
+    truth, posteriors, weights = held_out.truth, held_out.posteriors, held_out.row_weights
+    areas, miss = [], 0.0
+    for label in range(posteriors.shape[1]):
+        chances, rank_of_row = np.unique_inverse(posteriors[:, label])
         own, others = (np.bincount(rank_of_row, weights * side) for side in (truth == label, truth != label))
-        beaten = others.cumsum() - others / 2  # A tie counts half.
-        areas.append(own @ beaten / (own.sum() * others.sum()))
-    return float(np.mean(areas)) if areas else np.nan
+        miss += _calibration_miss(chances, own, own + others)
+        if own.any() and others.any():
+            beaten = others.cumsum() - others / 2  # A tie counts half.
+            areas.append(own @ beaten / (own.sum() * others.sum()))
+    return {
+        "log_loss": log_losses(truth, posteriors) @ weights / weights.sum(),
+        "auc": sum(areas) / len(areas) if areas else np.nan,
+        "calibration_error": miss / 2,  # What one class has too much, others lack.
+        "calibration_slope": _calibration_slope(truth, posteriors, weights),
+    }
 
 
-def _calibration_error(truth: Ints, posteriors: Floats, weights: Floats) -> float:
-    """The mean gap between the top probability and how often that class is right, over equal-width bins."""
-    confidence = posteriors.max(axis=1)
-    bins = np.minimum((confidence * CALIBRATION_BINS).astype(np.int64), CALIBRATION_BINS - 1)
-    excess = np.bincount(bins, weights * (confidence - (posteriors.argmax(axis=1) == truth)))
-    return float(np.abs(excess).sum() / weights.sum())
+def _calibration_miss(chances: Floats, hits: Counts, rows: Counts) -> float:
+    """The mean gap between a class's probability and its frequency, over bins with equal numbers of rows.
+
+    `chances` are the distinct probabilities, rising. Bins of equal width would put all rare events in one.
+    """
+    midway = (rows.cumsum() - rows / 2) / rows.sum()
+    excess = np.bincount((midway * CALIBRATION_BINS).astype(np.int64), chances * rows - hits)
+    return float(np.abs(excess).sum() / rows.sum())
+
+
+def _calibration_slope(truth: Ints, posteriors: Floats, weights: Floats) -> float:
+    """The power on P(class | row) / P(class) that gives the least log loss, after Cox (1958).
+
+    The loss is convex in the power, and Newton's method finds its least. There is none, and so no slope, if
+    the predictions are all alike or all right.
+    """
+    shares = np.bincount(truth, weights, posteriors.shape[1]) / weights.sum()
+    present = shares > 0
+    log_shares = np.log(shares[present])[:, np.newaxis]
+    # `lifts[class, row]` are the log ratios, less that of the row's true class.
+    lifts = np.log(np.maximum(posteriors.T[present], SMALLEST_PROBABILITY)) - log_shares
+    if np.ptp(lifts, axis=1).max() < 1e-9:
+        return np.nan
+    lifts += log_losses(truth, posteriors) + np.log(shares[truth])
+    power, low, high = 1.0, -_STEEPEST_SLOPE, _STEEPEST_SLOPE
+    for _ in range(_MOST_NEWTON_STEPS):
+        scores = log_shares + power * lifts
+        chances = np.exp(scores - scores.max(axis=0))
+        chances /= chances.sum(axis=0)
+        means = (chances * lifts).sum(axis=0)
+        gradient, curvature = means @ weights, ((chances * lifts**2).sum(axis=0) - means**2) @ weights
+        step = -gradient / max(curvature, 1e-300)
+        if abs(step) < 1e-4:
+            return float(power + step) if lifts.max() > 1e-9 else np.nan
+        low, high = (power, high) if gradient < 0 else (low, power)
+        power = power + step if low < power + step < high else (low + high) / 2
+    return np.nan

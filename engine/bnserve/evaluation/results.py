@@ -1,11 +1,19 @@
 """What an evaluation gives: predictions for held-out rows, and their scores."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from bnserve.core.kernels import Flags, Floats, Ints
+
+
+@dataclass(frozen=True, eq=False)
+class PartlyKnown:
+    """The held-out rows at some `places`, predicted again with cells hidden: their `posteriors` by level."""
+
+    places: Ints
+    posteriors: Mapping[str, Floats]
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,10 +34,22 @@ class HeldOut:
     folds: Ints
     weights: Floats | None = None
     groups: Ints | None = None
+    partly_known: PartlyKnown | None = None
 
     def take(self, places: Ints | Flags) -> "HeldOut":
-        arrays = {name: array[places] for name, array in vars(self).items() if array is not None}
-        return HeldOut(**arrays)
+        """Some of the rows, with their predictions from all cells."""
+        fields = vars(self) | {"partly_known": None}
+        return HeldOut(**{name: array[places] for name, array in fields.items() if array is not None})
+
+    def by_level(self) -> dict[str, "HeldOut"]:
+        """The rows that were tried with cells hidden, at each level, with their most probable classes."""
+        if self.partly_known is None:
+            return {}
+        tried = self.take(self.partly_known.places)
+        return {
+            level: replace(tried, posteriors=posteriors, choices=posteriors.argmax(axis=1))
+            for level, posteriors in self.partly_known.posteriors.items()
+        }
 
     @property
     def row_weights(self) -> Floats:

@@ -20,7 +20,7 @@ from bnserve.evaluation.metrics import score
 from bnserve.evaluation.results import Scores
 from bnserve.learning.checks import check_columns, check_spec, check_table
 from bnserve.learning.control import Control, Progress
-from bnserve.learning.learner import find_learner
+from bnserve.learning.learner import Entrant, find_learner
 from bnserve.learning.learners.table import LEARNERS
 from bnserve.learning.pitfalls import leakage_warnings, rare_class_warnings
 from bnserve.learning.problem import TrainingProblem
@@ -29,6 +29,7 @@ from bnserve.learning.results import Trained, Validation
 from bnserve.learning.rows.choice import choose_rows
 from bnserve.learning.rule import Rule
 from bnserve.learning.spec import TrainingSpec
+from bnserve.learning.telling_gaps import telling_gap_notices
 from bnserve.learning.trials import VALIDATION_SHARE, cross_validate, validation_part
 
 
@@ -91,10 +92,16 @@ def train(
     size = {"fit_seconds": fitted.seconds} | model.size
     warnings += [*report.warnings, *validation.warnings]
     warnings += leakage_warnings(problem.states_at_hand(control), control.rng())
+    winner = find_learner(fitted.learner, LEARNERS)
+    chosen = Entrant(winner, parse(winner.options, fitted.options))
+    # `auto`'s predictions are the winner's own only if no rival was left at the end.
+    has_rivals = any(line.status == "finished" for line in validation.leaderboard)
+    own = None if has_rivals else validation.held_out
+    warnings += telling_gap_notices(problem, chosen, own, control.part(1, 1, "evaluate"))
 
     scores, held_out, description = Scores(), None, "none"
     if test is not None:
-        scores, held_out, test_warnings = evaluate(BayesNet(model), test)
+        scores, held_out, test_warnings = evaluate(BayesNet(model), test, seed)
         description = "a test dataset"
         warnings += test_warnings
     elif spec.evaluation.cross_validates and validation.held_out is not None:

@@ -1,16 +1,18 @@
-"""Learners tried on shared folds."""
+"""Learners tried on shared folds: each is fitted on the other rows, and predicts those of the fold."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from math import ceil
 
 import numpy as np
 
-from bnserve.core.kernels import Floats
+from bnserve.core.kernels import Floats, Ints, starts_of
 from bnserve.core.notices import Notice
 from bnserve.errors import Cancelled
 from bnserve.evaluation.folds import Folds
+from bnserve.evaluation.hiding import Hiding, rows_to_try
 from bnserve.evaluation.likelihood import row_log_likelihoods, score_likelihoods
-from bnserve.evaluation.results import HeldOut
+from bnserve.evaluation.results import HeldOut, PartlyKnown
 from bnserve.evaluation.rows import Rows
 from bnserve.inference.classify.decisions import decide
 from bnserve.inference.mixture import Mixture
@@ -37,6 +39,7 @@ class FoldResult:
     rows: Rows
     values: Floats
     size: dict[str, float]
+    partly_known: PartlyKnown | None = None
 
 
 @dataclass(eq=False)
@@ -53,7 +56,8 @@ class Trial:
         posteriors = np.concatenate([self.results[fold].values for fold in folds])
         numbers = np.repeat(folds, [len(self.results[fold].rows) for fold in folds])
         truth, choices = problem.classes_of(rows.positions), decide(posteriors, None)
-        return HeldOut(rows.positions, truth, posteriors, choices, numbers, rows.weights, rows.cases)
+        tried = _joined([self.results[fold] for fold in folds])
+        return HeldOut(rows.positions, truth, posteriors, choices, numbers, rows.weights, rows.cases, tried)
 
     @property
     def size(self) -> dict[str, float]:
@@ -87,26 +91,31 @@ def run_trials(
     trials: Sequence[Trial],
     control: Control,
     most_rows: int | None = None,
+    hides_cells: bool = True,
 ) -> None:
     """Try each entrant on these folds while there is time. The first always gets the first fold."""
     side_by_side = max(min(control.threads, len(numbers)), 1)
     inner = replace(control, threads=control.threads // side_by_side)
+    features = [each.column.name for each in problem.columns if each.column.name != problem.spec.target]
+    most_tried = ceil(rows_to_try(len(features)) / folds.count) if hides_cells else 0
 
     def run_fold(place: int) -> None:
         training, testing = folds.split(numbers[place])
         if most_rows is not None and len(training) > most_rows:
             training = training.take(some_rows(len(training), most_rows, control.rng(numbers[place])))
-        fold = problem.on_rows(training)
+        fold, rng = problem.on_rows(training), control.rng(numbers[place], 1)
+        places = some_rows(len(testing), most_tried, rng)
+        hiding = Hiding.draw(features, len(places), rng)
         for turn, trial in enumerate(trials):
             if trial.failure or ((numbers[place] or turn) and control.out_of_time()):
                 continue
             done, total = place * len(trials) + turn, len(numbers) * len(trials)
-            waves = -(-(len(numbers) - place) // side_by_side)
+            waves = ceil((len(numbers) - place) / side_by_side)
             part = inner.part(done / total, (done + 1) / total).with_time_share(
                 1 / waves / min(len(trials), 2)
             )
             try:
-                trial.results[numbers[place]] = _try(fold, trial.entrant, testing, part)
+                trial.results[numbers[place]] = _try(fold, trial.entrant, testing, places, hiding, part)
             except Cancelled:
                 raise
             except Exception as error:
@@ -115,7 +124,10 @@ def run_trials(
     control.map(run_fold, range(len(numbers)))
 
 
-def _try(problem: TrainingProblem, entrant: Entrant, testing: Rows, control: Control) -> FoldResult:
+def _try(
+    problem: TrainingProblem, entrant: Entrant, testing: Rows, places: Ints, hiding: Hiding, control: Control
+) -> FoldResult:
+    """Fit, and predict the `testing` rows; and those at some `places` again, with cells hidden."""
     fitted = entrant.fit(problem, control)
     model = problem.model_of(fitted)
     size = {"fit_seconds": fitted.seconds} | model.size
@@ -123,7 +135,18 @@ def _try(problem: TrainingProblem, entrant: Entrant, testing: Rows, control: Con
         codes = evidence_codes(problem.columns, model.variables, testing.positions)
         return FoldResult(testing, row_log_likelihoods(Mixture(model), codes), size)
     predictor = Predictor(model)
-    posteriors, _ = predictor.posteriors(
-        evidence_codes(problem.columns, predictor.scorer.variables, testing.positions)
+    codes = evidence_codes(problem.columns, predictor.scorer.variables, testing.positions)
+    posteriors, _ = predictor.posteriors(codes)
+    by_level = hiding.posteriors(predictor, codes[:, places])
+    return FoldResult(testing, posteriors, size, PartlyKnown(places, by_level) if by_level else None)
+
+
+def _joined(results: Sequence[FoldResult]) -> PartlyKnown | None:
+    parts = [result.partly_known for result in results if result.partly_known is not None]
+    if len(parts) < len(results):
+        return None
+    starts = starts_of(len(result.rows) for result in results)
+    return PartlyKnown(
+        np.concatenate([start + part.places for start, part in zip(starts[:-1], parts, strict=True)]),
+        {level: np.concatenate([part.posteriors[level] for part in parts]) for level in parts[0].posteriors},
     )
-    return FoldResult(testing, posteriors, size)

@@ -53,13 +53,6 @@ def test_metrics_equal_scikit_learns(classes):
     )
 
 
-def test_calibration_error_is_the_gap_between_confidence_and_accuracy():
-    posteriors = np.array([[0.95, 0.05]] * 10 + [[0.35, 0.65]] * 10)
-    truth = np.array([0] * 7 + [1] * 12 + [0])
-    held_out = HeldOut(np.arange(20), truth, posteriors, posteriors.argmax(axis=1), np.zeros(20, int))
-    assert score(held_out, "ab").metrics["calibration_error"] == pytest.approx(0.25)
-
-
 @pytest.mark.parametrize("learner", ["tan", "ensemble"])
 def test_a_folds_predictions_are_those_of_a_model_that_never_saw_it(learner):
     table = spiral(0, 400, gaps=0.1)

@@ -1,9 +1,12 @@
 """Tables from rows whose gaps are not by chance."""
 
+import re
+
 import numpy as np
 import pytest
 
 from bnserve import BayesNet, read_table
+from bnserve.evaluation.metrics import log_losses
 from bnserve.learning.learners.table import LEARNERS
 from bnserve.learning.parameters import selective_gaps
 from tests.engine.learning.tables import noisy_copy, states_of, trained, with_gaps, words
@@ -52,6 +55,21 @@ def test_the_tables_are_those_of_the_rows_before_they_had_gaps(monkeypatch, most
     )
     for one, other in zip(expected, found, strict=True):
         np.testing.assert_allclose(one, other, atol=0.03)
+
+
+@pytest.mark.parametrize(("learner", "evaluation"), [("tan", {"folds": 0}), ("tan", {}), ("auto", {})])
+def test_training_says_what_learning_from_gaps_would_gain(learner, evaluation):
+    table = read_table(data_path("cases", "troponin.csv"))
+    result = trained(table, learner, target="mi", evaluation=evaluation)
+    (notice,) = (each for each in result.warnings if each.code == "telling_gaps")
+    assert "'troponin' is empty" in notice.message
+    told = [float(figure) for figure in re.search(r"from (\S+) to (\S+),", notice.message).groups()]
+    for gaps, loss in zip(("unknown", "learn"), told, strict=True):
+        again = trained(table, result.model.learner, target="mi", evaluation={}, gaps=gaps)
+        first = again.held_out.take(again.held_out.folds == 0)
+        assert loss == pytest.approx(log_losses(first.truth, first.posteriors).mean(), abs=0.001)
+    assert told[1] < told[0]
+    assert "telling_gaps" not in [each.code for each in again.warnings]
 
 
 def test_gaps_by_chance_need_no_mending():

@@ -7,12 +7,13 @@ from typing import Literal
 
 import numpy as np
 
+from bnserve.core.kernels import Floats, Ints
 from bnserve.core.options import option, parse, schema_of
 from bnserve.errors import BnserveError, quote
 from bnserve.evaluation.comparison import choose, row_losses, still_hopeful
 from bnserve.evaluation.folds import Folds, cross_fitting_parts
 from bnserve.evaluation.metrics import score
-from bnserve.evaluation.results import HeldOut, Scores
+from bnserve.evaluation.results import HeldOut, PartlyKnown, Scores
 from bnserve.inference.classify.decisions import decide
 from bnserve.learning.control import Control
 from bnserve.learning.learner import Entrant, Learner, find_learner
@@ -33,6 +34,9 @@ class AutoOptions(TableOptions):
     metric: Literal["log_loss", "brier_score", "accuracy", "balanced_accuracy"] = option(
         "log_loss", "What the candidates are compared by."
     )
+    hidden_share: float = option(
+        0.25, "The share of that metric which is taken on rows with cells hidden.", at_least=0, at_most=1
+    )
     single_network: bool = option(False, "Admit only models that are one readable graph.")
     candidates: tuple[str, ...] | None = option(
         None, "The learners to compare. The first is kept unless another is really better."
@@ -45,7 +49,7 @@ def learn(
     entrants, comparing = entrants_of(options, learners), validation_part(control)
     winner, validation = entrants[0], TOO_FEW_ROWS
     if (folds := problem.folds(comparing.rng())) is not None:
-        winner, validation = _race(problem, folds, entrants, options.metric, comparing)
+        winner, validation = _race(problem, folds, entrants, options, comparing)
     return replace(winner.fit(problem, control.part(VALIDATION_SHARE, 1)), validation=validation)
 
 
@@ -66,7 +70,7 @@ def entrants_of(options: AutoOptions, learners: Mapping[str, Learner]) -> list[E
 
 
 def _race(
-    problem: TrainingProblem, folds: Folds, entrants: list[Entrant], metric: str, control: Control
+    problem: TrainingProblem, folds: Folds, entrants: list[Entrant], options: AutoOptions, control: Control
 ) -> tuple[Entrant, Validation]:
     """Race the candidates fold by fold. The last one left runs on only if every fold is to be scored.
 
@@ -80,7 +84,8 @@ def _race(
         running, fold = _working(running), fold + 1
         if fold < folds.count:
             predictions = _on_shared_folds(problem, running)
-            hopeful = still_hopeful(row_losses(predictions, metric), fold / folds.count, predictions[0])
+            losses = row_losses(predictions, options.metric, options.hidden_share)
+            hopeful = still_hopeful(losses, fold / folds.count, predictions[0])
             running = list(compress(running, hopeful))
     if problem.wants_held_out:
         part = control.part(1 - 0.5**fold, 1)
@@ -88,17 +93,35 @@ def _race(
 
     finalists = _working(running)
     predictions = _on_shared_folds(problem, finalists)
-    losses = row_losses(predictions, metric)
+    losses = row_losses(predictions, options.metric, options.hidden_share)
     sizes = [trial.size["parameters"] for trial in finalists]
     winner = finalists[choose(losses, sizes, predictions[0])]
 
-    posteriors = np.empty_like(predictions[0].posteriors)
+    chosen = np.empty(len(predictions[0].rows), np.int64)
     for rows in cross_fitting_parts(predictions[0]):
-        chosen = choose(losses[:, ~rows], sizes, predictions[0].take(~rows))
-        posteriors[rows] = predictions[chosen].posteriors[rows]
-    held_out = replace(predictions[0], posteriors=posteriors, choices=decide(posteriors, None))
-    board = [_line(problem, trial, winner, trial in finalists, metric) for trial in trials]
-    return winner.entrant, Validation(folds.description, held_out, None, _ranked(board, metric))
+        chosen[rows] = choose(losses[:, ~rows], sizes, predictions[0].take(~rows))
+    board = _ranked(
+        [_line(problem, each, winner, each in finalists, options.metric) for each in trials], options.metric
+    )
+    return winner.entrant, Validation(folds.description, _spliced(predictions, chosen), None, board)
+
+
+def _spliced(predictions: Sequence[HeldOut], chosen: Ints) -> HeldOut:
+    """Each row as the candidate that is `chosen` for it predicts it."""
+
+    def pick(posteriors: Sequence[Floats], candidates: Ints) -> Floats:
+        return np.asarray(np.array(posteriors)[candidates, np.arange(len(candidates))])
+
+    posteriors = pick([each.posteriors for each in predictions], chosen)
+    tried, partly_known = [each.partly_known for each in predictions if each.partly_known], None
+    if len(tried) == len(predictions):
+        places, levels = tried[0].places, tried[0].posteriors
+        by_level = {
+            level: pick([each.posteriors[level] for each in tried], chosen[places]) for level in levels
+        }
+        partly_known = PartlyKnown(places, by_level)
+    choices = decide(posteriors, None)
+    return replace(predictions[0], posteriors=posteriors, choices=choices, partly_known=partly_known)
 
 
 def _working(trials: Sequence[Trial]) -> list[Trial]:

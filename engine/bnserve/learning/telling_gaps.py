@@ -1,0 +1,62 @@
+"""Says what a model gives up by taking gaps as unknown, where they tell the classes apart."""
+
+from dataclasses import replace
+
+from bnserve.core.notices import Notice
+from bnserve.errors import quote_all
+from bnserve.evaluation.comparison import mean_and_error
+from bnserve.evaluation.metrics import log_losses
+from bnserve.evaluation.results import HeldOut
+from bnserve.learning.control import Control
+from bnserve.learning.learner import Entrant
+from bnserve.learning.problem import TrainingProblem
+from bnserve.learning.trials import Trial, run_trials
+
+_MOST_TRAINING_ROWS = 5_000
+
+
+def telling_gap_notices(
+    problem: TrainingProblem, entrant: Entrant, held_out: HeldOut | None, control: Control
+) -> list[Notice]:
+    """`held_out` has the entrant's predictions on the problem's folds, if it has made any."""
+    if problem.spec.gaps == "learn" or problem.target is None or problem.base is not None:
+        return []
+    columns = problem.states_at_hand(control).telling_gaps
+    if not columns:
+        return []
+    message = (
+        f"Whether {quote_all(columns)} {'is' if len(columns) == 1 else 'are'} empty tells the classes apart, "
+        f"but an empty cell is taken as unknown. {_gain_in_words(problem, entrant, held_out, control)}"
+        'Set gaps to "learn" only if cells will be empty for the same reasons when you predict: a result '
+        "that is still pending would read as a test that was not needed."
+    )
+    return [Notice("telling_gaps", message, columns[0])]
+
+
+def _gain_in_words(
+    problem: TrainingProblem, entrant: Entrant, held_out: HeldOut | None, control: Control
+) -> str:
+    """Both ways are tried on the first fold. Nothing is said if there are no rows, or no time, for that."""
+    folds = problem.folds(control.rng())
+    if folds is None or control.out_of_time():
+        return ""
+
+    def first_fold(asked: TrainingProblem) -> HeldOut | None:
+        trial = Trial(entrant)
+        run_trials(asked, folds, [0], [trial], control, _MOST_TRAINING_ROWS, hides_cells=False)
+        return trial.held_out(asked) if trial.results else None
+
+    learnt = first_fold(replace(problem, spec=replace(problem.spec, gaps="learn")))
+    if held_out is not None and len(folds.split(0)[0]) <= _MOST_TRAINING_ROWS:
+        unknown: HeldOut | None = held_out.take(held_out.folds == 0)
+    else:
+        unknown = first_fold(problem)
+    if learnt is None or unknown is None or len(unknown.rows) < 2:
+        return ""
+    before, after = (log_losses(each.truth, each.posteriors) for each in (unknown, learnt))
+    loss, _ = mean_and_error(before, learnt.weights, learnt.groups)
+    gain, error = mean_and_error(before - after, learnt.weights, learnt.groups)
+    return (
+        f"On {len(learnt.rows):,} held-out rows, learning from the gaps takes the log loss from {loss:.3f} "
+        f"to {loss - gain:.3f}, give or take {min(float(error), float(loss)):.3f}. "
+    )
