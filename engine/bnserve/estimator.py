@@ -27,12 +27,36 @@ _UNKNOWN_CLASS = -2
 class BayesNetClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     """A discrete Bayesian-network classifier that sums out missing inputs.
 
-    The parameters are those of a training request. `category`, text and boolean columns are categorical;
-    number columns are numeric. DataFrames are matched by name and may lack columns; arrays must have all.
+    `category`, text and boolean columns are categorical, and number columns are numeric. DataFrames are
+    matched by name and may lack columns; arrays must have them all.
 
-    After `fit`: `classes_`; `selected_features_`, the columns that the model uses; `network_`, a `BayesNet`
-    that answers queries and explains; `learner_` and `leaderboard_`, what `auto` chose and from what;
-    `metrics_`, with held-out scores if `evaluation` was given; and `warnings_`.
+    Args:
+        learner: The way to learn, such as "tan". "auto" compares several, and keeps the best.
+        options: The learner's options, such as `{"k": 2}` for "kdb".
+        columns: How columns are read, by name: `{"zip": {"kind": "categorical"}, "age": {"cuts": [65]}}`.
+        gaps: With "unknown", an empty cell is summed out. With "learn", it is a state of its own in the
+            columns whose gaps tell the classes apart.
+        weight: A column of X that holds weights or counts, and is no feature. A weight of n counts as n rows.
+        half_life: With a `time` in `evaluation`, a row this much older weighs half. For dates, in days.
+        discretizer: How numbers are binned: "mdl" by the class, or "quantile" or "uniform".
+        bins: The bins of a column, for "quantile" and "uniform".
+        evaluation: How rows are held out, by `folds` or `holdout`, `group`, `time` and `copies`. With None
+            the model is not evaluated, and `{}` gives five folds.
+        costs: `costs[true class][predicted class]`. An unlisted mistake costs 1.
+        positive_class: The class whose `sensitivity` is wanted.
+        sensitivity: The share of that class to find. The threshold is set on held-out rows.
+        seed: The random seed. None draws one.
+        max_seconds: Searches return their best so far after this long.
+        n_jobs: The number of threads, or -1 for all. It does not change the model.
+
+    Attributes:
+        classes_: The labels, as they were given.
+        selected_features_: The columns that the model uses.
+        network_: The model as a `BayesNet`, which answers queries and explains.
+        learner_: The learner that made the model.
+        leaderboard_: The candidates that "auto" compared.
+        metrics_: The model's size and, with an `evaluation`, its scores on held-out rows.
+        warnings_: What `fit` warned of.
     """
 
     def __init__(
@@ -83,7 +107,16 @@ class BayesNetClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return bundle
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> "BayesNetClassifier":
-        """A `sample_weight` of n counts as n rows. It takes the place of a `weight` column."""
+        """Learn the model.
+
+        Args:
+            X: A DataFrame, an array or a list of rows. It may have gaps.
+            y: Each row's class. A row with none is left out.
+            sample_weight: Each row's weight, in place of a `weight` column. A weight of n counts as n rows.
+
+        Raises:
+            BnserveError: A parameter is wrong, or the table cannot be learnt from.
+        """
         if y is None:
             raise BnserveError("BayesNetClassifier requires y to be passed, but the target y is None.")
         frame, labels = self._training_frame(X), _as_series(y)

@@ -29,7 +29,12 @@ _FORMAT_OF_SUFFIX = {suffix: name for name, format in FORMATS.items() for suffix
 def read_network(path: str | os.PathLike[str], target: str | None = None) -> BayesNet:
     """Read BIF, XMLBIF, XDSL, Hugin NET or bnserve's JSON, gzipped or not, whatever the file is called.
 
-    `target` is the node that `predict` answers for. An exported classifier remembers its own.
+    Args:
+        path: The file.
+        target: The node that `predict` answers for. An exported classifier remembers its own.
+
+    Raises:
+        BnserveError: The file is no sound network, is past a limit, or has no such target.
     """
     with Path(path).open("rb") as file:
         model, messages = import_model(file.read(MAX_FILE_BYTES + 1), target)
@@ -42,7 +47,13 @@ def write_network(
 ) -> None:
     """Write the format that the suffix names: .bif, .xml or .bifxml, .xdsl, .net, .dot or .json.
 
-    A further .gz packs the file. `member` picks one network of a model that has several, counting from 0.
+    Args:
+        network: A `BayesNet`, or a fitted classifier.
+        path: The file. A further .gz packs it. Only .json keeps every model whole.
+        member: Which network to write of a model that has several, counting from 0.
+
+    Raises:
+        BnserveError: The suffix is unknown, or its format cannot hold the model.
     """
     path = Path(path)
     packed = path.suffix.lower() == ".gz"
@@ -67,7 +78,15 @@ def learn_network(
 ) -> BayesNet:
     """Learn a network over a table's columns, with or without a `target`.
 
-    `settings` are the fields of a training request. `network` is the one whose tables `expert` refits.
+    Args:
+        table: The rows. They may have gaps.
+        learner: The way to learn. "bayesian_search", "optimal" and "expert" need no target.
+        network: For "expert", a network to refit: the rows are added to what it knows.
+        n_jobs: The number of threads, or -1 for all. It does not change the model.
+        **settings: `target`, and any other parameter of `BayesNetClassifier`, such as `options` or `weight`.
+
+    Raises:
+        BnserveError: A setting is wrong, or the table cannot be learnt from.
     """
     if not isinstance(table, pd.DataFrame):
         raise BnserveError(f"The table must be a DataFrame, such as read_table gives, not {_kind(table)}.")

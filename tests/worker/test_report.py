@@ -1,5 +1,6 @@
 import warnings
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -16,7 +17,7 @@ from bnserve.data.schema.coding import code_frame
 from bnserve.evaluation.results import HeldOut, Scores
 from bnserve.learning.results import Candidate, Report
 from bnserve.learning.spec import TrainingSpec
-from bnserve.learning.train import train
+from bnserve.learning.train import code_table, train
 from bnserve_store.actions.import_version import import_version
 from bnserve_worker.report.confusion import confusion_chart
 from bnserve_worker.report.curves import class_curves
@@ -35,7 +36,7 @@ EVERY_FILE = OF_A_TARGET | {"confusion-matrix.svg", "roc.svg", "precision-recall
 
 def trained_on(table, **request):
     spec = parse(TrainingSpec, {"target": "y", "learner": "naive_bayes", **request})
-    return train(code_frame(table, spec.columns, spec.target), spec)
+    return train(code_table(partial(code_frame, table), list(table), spec), spec)
 
 
 def report_of(trained):
@@ -54,6 +55,16 @@ def noisy_table(rows, features, classes):
 def held_out_of(truth, posteriors):
     rows = np.arange(len(truth))
     return HeldOut(rows, np.array(truth), np.array(posteriors), np.argmax(posteriors, axis=1), rows * 0)
+
+
+def test_the_report_follows_the_weights_and_shows_the_levels():
+    table = noisy_table(300, 8, 2).assign(n=np.arange(300) % 4 + 0.5)
+    trained = trained_on(table, weight="n")
+    (roc,), _ = class_curves(trained.held_out, "01")
+    assert roc.area == pytest.approx(trained.scores.metrics["auc"])
+    files = report_of(trained)
+    assert "600 held-out rows" in files["confusion-matrix.svg"]
+    assert f"<td>{trained.scores.metrics['log_loss_known_3']:.3f}" in files["model-card.html"]
 
 
 def test_trained_and_imported_versions_get_their_files_in_mlflow(new_stack, mlflow_client, name, tmp_path):

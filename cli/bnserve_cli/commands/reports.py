@@ -11,6 +11,7 @@ Json = dict[str, Any]
 
 HEADLINE = ("accuracy", "log_loss", "auc")
 
+_BY_LEVEL = ("log_loss", "auc", "calibration_error", "calibration_slope")
 _PER_CLASS = ("sensitivity", "specificity", "precision", "f1")
 _LONGEST_VALUE = 20
 
@@ -26,11 +27,18 @@ def minute(time: str | None) -> str | None:
 
 def show_scores(terminal: "Terminal", scores: Json) -> None:
     metrics = scores["metrics"]
-    names = [name for name in metrics if not name.endswith("_std")]
+    names = [name for name in metrics if not name.endswith("_std") and "_known_" not in name]
     if names:
         terminal.line()
         rows = [[name, _whole(metrics[name], name), metrics.get(f"{name}_std")] for name in names]
         terminal.table(["metric", "value", "spread"], rows)
+    if levels := [name.removeprefix("log_loss_known_") for name in metrics if "log_loss_known_" in name]:
+        terminal.line()
+        rows = [
+            [level.replace("pct", "%"), *(metrics.get(f"{name}_known_{level}") for name in _BY_LEVEL)]
+            for level in levels
+        ]
+        terminal.table(["features known", *_BY_LEVEL], rows)
     if per_class := scores.get("per_class"):
         terminal.line()
         terminal.table(

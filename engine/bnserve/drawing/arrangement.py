@@ -1,4 +1,7 @@
-"""Where the nodes of a graph stand. Nodes are positions in `sizes`."""
+"""Where the nodes of a graph stand: as their author placed them, or in layers, one connected part at a time.
+
+Nodes are positions in `sizes`.
+"""
 
 from collections.abc import Sequence
 from functools import lru_cache
@@ -55,6 +58,7 @@ def spread(sizes: Sequence[Size], positions: Sequence[Point]) -> Sheet | None:
 
 
 def _arcs_by_part(count: int, arcs: Sequence[Pair]) -> list[list[Pair]]:
+    """The arcs of each connected part of the graph."""
     part = np.arange(count)
     for parent, child in arcs:
         part[part == part[child]] = part[parent]

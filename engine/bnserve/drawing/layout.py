@@ -48,13 +48,12 @@ def lay_out(description: Description, sizes: Mapping[str, Size]) -> Layout:
     nodes = [node for node in description.nodes if node.name in sizes]
     number = {node.name: at for at, node in enumerate(nodes)}
     arcs = [arc for arc in shown_arcs(description) if arc.parent in sizes and arc.child in sizes][:MAX_ARCS]
-    extents, pairs = (
-        tuple(sizes[name] for name in number),
-        [(number[a.parent], number[a.child]) for a in arcs],
-    )
+    extents = tuple(sizes[name] for name in number)
+    pairs = [(number[arc.parent], number[arc.child]) for arc in arcs]
 
     positions = [node.position for node in nodes if node.position]
-    sheet, hub = spread(extents, positions) if len(positions) == len(nodes) else None, None
+    sheet = spread(extents, positions) if len(positions) == len(nodes) else None
+    hub = None
     if sheet is None:
         hub = _hub(number.get(description.target or ""), pairs, len(nodes))
         sheet = arrange(extents, tuple(pairs), hub)

@@ -4,17 +4,21 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from bnserve.bayes_net import BayesNet
-from bnserve.core.kernels import Codes, Flags
+from bnserve.core.kernels import Codes, Flags, Floats, Ints
 from bnserve.core.model import Model
 from bnserve.core.notices import Notice, distinct
+from bnserve.data.blocks import Block, columns_of
 from bnserve.data.encoding.encoder import Encoder
+from bnserve.data.schema.coding import code_frame
 from bnserve.errors import BnserveError, quote
 from bnserve.evaluation.hiding import Hiding, rows_to_try
 from bnserve.evaluation.likelihood import row_log_likelihoods, score_likelihoods
 from bnserve.evaluation.metrics import score
 from bnserve.evaluation.results import HeldOut, PartlyKnown, Scores
+from bnserve.evaluation.rows import check_weights, group_numbers
 from bnserve.inference.mixture import Mixture
 from bnserve.inference.prediction import Predictor
 
@@ -25,10 +29,13 @@ class Evaluated(NamedTuple):
     warnings: tuple[Notice, ...]
 
 
-def evaluate(net: BayesNet, blocks: Iterable[Any], seed: int = 1) -> Evaluated:
+def evaluate(
+    net: BayesNet, blocks: Iterable[Any], seed: int = 1, weight: str | None = None, group: str | None = None
+) -> Evaluated:
     """Score the rows that have one of the model's classes. Each block is anything that `predict` takes.
 
-    The `seed` draws the rows that are scored with cells hidden too, and those cells.
+    The `seed` draws the rows that are scored with cells hidden too, and those cells. The columns `weight`
+    and `group` are heeded if the table has them, and the model a target.
     """
     model = net.model
     if model.target is None:
@@ -37,7 +44,10 @@ def evaluate(net: BayesNet, blocks: Iterable[Any], seed: int = 1) -> Evaluated:
     label_reader = Encoder(model.columns, (target,), also_known=model.index)
     warnings: list[Notice] = []
     parts, unseen, tried = [], 0, _TriedRows(model, np.random.default_rng(seed))
+    carried: dict[str, list[pd.Series]] = {name: [] for name in (weight, group) if name is not None}
     for block in blocks:
+        for name, cells in carried.items():
+            cells.append(_cells_of(block, name))
         predictions, labels = net.predict(block), label_reader.encode(block)
         parts.append((labels.codes[0], predictions.posteriors, predictions.choices))
         tried.add(block, labels.codes[0] >= 0)
@@ -59,8 +69,33 @@ def evaluate(net: BayesNet, blocks: Iterable[Any], seed: int = 1) -> Evaluated:
             Notice("unscored_rows", f"{unlabelled:,} rows have no {quote(target.name)}, and were not scored.")
         )
     predicted = truth[rows].astype(np.int64), posteriors[rows], choices[rows]
-    held_out = HeldOut(rows, *predicted, np.zeros_like(rows), partly_known=tried.predict())
+    weights, groups = _weights_and_groups(carried, weight, group, rows)
+    held_out = HeldOut(rows, *predicted, np.zeros_like(rows), weights, groups, tried.predict())
     return Evaluated(score(held_out, target.states), held_out, distinct(warnings))
+
+
+def _cells_of(block: Any, name: str) -> pd.Series:
+    """All gaps, if the block lacks the column."""
+    if isinstance(block, pd.DataFrame) and name in block:
+        return block[name]
+    if isinstance(block, Block) and name in columns_of(block.rows):
+        return block.column(name).to_pandas()
+    return pd.Series([None] * len(block), dtype=object)
+
+
+def _weights_and_groups(
+    carried: dict[str, list[pd.Series]], weight: str | None, group: str | None, rows: Ints
+) -> tuple[Floats | None, Ints | None]:
+    columns = {name: pd.concat(parts, ignore_index=True) for name, parts in carried.items()}
+    filled = {name: cells for name, cells in columns.items() if cells.notna().any()}
+    weights = groups = None
+    if weight is not None and weight in filled:
+        weights = code_frame({weight: filled[weight]}, exact=[weight]).numbers[weight]
+        check_weights(weight, weights, rows)
+        weights = weights[rows]
+    if group is not None and group in filled:
+        groups = group_numbers(pd.factorize(filled[group])[0][rows])
+    return weights, groups
 
 
 class _TriedRows:

@@ -44,4 +44,4 @@ def score_likelihoods(
         f"The network rules out {np.count_nonzero(~possible):,} of the {len(logs):,} rows. Each was scored "
         f"with a log-likelihood of {floor:.1f}.",
     )
-    return Scores(with_spread(whole, parts)), (warning,) * (not possible.all())
+    return Scores(with_spread(whole, parts)), () if possible.all() else (warning,)

@@ -85,7 +85,7 @@ def _measure(held_out: HeldOut) -> tuple[dict[str, float], dict[str, Floats]]:
 def _by_share_known(held_out: HeldOut) -> dict[str, float]:
     """The level `all` is on the same rows as the others, which may be fewer than were held out."""
     levels = held_out.by_level()
-    if not levels or held_out.partly_known is None:
+    if held_out.partly_known is None or not held_out.row_weights[held_out.partly_known.places].any():
         return {}
     return {
         f"{name}_known_{level}": value
@@ -128,6 +128,8 @@ def _calibration_slope(truth: Ints, posteriors: Floats, weights: Floats) -> floa
     The loss is convex in the power, and Newton's method finds its least. There is none, and so no slope, if
     the predictions are all alike or all right.
     """
+    if not weights.all():
+        truth, posteriors, weights = truth[weights > 0], posteriors[weights > 0], weights[weights > 0]
     shares = np.bincount(truth, weights, posteriors.shape[1]) / weights.sum()
     present = shares > 0
     log_shares = np.log(shares[present])[:, np.newaxis]

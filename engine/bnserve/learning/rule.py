@@ -16,13 +16,15 @@ _LARGEST_COST = 1e12
 
 
 @dataclass(frozen=True, eq=False)
-class Rule:
+class DecisionRule:
+    """Either fixed `costs`, or a `sensitivity` to reach for the `positive` class; or neither."""
+
     costs: Floats | None = None
     positive: int | None = None
     sensitivity: float = 0.0
 
     @classmethod
-    def of(cls, problem: TrainingProblem) -> "Rule":
+    def of(cls, problem: TrainingProblem) -> "DecisionRule":
         spec = problem.spec
         if problem.target is None or (spec.costs is None and spec.sensitivity is None):
             return cls()
@@ -54,6 +56,7 @@ class Rule:
     def _costs_for(self, positives: HeldOut, positive: int) -> Floats:
         posteriors, weights = positives.posteriors, positives.row_weights
         rivals = np.delete(posteriors, positive, axis=1).max(axis=1)
+        # The cost of a miss at which each row would just be found.
         needed = rivals / np.maximum(posteriors[:, positive], 1 / _LARGEST_COST)
         order = np.argsort(needed)
         # Counting one case more makes the sensitivity hold for new rows, not only for these.

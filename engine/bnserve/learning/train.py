@@ -27,7 +27,7 @@ from bnserve.learning.problem import TrainingProblem
 from bnserve.learning.refit import blurred_cuts, in_network_states, network_overrides
 from bnserve.learning.results import Trained, Validation
 from bnserve.learning.rows.choice import choose_rows
-from bnserve.learning.rule import Rule
+from bnserve.learning.rule import DecisionRule
 from bnserve.learning.spec import TrainingSpec
 from bnserve.learning.telling_gaps import telling_gap_notices
 from bnserve.learning.trials import VALIDATION_SHARE, cross_validate, validation_part
@@ -80,7 +80,7 @@ def train(
     control = Control(seed, threads, time.monotonic() + (spec.max_seconds or inf), on_progress)
     problem = TrainingProblem(table, spec, rows, base)
     warnings = [*table.warnings, *row_warnings, *check_table(problem, entrant)]
-    rule = Rule.of(problem)
+    rule = DecisionRule.of(problem)
 
     validation, used = Validation(), 0.0
     if problem.wants_held_out and not entrant.learner.validates:
@@ -101,7 +101,8 @@ def train(
 
     scores, held_out, description = Scores(), None, "none"
     if test is not None:
-        scores, held_out, test_warnings = evaluate(BayesNet(model), test, seed)
+        net, group = BayesNet(model), spec.evaluation.group
+        scores, held_out, test_warnings = evaluate(net, test, seed, spec.weight, group)
         description = "a test dataset"
         warnings += test_warnings
     elif spec.evaluation.cross_validates and validation.held_out is not None:

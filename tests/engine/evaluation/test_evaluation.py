@@ -8,6 +8,7 @@ from sklearn import metrics as peer
 from bnserve import BayesNet, read_table
 from bnserve.core.notices import in_words
 from bnserve.core.options import parse
+from bnserve.data.reading import read_blocks
 from bnserve.data.schema.coding import code_frame
 from bnserve.evaluation.labelled import evaluate
 from bnserve.evaluation.metrics import score
@@ -91,6 +92,22 @@ def test_a_test_dataset_is_scored_without_its_unlabelled_rows():
     assert trained.scores.metrics["log_loss"] == pytest.approx(peer.log_loss(test["y"][3:], posteriors))
     assert "2 rows have a class that the model does not know" in " ".join(in_words(trained.warnings))
     assert evaluate(BayesNet(trained.model), [test]).held_out.rows.tolist() == list(range(3, 200))
+
+
+def test_a_test_dataset_keeps_its_weights_and_groups(tmp_path):
+    def with_roles(table):
+        return table.assign(n=np.arange(len(table)) % 3, patient=np.arange(len(table)) // 4)
+
+    test, asked = with_roles(spiral(1, 200)), {"dataset": "other", "group": "patient"}
+    test.to_csv(tmp_path / "test.csv", index=False)
+    fitted = partial(run, with_roles(spiral(0, 400)), weight="n", evaluation=asked)
+    trained = fitted(test=read_blocks(tmp_path / "test.csv"))
+    posteriors = BayesNet(trained.model).predict(test).posteriors
+    expected = peer.log_loss(test["y"], posteriors, sample_weight=test["n"])
+    assert trained.scores.metrics["log_loss"] == pytest.approx(expected)
+    assert trained.held_out.groups.tolist() == test["patient"].tolist()
+    plain = fitted(test=[spiral(1, 200)]).held_out
+    assert (plain.weights, plain.groups) == (None, None)
 
 
 def test_a_group_stays_in_one_fold_and_is_no_feature():

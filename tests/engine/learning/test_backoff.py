@@ -1,5 +1,6 @@
 """Back-off tables against their recursion, and leave-one-out against really leaving a row out."""
 
+from dataclasses import replace
 from itertools import product
 
 import numpy as np
@@ -51,15 +52,20 @@ def test_tables_follow_their_recursions(seed, monkeypatch):
         )
 
 
+@pytest.mark.parametrize("grouped", [False, True])
 @pytest.mark.parametrize("seed", range(4))
-def test_left_out_factors_equal_refitting_without_the_row(seed):
-    data = states_of(random_categories(seed, rows=40))
+def test_left_out_factors_equal_refitting_without_the_row_or_its_group(seed, grouped):
+    data, groups = states_of(random_categories(seed, rows=40)), np.arange(40)
+    if grouped:
+        random = np.random.default_rng(seed)
+        groups = random.integers(12, size=40)
+        data = replace(data, groups=groups, weights=random.gamma(2, size=40))
     family = ClassFamily.count(data, 2, (0, 1))
     factors = np.zeros((3, len(backoff.STRENGTHS), data.sizes[CLASS], data.rows), np.float32)
     family.add_left_out(factors, data, backoff.STRENGTHS)
     assert family.left_out_score(data, backoff.STRENGTHS[1]).tolist() == factors[-1, 1].tolist()
     for row, codes in enumerate(data.codes.T):
-        others = ClassFamily.count(data.take(np.delete(np.arange(data.rows), row)), 2, (0, 1))
+        others = ClassFamily.count(data.take(np.flatnonzero(groups != groups[row])), 2, (0, 1))
         known = np.cumprod(codes[:2] < data.sizes[:2]).sum()
         for depth, (choice, strength) in product(range(3), enumerate(backoff.STRENGTHS)):
             used = min(depth, known)

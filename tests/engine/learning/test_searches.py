@@ -1,9 +1,11 @@
 """Bayesian search and the optimal graph."""
 
+import itertools
 from functools import cache
 from itertools import combinations, permutations
 from types import SimpleNamespace
 
+import networkx as nx
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -17,6 +19,8 @@ from bnserve.evaluation.labelled import evaluate
 from bnserve.inference.classify.class_scores import ClassScorer
 from bnserve.learning import control
 from bnserve.learning.checks import check_spec
+from bnserve.learning.control import Control
+from bnserve.learning.learners import bayesian_search
 from bnserve.learning.search.family_scores import FamilyScores
 from bnserve.learning.spec import TrainingSpec
 from tests.engine.learning.tables import noisy_copy, states_of, tangled, trained, words
@@ -88,6 +92,25 @@ def test_a_constrained_climb_mostly_ends_at_the_optimum():
         for table in map(tangled, range(20))
     ]
     assert sum(shortfall < 1e-6 for shortfall in shortfalls) > 10
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_no_single_move_improves_the_graph_that_a_climb_ends_at(seed):
+    data = states_of(tangled(seed, columns=6))
+    options = bayesian_search.BayesianSearchOptions(tabu=0, restarts=0)
+    (graph,), scores = (
+        bayesian_search.learn(data, options, Control()).graphs,
+        FamilyScores(data, "bdeu", 1, 2**17),
+    )
+    arcs = {(parent, child) for child, parents in graph.items() for parent in parents}
+
+    def total(arcs):
+        return sum(scores.of(node, [parent for parent, child in arcs if child == node]) for node in graph)
+
+    for one, other in itertools.permutations(graph, 2):
+        for moved in (arcs ^ {(one, other)}, arcs - {(other, one)} | {(one, other)}):
+            if nx.is_directed_acyclic_graph(nx.DiGraph(moved)):
+                assert total(moved) < total(arcs) + 1e-5
 
 
 def test_restarts_reach_the_optimum_more_often_than_plain_climbing():

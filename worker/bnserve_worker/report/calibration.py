@@ -25,8 +25,12 @@ def calibration_chart(held_out: HeldOut, classes: Sequence[str]) -> Axes:
         called, subject = held_out.posteriors.argmax(axis=1), "the likeliest class"
     said = held_out.posteriors[np.arange(len(called)), called]
     bins = np.minimum((said * CALIBRATION_BINS).astype(np.int64), CALIBRATION_BINS - 1)
-    filled, bins, rows = np.unique(bins, return_inverse=True, return_counts=True)
-    mean, seen = np.bincount(bins, said) / rows, np.bincount(bins, called == held_out.truth) / rows
+    weights = held_out.row_weights
+    filled = np.flatnonzero(np.bincount(bins, weights))
+    rows = np.bincount(bins, weights)[filled]
+    mean, seen = (
+        np.bincount(bins, weights * each)[filled] / rows for each in (said, called == held_out.truth)
+    )
 
     axes = frame("Calibration", "Held-out rows. The dotted line is perfect.", _SIDE_INCHES, _SIDE_INCHES)
     width = 1 / CALIBRATION_BINS

@@ -22,8 +22,11 @@ _METRICS = {
     "log_loss": "Log loss",
     "brier_score": "Brier score",
     "calibration_error": "Calibration error",
+    "calibration_slope": "Calibration slope",
     "log_likelihood": "Log likelihood a row",
 }
+_LEVELS = {"1": "1", "3": "3", "50pct": "50%", "70pct": "70%", "all": "All"}
+_BY_LEVEL = ("log_loss", "auc", "calibration_slope")
 _MOST_LINES = 6
 _MOST_NODES = 12
 _MOST_WARNINGS = 4
@@ -44,6 +47,7 @@ def model_card(
 ) -> str:
     metrics, per_class = (trained.scores.metrics, trained.scores.per_class) if trained else ({}, {})
     weakest = sorted(per_class, key=lambda name: per_class[name].get("sensitivity", 1))
+    levels = [level for level in _LEVELS if f"log_loss_known_{level}" in metrics]
     return _templates.get_template("card.html").render(
         version=version,
         model=description,
@@ -53,6 +57,10 @@ def model_card(
             title: (metrics[name], metrics.get(f"{name}_std"))
             for name, title in _METRICS.items()
             if name in metrics
+        },
+        levels=[_LEVELS[level] for level in levels],
+        by_level={
+            _METRICS[name]: [metrics.get(f"{name}_known_{one}") for one in levels] for name in _BY_LEVEL
         },
         classes={name: per_class[name] for name in weakest[:_MOST_LINES]},
         relevant=ranked[:_MOST_LINES],

@@ -26,14 +26,17 @@ def confusion_chart(held_out: HeldOut, classes: Sequence[str]) -> Axes:
         labels.append(f"({len(classes) - len(shown):,} others)")
     places = np.full(len(classes), len(shown))
     places[shown] = range(len(shown))
-    counts = confusion_matrix(places[held_out.truth], places[held_out.choices], len(labels))
-    shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
+    weighed = confusion_matrix(
+        places[held_out.truth], places[held_out.choices], len(labels), held_out.weights
+    )
+    counts = np.rint(weighed).astype(np.int64)
+    shares = weighed / np.maximum(weighed.sum(axis=1, keepdims=True), 1e-300)
 
     has_counts = len(labels) <= _MOST_WITH_COUNTS
     cell = inches_of(f"{counts.max():,}") + 0.1 if has_counts else _LEAST_CELL_INCHES
     side, room = max(_SIDE_INCHES, cell * len(labels)), inches_of(*labels)
     is_turned = room > side / len(labels)
-    note = f"{len(held_out.truth):,} held-out rows. Darker is a larger share of the true class."
+    note = f"{weighed.sum():,.0f} held-out rows. Darker is a larger share of the true class."
     axes = frame("Confusion matrix", note, side, side, left=room - 0.1, bottom=room * is_turned)
     axes.imshow(shares**0.5, cmap="Blues", vmin=0, vmax=1, interpolation="none")  # the root shows rare slips
     turn = {"rotation": 90, "rotation_mode": "anchor", "ha": "right", "va": "center"} if is_turned else {}
@@ -49,4 +52,4 @@ def confusion_chart(held_out: HeldOut, classes: Sequence[str]) -> Axes:
 
 
 def commonest_classes(held_out: HeldOut, classes: int) -> Ints:
-    return np.argsort(-np.bincount(held_out.truth, minlength=classes), kind="stable")[:MOST_CLASSES]
+    return np.argsort(-np.bincount(held_out.truth, held_out.weights, classes), kind="stable")[:MOST_CLASSES]

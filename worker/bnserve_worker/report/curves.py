@@ -30,15 +30,17 @@ class Curve:
 
 def class_curves(held_out: HeldOut, classes: Sequence[str]) -> tuple[list[Curve], list[Curve]]:
     """The ROC curves and the precision-recall curves. Of two classes, only the rarer gets them."""
-    rocs, recalls = [], []
+    rocs, recalls, weights = [], [], held_out.row_weights
     for label in commonest_classes(held_out, len(classes))[len(classes) == 2 :]:
         is_it, is_called = held_out.truth == label, held_out.choices == label
-        positives, negatives = is_it.sum(), (~is_it).sum()
+        positives, negatives = weights @ is_it, weights @ ~is_it
         if not (positives and negatives):
             continue
-        alarms, found, _ = roc_curve(is_it, held_out.posteriors[:, label], drop_intermediate=False)
+        alarms, found, _ = roc_curve(
+            is_it, held_out.posteriors[:, label], sample_weight=held_out.weights, drop_intermediate=False
+        )
         precision = found[1:] * positives / (found[1:] * positives + alarms[1:] * negatives)
-        hits, calls, name = (is_it & is_called).sum(), is_called.sum(), label_of(classes[label], 12)
+        hits, calls, name = weights @ (is_it & is_called), weights @ is_called, label_of(classes[label], 12)
         rocs.append(
             Curve(name, alarms, found, auc(alarms, found), ((calls - hits) / negatives, hits / positives))
         )

@@ -2,7 +2,8 @@
 
 Nodes are drawn parents first. Each draw looks ahead to the evidence: every table that holds the node is
 summed over the nodes still to come, weighed by loopy belief propagation. The weights correct for what
-that leaves out, so the estimates tend to the exact answers.
+that leaves out, so the estimates tend to the exact answers. The idea is that of EPIS-BN (Yuan and Druzdzel
+2003).
 """
 
 from dataclasses import dataclass
@@ -124,7 +125,10 @@ def _sliced(tree: JunctionTree, tables: Tables, node: int, known: Codes, place: 
 
 
 def _beliefs(factors: list[_Factor], logs: dict[int, Floats]) -> list[list[Floats]]:
-    """For each factor, what the rest of the network believes of each of its nodes."""
+    """For each factor, what the rest of the network believes of each of its nodes.
+
+    This is loopy belief propagation (Murphy, Weiss and Jordan 1999). `sent` has each factor's log messages.
+    """
     totals = {node: values.copy() for node, values in logs.items()}
     sent = [[np.zeros(size) for size in factor.values.shape] for factor in factors]
 
@@ -133,7 +137,8 @@ def _beliefs(factors: list[_Factor], logs: dict[int, Floats]) -> list[list[Float
         return [_floored(np.exp(rest - rest.max())) for rest in (totals[node] - own for node, own in pairs)]
 
     for sweep in range(_SWEEPS):
-        for index in range(len(factors))[:: -1 if sweep % 2 else 1]:
+        forwards = range(len(factors))
+        for index in reversed(forwards) if sweep % 2 else forwards:
             spend()
             beliefs, before = received(index), np.ones(1)
             for axis, partial in enumerate(_partial_sums(factors[index].values, beliefs)):

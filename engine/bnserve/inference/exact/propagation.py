@@ -1,5 +1,9 @@
 """The message-passing kernel. Call it through `junction_tree`, which checks its arguments.
 
+It is bucket elimination (Dechter 1999). A second pass, back through the buckets, gives every posterior at
+once, as in Hugin's junction tree (Jensen, Lauritzen and Olesen 1990). Its slow twin sums the whole joint
+table, in the tests' `enumeration.py`.
+
 For each row, the kernel cuts the compiled tree down to what that row needs: barren nodes go, tables are
 sliced by the evidence, and the cliques shrink to match. Each free node then has a bucket, which holds the
 factors in which it is the first to be eliminated. A bucket multiplies them, a block at a time, and sends
@@ -133,7 +137,7 @@ def propagate(
         log_evidence[row] = total
         if total == -np.inf or stopped[0]:
             continue
-        if job >= MAXIMUM:
+        if job in (MAXIMUM, DRAWS):
             share = states.shape[1] // codes.shape[1]
             _choose(graph, tables.values, plan, up, bucket.block, job == DRAWS, states, row * share, share)
             continue
@@ -164,8 +168,10 @@ def _read_row(
     row: int,
     plan: _Plan,
 ) -> None:
+    """Start a row's plan: each node's state, and whether the evidence or the job bears on it."""
     for node in range(len(sizes)):
-        state, soft = 0 if sizes[node] == 1 else codes[node, row], False
+        state = 0 if sizes[node] == 1 else codes[node, row]
+        soft = False
         if likelihood_at[node] >= 0:
             for column in range(likelihood_at[node], likelihood_at[node] + sizes[node]):
                 soft |= log_likelihoods[row, column] != 0
@@ -245,8 +251,9 @@ def _keep_ancestors(graph: Graph, kept: Flags, stack: Ints) -> None:
     """The other nodes are barren: they sum to one, so leaving them out cannot hide a zero."""
     count = 0
     for node in range(len(kept)):
-        stack[count] = node
-        count += kept[node]
+        if kept[node]:
+            stack[count] = node
+            count += 1
     while count:
         count -= 1
         node = stack[count]
@@ -378,6 +385,7 @@ def _open(sizes: Ints, plan: _Plan, bucket: _Bucket, node: int) -> tuple[int, in
 
 @subkernel
 def _advance(bucket: _Bucket, count: int, axes: int, inner_axes: int) -> None:
+    """Go on to the next block, as an odometer turns, and move each factor's cursor with it."""
     for axis in range(inner_axes, axes):
         bucket.digits[axis] += 1
         move = 1
@@ -407,7 +415,8 @@ def _multiply(
         factor, first = bucket.factors[k], np.uint64(k * width)
         if floors[factor] == 1:
             continue
-        source = values if 3 * factor < len(floors) else up
+        is_table = factor < len(floors) // 3
+        source = values if is_table else up
         for state in range(size):
             base = np.uint64(bucket.cursors[k] + state * bucket.strides[k * (axes + 1) + axes])
             start = np.uint64(state * width)
@@ -459,6 +468,7 @@ def _collect(
 
 @subkernel
 def _scale(up: Floats, start: int, end: int) -> tuple[float, float]:
+    """Divide a message by its greatest value. Gives the log of that, and the message's floor."""
     top, bottom, least = 0.0, np.inf, np.inf
     for cell in range(np.uint64(start), np.uint64(end)):
         top, bottom = max(top, up[cell]), min(bottom, up[cell])
@@ -471,6 +481,7 @@ def _scale(up: Floats, start: int, end: int) -> tuple[float, float]:
 
 @subkernel
 def _scale_logs(up: Floats, start: int, end: int) -> tuple[float, float]:
+    """The same for a message in logs, which stays in logs only if its range is too wide for floats."""
     top, least = -np.inf, np.inf
     for cell in range(start, end):
         top = max(top, up[cell])
@@ -517,22 +528,26 @@ def _distribute(
                 for i in range(np.uint64(width)):
                     block[np.uint64(state * width) + i] = block[i]
             _multiply(values, up, plan.floor, bucket, count, axes, size, width, in_logs)
-            for cell in range(size * width if in_logs else 0):
-                block[cell] = np.exp(block[cell])
+            if in_logs:
+                for cell in range(size * width):
+                    block[cell] = np.exp(block[cell])
             for k in range(count):
                 factor = bucket.factors[k]
                 if factor >= 2 * nodes and plan.needed[factor - 2 * nodes]:
                     _scatter(bucket, k, axes, size, width, down)
                 elif factor < nodes and counting:
                     _scatter(bucket, k, axes, size, width, out)
-            for i in range(width if posterior_at >= 0 else 0):
-                for state in range(size):
-                    out[np.uint64(posterior_at + state)] += block[np.uint64(state * width + i)]
+            if posterior_at >= 0:
+                for i in range(width):
+                    for state in range(size):
+                        out[np.uint64(posterior_at + state)] += block[np.uint64(state * width + i)]
         _advance(bucket, count, axes, inner_axes)
+    if posterior_at < 0:
+        return
     total = 0.0
-    for state in range(size if posterior_at >= 0 else 0):
+    for state in range(size):
         total += out[posterior_at + state]
-    for state in range(size if posterior_at >= 0 else 0):
+    for state in range(size):
         out[posterior_at + state] /= total
 
 

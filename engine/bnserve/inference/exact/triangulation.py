@@ -1,4 +1,9 @@
-"""An order in which to eliminate a graph's nodes so that the cliques stay small."""
+"""An order in which to eliminate a graph's nodes so that the cliques stay small.
+
+Eliminating a node joins all its neighbours, and inference needs a table over them and the node: its clique.
+The best order is NP-hard to find. So the nodes that add no arc go first, and the rest are taken greedily, by
+the fewest arcs added or the smallest clique (Kjærulff 1990), several times over with noise.
+"""
 
 from collections import deque
 from collections.abc import Collection, Iterable, Sequence
@@ -125,8 +130,9 @@ def _list_neighbours(joined: Bits, node: int, found: Ints) -> int:
     for word in range(joined.shape[1]):
         bits = joined[node, word]
         while bits and count < len(found):
-            rest = bits & (bits - np.uint64(1))
-            found[count] = 64 * word + int(np.log2(float(bits ^ rest)) + 0.5)
+            rest = bits & (bits - np.uint64(1))  # without the lowest bit that is set
+            lowest = bits ^ rest
+            found[count] = 64 * word + int(np.log2(float(lowest)) + 0.5)
             bits = rest
             count += 1
     return count
@@ -134,6 +140,7 @@ def _list_neighbours(joined: Bits, node: int, found: Ints) -> int:
 
 @subkernel
 def _score(joined: Bits, states: Floats, heuristic: Floats, node: int, found: Ints, count: int) -> float:
+    """What eliminating a node with the `count` neighbours in `found` would cost, by this heuristic."""
     if count > _MOST_NEIGHBOURS:
         return np.inf
     added, weighed, cells = 0.0, 0.0, states[node]

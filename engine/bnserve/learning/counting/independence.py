@@ -42,7 +42,7 @@ class GTest(NamedTuple):
 
     @property
     def corrected_p_value(self) -> float:
-        freedom = self.freedom and self.freedom + _FREEDOM_A_CUT * self.cuts
+        freedom = self.freedom + _FREEDOM_A_CUT * self.cuts if self.freedom else 0
         return self._replace(g=self.g / self.inflation, freedom=freedom).p_value
 
 

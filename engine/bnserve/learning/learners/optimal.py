@@ -153,6 +153,7 @@ def _carry_on(control: Control, fraction: float) -> None:
 
 @kernel
 def _keep_unbeaten(sets: Ints, order: Ints) -> int:
+    """Move to the front of `order` the sets of which no earlier, and so better, set is a part. Count them."""
     kept = 0
     for place in range(len(order)):
         outside, earlier = ~sets[order[place]], kept - 1

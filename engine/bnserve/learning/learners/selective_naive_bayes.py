@@ -101,12 +101,15 @@ class _FeatureSearch:
         for turn in range(restarts + 2):
             if turn and control.out_of_time():
                 break
-            choices, order = np.full(count, turn), np.arange(count)
-            if turn > 1:
+            if turn == 0:  # from no feature, the most informative first
+                choices, order = np.zeros(count, np.int64), np.arange(count)
+            elif turn == 1:  # from all, the least informative first
+                choices, order = np.ones(count, np.int64), np.arange(count)[::-1]
+            else:
                 choices = random.integers([len(each) for each in self._factors], size=count)
                 order = random.permutation(count)
             part = control.part(turn / (restarts + 2), (turn + 1) / (restarts + 2))
-            self._climb(choices, (order[::-1] if turn == 1 else order).tolist(), part)
+            self._climb(choices, order.tolist(), part)
             if (merit := self.merit(choices)) > top:
                 best, top = choices, merit
             curve.append(top[0])

@@ -3,7 +3,7 @@
 P(x | c, p1..pk) = (n + m g) / (N + m). The guess g blends the two tables with one parent fewer,
 P(x | c, p1..pk-1) and P(x | p1..pk), with a little of the uniform distribution. The first alone would
 send a sparse row back to naive Bayes, which counts dependent evidence twice; the second says nothing
-about the class.
+about the class. The plain back-off is that of Friedman, Geiger and Goldszmidt (1997).
 """
 
 from collections.abc import Sequence

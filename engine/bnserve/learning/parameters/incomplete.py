@@ -174,7 +174,7 @@ def _report(best: Climb, climbs: list[Climb], method: str, max_steps: int) -> Re
         {"steps": len(best.curve) - 1, "final_objective": best.curve[-1]},
         {"objective": best.curve},
         {"method": method, "converged": best.converged, "starts": [climb.curve[-1] for climb in climbs]},
-        (warning,) * (not best.converged and len(best.curve) > max_steps),
+        (warning,) if not best.converged and len(best.curve) > max_steps else (),
     )
 
 

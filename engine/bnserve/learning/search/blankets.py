@@ -71,7 +71,7 @@ class Placements:
         # What two features say together, beyond what they say apart. Such a pair must enter as one.
         synergy = given_class - np.maximum(dependences(data, features, None, control), 0)
         self._partners = [
-            [int(row.argmax())] * bool(row.max() * data.total > _LEAST_SYNERGY) for row in synergy
+            [int(row.argmax())] if row.max() * data.total > _LEAST_SYNERGY else [] for row in synergy
         ]
 
     def of(self, node: int, blanket: Blanket) -> Iterator[Blanket]:

@@ -1,4 +1,9 @@
-"""Hill climbing over graphs, with a tabu list, restarted from shaken copies of good graphs."""
+"""Hill climbing over graphs, with a tabu list, restarted from shaken copies of good graphs.
+
+A graph's score is a sum over its families (Heckerman, Geiger and Chickering 1995). So the gain of adding or
+removing each arc is kept, a reversal is one of each, and a move changes the gains of just one or two nodes.
+An arc that has just moved is tabu for a few steps, which lets a climb cross a dip (Glover 1989).
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -185,6 +190,7 @@ def _best_move(arcs: _Arcs, step: int, record_gain: float) -> tuple[int, bool, f
         gain, present = arcs.gain[arc], arcs.present[arc]
         if gain <= top and not present:
             continue
+        # First the arc is added or removed, and then it is reversed. A cycle is looked for last, as it costs.
         parent, child, mirror = arcs.parent[arc], arcs.child[arc], arcs.mirror[arc]
         floor = record_gain if arcs.tabu_until[arc] >= step else -np.inf
         if gain > max(top + 1e-9, floor) and (

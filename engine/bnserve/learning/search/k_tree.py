@@ -1,6 +1,8 @@
 """Features in order, each with a few earlier ones as parents, cut to the size that predicts best.
 
-A feature's parents all come from one clique, so the tables bound the cost of summing out any gaps.
+A feature's parents all come from one clique, so the tables bound the cost of summing out any gaps. Such a
+graph is a partial k-tree. The order and the pruning are those of selective KDB (Martínez, Webb, Chen and
+Zaidi 2016).
 """
 
 from collections.abc import Callable

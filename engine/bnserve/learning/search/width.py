@@ -38,7 +38,7 @@ def narrow_graph(
         "narrowed_graph",
         f"To keep inference exact, {len(arcs) - kept:,} of the {len(arcs):,} arcs found were left out.",
     )
-    return _graph(data, strengths, arcs[:kept]), (warning,) * (kept < len(arcs))
+    return _graph(data, strengths, arcs[:kept]), (warning,) if kept < len(arcs) else ()
 
 
 def is_narrow(data: StateTable, graph: Graph, most_cells: int = MAX_ELIMINATION_CELLS) -> bool:

@@ -8,6 +8,8 @@ import { metricColumns, metricTiles } from "../metrics.js";
 import { actionForm, badge, mlflowLink, panel, problem, table, warnings } from "../widgets.js";
 
 const POLL_MILLISECONDS = 400;
+const LEVELS = ["1", "3", "50pct", "70pct", "all"];
+const LEVEL_METRICS = ["log_loss", "auc", "calibration_slope"];
 const CLASS_METRICS = ["sensitivity", "specificity", "precision", "f1"];
 
 export async function show(page, { subject }) {
@@ -78,6 +80,7 @@ function result(job) {
         h("p", { class: "muted" }, `Measured by ${job.evaluation}.`),
         metricTiles(job.metrics),
       ),
+    "log_loss_known_all" in job.metrics && panel("When less is known", byLevel(job.metrics)),
     job.leaderboard.length > 0 && panel("Leaderboard", leaderboard(job.leaderboard)),
     classes.length > 0 && panel("By class", h("div", { class: "tall" }, byClass(classes, job.per_class))),
   ];
@@ -93,6 +96,17 @@ function leaderboard(candidates) {
     ...metricColumns(candidates, (one) => one.metrics),
   ];
   return table("Leaderboard", columns, candidates);
+}
+
+function byLevel(metrics) {
+  const levels = LEVELS.filter((level) => `log_loss_known_${level}` in metrics);
+  const metricsOf = (level) =>
+    Object.fromEntries(LEVEL_METRICS.map((name) => [name, metrics[`${name}_known_${level}`]]));
+  const columns = [
+    { title: "Features known", cell: (level) => h("strong", {}, level.replace("pct", "%")) },
+    ...metricColumns(levels, metricsOf, LEVEL_METRICS),
+  ];
+  return table("Metrics by features known", columns, levels);
 }
 
 function byClass(classes, metrics) {
