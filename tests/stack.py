@@ -155,12 +155,14 @@ class Stack(ExitStack):
         api.wait_until(lambda: httpx.get(f"{api.url}/healthz"))
         return api
 
-    def submit(self, name, data=PAINT_CSV, promote="never", idempotency_key=None, **spec):
+    def submit(
+        self, name, data=PAINT_CSV, promote="never", idempotency_key=None, allow_changes=False, **spec
+    ):
         """By default, add-one naive Bayes on the paint table. `data` is a file's content, or ids."""
         defaults = {"target": "y", **(ADD_ONE if data is PAINT_CSV else {"learner": "naive_bayes"})}
         data = data if isinstance(data, list) else upload(data)
         spec = parse(TrainingSpec, {**defaults, **spec})
-        return submit(self.store, TrainingRequest(name, data, spec, promote, idempotency_key))
+        return submit(self.store, TrainingRequest(name, data, spec, promote, idempotency_key, allow_changes))
 
     def finished(self, job_id):
         return wait_until(lambda: (job := self.store.jobs.get(job_id)).ended and job)

@@ -11,8 +11,10 @@ from bnserve_store.errors import Unavailable, Unsuitable
 from bnserve_store.jobs.broker import Broker
 from bnserve_store.jobs.leases import Leases
 from bnserve_store.jobs.queue import Jobs
+from bnserve_store.locks import ModelLocks
 from bnserve_store.mlflow.aliases import Aliases
 from bnserve_store.mlflow.datasets import Datasets
+from bnserve_store.mlflow.experiments import Experiments
 from bnserve_store.mlflow.registry import Registry
 from bnserve_store.mlflow.runs import Runs
 from bnserve_store.mlflow.server import MlflowServer
@@ -29,13 +31,15 @@ class Store:
         self.settings = settings
         self._mlflow = MlflowServer(settings)
         self.redis = RedisServer(settings)
+        self.locks = ModelLocks(self.redis, settings.lease_seconds)
         self.routes = SharedRoutes(self.redis)
         self.datasets = Datasets(self._mlflow, settings)
         self.broker = Broker(settings)
         self.jobs = Jobs(self.redis, self.broker, settings)
         self.leases = Leases(self.redis, self.jobs, settings)
-        self.runs = Runs(self._mlflow)
-        self.registry = Registry(self._mlflow, self.runs, settings.mlflow_links)
+        experiments = Experiments(self._mlflow)
+        self.runs = Runs(self._mlflow, experiments)
+        self.registry = Registry(self._mlflow, experiments, self.runs, settings.mlflow_links)
         self.aliases = Aliases(self._mlflow, self.registry)
         self.loader = Loader(self.registry, self.redis, self.routes)
         self.cache = ModelCache(self.loader, settings.cache_bytes, lambda: self._refresher.start())

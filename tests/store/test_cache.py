@@ -61,8 +61,8 @@ def test_a_name_that_is_used_again_serves_the_new_model(stack, mlflow_client, na
     mlflow_client.delete_registered_model(name)
     import_version(stack.store, name, coin(0.9))
     assert chance_of_yes(stack.new_store().cache.get(name)) == pytest.approx(0.9)
-    assert chance_of_yes(deaf.cache.get(f"{name}:1")) == pytest.approx(0.9)
-    wait_until(lambda: chance_of_yes(listening.cache.get(f"{name}:1")) == pytest.approx(0.9))
+    assert [chance_of_yes(deaf.cache.get(ref)) for ref in (f"{name}:2", name)] == pytest.approx([0.9, 0.9])
+    wait_until(lambda: is_gone(listening, f"{name}:1"))
 
 
 @pytest.mark.parametrize("damage", ["corrupt", "foreign"])

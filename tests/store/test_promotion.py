@@ -6,8 +6,7 @@ from bnserve_store.actions.delete import delete_dataset, expire_dataset
 from bnserve_store.actions.evaluate import evaluate_version
 from bnserve_store.actions.import_version import import_version
 from bnserve_store.actions.promote import remove_alias, set_alias
-from bnserve_store.comparison.row_hashes import unseen
-from bnserve_store.errors import NotFound
+from bnserve_store.errors import Conflict, NotFound
 from tests.stack import upload
 from tests.store.models import coin
 
@@ -29,7 +28,13 @@ def csv(*frames):
     return pd.concat(frames).to_csv(index=False)
 
 
+def flipped(frame, share):
+    wrong = np.random.default_rng(99).random(len(frame)) < share
+    return frame.assign(y=np.where((frame["y"] == "yes") ^ wrong, "yes", "no"))
+
+
 OLD, NEW = patients(300, 1), patients(100, 2)
+FIND_MOST = {"positive_class": "yes", "sensitivity": 0.9}
 
 
 def champion(stack, name):
@@ -48,7 +53,7 @@ def test_only_the_first_version_is_promoted_unasked(stack, name):
 def test_another_target_is_never_promoted(stack, name):
     stack.train(name)
     job = stack.train(name, target="zone", promote="always")
-    assert "another target: 'y', not 'zone'" in job.promotion["reason"]
+    assert "another target, 'zone', where callers now get 'y'" in job.promotion["reason"]
     assert champion(stack, name) == 1
 
 
@@ -70,6 +75,9 @@ def test_a_better_model_wins_on_the_new_rows_of_a_reshuffled_file(stack, name):
     on_new_rows = evaluate_version(stack.store, f"{name}:1", upload(csv(NEW))).metrics["log_loss"]
     assert job.promotion["champion_log_loss"] == pytest.approx(on_new_rows, abs=1e-9)
     assert job.promotion["log_loss"] < 0.5 < on_new_rows
+    (low, high), difference = job.promotion["interval"], job.promotion["difference"]
+    assert difference == pytest.approx(job.promotion["log_loss"] - on_new_rows)
+    assert low < difference < high < 0
 
 
 def test_a_worse_model_loses_on_a_further_dataset(stack, name):
@@ -99,26 +107,149 @@ def test_the_comparison_outlives_data_that_has_expired(stack, name, monkeypatch)
 
 def test_an_imported_champion_has_seen_no_rows(stack, name):
     import_version(stack.store, name, coin(0.5))
-    job = stack.train(name, csv(OLD), learner="tan", promote="if_better")
-    assert (job.promotion["promoted"], job.promotion["rows"]) == (True, len(OLD))
+    job = stack.train(name, csv(OLD.assign(colour="red")), learner="tan", promote="if_better")
+    assert (job.promotion["promoted"], job.promotion["new_rows"]) == (True, len(OLD))
     assert job.promotion["champion_log_loss"] == pytest.approx(np.log(2))
 
 
 def test_where_it_cannot_compare_it_says_why_and_leaves_the_champion(stack, name):
-    old = patients(300, 4)
-    dataset = stack.store.datasets.add(upload(csv(old))).id
-    stack.train(name, [dataset])
+    stack.train(name, csv(OLD))
 
     def reason(data, **spec):
         return stack.train(name, data, learner="tan", promote="if_better", **spec).promotion["reason"]
 
-    assert "trained on every row" in reason(csv(old[::-1]))
-    assert "not evaluated" in reason(csv(old, NEW), evaluation={"folds": 0})
+    assert "not evaluated" in reason(csv(OLD, NEW), evaluation={"folds": 0})
     assert "lacks 'a'" in reason(csv(NEW.drop(columns="a")))
     assert "different classes" in reason(csv(NEW.replace({"yes": "ill", "no": "well"})))
-    delete_dataset(stack.store, dataset)
-    assert "training data is gone" in reason(csv(old, NEW))
+    assert "too little evidence" in reason(csv(NEW[:12]))
     assert champion(stack, name) == 1
+
+
+def test_without_new_rows_or_the_champions_data_all_rows_are_compared(stack, name):
+    old = patients(300, 4)
+    dataset = stack.store.datasets.add(upload(csv(old))).id
+    for model in (name, f"{name}-2"):
+        stack.train(model, [dataset])
+    same_rows = stack.train(name, csv(old[::-1]), learner="tan", promote="if_better")
+    delete_dataset(stack.store, dataset)
+    data_gone = stack.train(f"{name}-2", csv(old, NEW), learner="tan", promote="if_better")
+    for job, rows in ((same_rows, 300), (data_gone, 400)):
+        assert [job.promotion[field] for field in ("promoted", "rows", "new_rows")] == [True, rows, 0]
+
+
+def test_a_coin_flip_stays_out_where_few_rows_are_distinct(stack, name):
+    def flags(rows, seed):
+        cells = np.random.default_rng(seed).integers(2, size=(rows, 3))
+        return flipped(pd.DataFrame(cells).add_prefix("x").assign(y=np.where(cells[:, 0], "yes", "no")), 0.1)
+
+    stack.train(name, csv(flags(5000, 0)), learner="tan")
+    for seed in (1, 2):
+        blind = {"learner": "tan", "columns": {"x0": {"kind": "ignored"}}}
+        promotion = stack.train(name, csv(flags(4500, seed)), promote="if_better", **blind).promotion
+        assert (promotion["promoted"], promotion["rows"]) == (False, 4500)
+        assert promotion["interval"][0] > 0.3 and promotion["reason"].startswith("It is worse.")
+
+
+def test_changed_labels_let_no_worse_model_in(stack, name):
+    rows = patients(3000, 5, noise=0.15)
+    stack.train(name, csv(rows), learner="tan")
+
+    def promotion(table, learner="tan"):
+        return stack.train(name, csv(table), learner=learner, promote="if_better").promotion
+
+    far, slight = promotion(flipped(rows, 0.3)), promotion(flipped(rows, 0.08))
+    assert far["interval"][1] < 0 and "far worse than the champion was" in far["reason"]
+    assert slight["interval"][1] < 0 and "wrong labels alone" in slight["reason"]
+    few_changed = promotion(flipped(rows, 0.03), "naive_bayes")
+    assert (few_changed["rows"], few_changed["new_rows"], champion(stack, name)) == (3000, 0, 1)
+
+
+def test_corrected_labels_replace_the_model_that_learnt_the_wrong_ones(stack, name):
+    rows = patients(1000, 6)
+    stack.train(name, csv(flipped(rows, 0.3)), learner="tan")
+    assert stack.train(name, csv(rows), learner="tan", promote="if_better").promotion["promoted"]
+
+
+def test_one_new_row_is_too_little_evidence(stack, name):
+    stack.train(name, csv(OLD), learner="tan")
+    for row in range(2):
+        promotion = stack.train(
+            name, csv(OLD, NEW[row : row + 1]), learner="tan", promote="if_better"
+        ).promotion
+        assert (promotion["promoted"], promotion["new_rows"]) == (False, 1)
+        assert "too little evidence" in promotion["reason"] and "all but 1 of the rows" in promotion["reason"]
+
+
+def test_a_few_groups_are_too_little_evidence_however_many_rows_they_have(stack, name):
+    stack.train(name, csv(OLD))
+    rows = patients(600, 8)
+    for clinics, promoted in ((6, False), (60, True)):
+        table = csv(rows.assign(clinic=np.arange(600) % clinics))
+        job = stack.train(name, table, learner="tan", promote="if_better", evaluation={"group": "clinic"})
+        assert (job.promotion["promoted"], job.promotion["rows"]) == (promoted, 600)
+
+
+def test_the_losses_are_weighted(stack, name):
+    stack.train(name, csv(OLD))
+    rows = patients(300, 9)
+    rows["w"] = np.where(rows["y"] == "yes", 1.7, 0.3)
+    job = stack.train(name, csv(rows), learner="tan", promote="if_better", weight="w")
+    net = stack.store.cache.get(f"{name}:1").net
+    chances = net.predict(rows).posteriors[np.arange(300), rows["y"].map(net.model.labels.index)]
+    assert job.promotion["champion_log_loss"] == pytest.approx(
+        np.average(-np.log(chances), weights=rows["w"])
+    )
+    assert job.promotion["log_loss"] == pytest.approx(job.metrics["log_loss"])
+
+
+def test_test_rows_that_the_challenger_was_trained_on_do_not_count(stack, name):
+    stack.train(name, csv(OLD))
+    test = stack.store.datasets.add(upload(csv(NEW, patients(60, 7)))).id
+    job = stack.train(name, csv(NEW), learner="tan", promote="if_better", evaluation={"dataset": test})
+    assert job.promotion["rows"] == 60
+
+
+@pytest.mark.parametrize("rule", [FIND_MOST, {"costs": {"yes": {"no": 5}}}], ids=["sensitivity", "costs"])
+def test_a_job_keeps_the_decision_rule_unless_it_says_otherwise(stack, name, rule):
+    stack.train(name, csv(OLD), **rule)
+
+    def promotion(promote, **request):
+        return stack.train(name, csv(OLD, NEW), learner="tan", promote=promote, **request).promotion
+
+    other_rule = {**FIND_MOST, "sensitivity": 0.5}
+    for refused in (promotion("if_better"), promotion("always"), promotion("if_better", **other_rule)):
+        assert not refused["promoted"] and "would change the decisions" in refused["reason"]
+    assert promotion("if_better", **rule)["promoted"]
+    assert promotion("always", **other_rule)["promoted"]
+    assert promotion("always", allow_changes=True)["promoted"]
+
+
+def test_a_version_that_would_fail_the_callers_is_not_promoted_by_hand_unless_that_is_meant(stack, name):
+    stack.train(name, csv(OLD))
+    unfit = {
+        "no target": {"data": csv(OLD), "target": None, "learner": "bayesian_search"},
+        "another target, 'a'": {"data": csv(OLD), "target": "a"},
+        "lacks 'yes'": {"data": csv(OLD.replace({"yes": "ill"}))},
+        "none of the columns": {"data": csv(OLD.set_axis(["p", "q", "r", "y"], axis=1))},
+    }
+    for cause, request in unfit.items():
+        number = stack.train(name, **request).version
+        with pytest.raises(Conflict, match=f"{cause}.*allow_changes"):
+            set_alias(stack.store, name, "champion", number)
+    assert champion(stack, name) == 1
+    set_alias(stack.store, name, "trial", 2)
+    assert set_alias(stack.store, name, "champion", 2, allow_changes=True).version == 2
+    assert set_alias(stack.store, name, "champion", 1).version == 1
+
+
+def test_a_rule_is_not_dropped_by_hand_unless_that_is_meant_or_is_a_rollback(stack, name):
+    for rule in ({}, FIND_MOST, {}):
+        stack.train(name, csv(OLD), **rule)
+    set_alias(stack.store, name, "champion", 2)
+    with pytest.raises(Conflict, match=r"callers now get a sensitivity of 0\.9 for 'yes'"):
+        set_alias(stack.store, name, "champion", 3)
+    for number, allow_changes in ((1, False), (2, False), (3, True)):
+        assert set_alias(stack.store, name, "champion", number, allow_changes).version == number
 
 
 def test_the_expert_refits_the_version_that_was_named_at_submission(stack, name):
@@ -133,8 +264,3 @@ def test_the_expert_refits_the_version_that_was_named_at_submission(stack, name)
     assert net.predict([{}]).posteriors[0, net.model.labels.index("yes")] < 0.45
     with pytest.raises(NotFound, match="no version 3"):
         stack.submit(name, table, options={"network": f"{name}:3"}, **request)
-
-
-def test_copies_of_a_row_are_counted():
-    rows, seen = np.array([5, 7, 5, 5, 9, 7], np.uint64), np.array([3, 5, 5, 7, 7], np.uint64)
-    assert unseen(rows, seen).tolist() == [False, False, False, True, True, False]

@@ -75,6 +75,16 @@ def test_a_warning_that_quotes_a_cell_stays_in_the_job(stack, mlflow_server, mlf
     assert any("have no 'y'" in warning for warning in kept)
 
 
+def test_a_number_that_is_an_unseen_category_stays_in_the_job_too(stack, mlflow_server, mlflow_client, name):
+    table = "ward,y\n" + "1,yes\n2,no\n3,no\n" * 4
+    test = stack.store.datasets.add(upload(table + "86753091,yes\n"))
+    job = stack.train(name, table, evaluation={"dataset": test.id}, columns={"ward": {"kind": "categorical"}})
+    assert any("86753091" in warning for warning in job.warnings)
+    run = run_of(stack, mlflow_client, job)
+    files = files_under(mlflow_server.artifacts / run.info.experiment_id)
+    assert "86753091" not in str(run) and not [path for path in files if b"86753091" in path.read_bytes()]
+
+
 def test_the_first_requests_of_mlflows_pages_do_not_fail_each_other(mlflow_server):
     def ask(number):
         if number % 2:

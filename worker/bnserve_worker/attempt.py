@@ -13,13 +13,12 @@ from typing import Any, TypeVar
 
 from bnserve.errors import BnserveError, Cancelled
 from bnserve.learning.results import Trained
-from bnserve_store.actions.promote import Claim, promote
+from bnserve_store.actions.promote import Claim, add_version, make_claim
 from bnserve_store.errors import Unavailable
 from bnserve_store.jobs.leases import Lease
 from bnserve_store.mlflow.versions import Version, VersionDraft
 from bnserve_store.records import record_of
 from bnserve_store.store import Store
-from bnserve_worker.challenge import challenge
 from bnserve_worker.inputs import Inputs
 from bnserve_worker.report_queue import ReportQueue
 from bnserve_worker.run_log import outcome_of, run_content
@@ -49,7 +48,7 @@ def run(store: Store, job_id: str, reports: ReportQueue) -> None:
         raise
     finally:
         if ending != "succeeded":
-            store.leases.mark_untidy(lease.job)
+            store.leases.mark_leftovers(lease.job)
         _log.info("A job %s.", ending, extra={**about, "seconds": round(time.monotonic() - start, 3)})
 
 
@@ -80,11 +79,9 @@ def _train_and_commit(store: Store, lease: Lease) -> tuple[Trained, Mapping[str,
     with ExitStack() as files:
         inputs = _retry(store, lease, "fetching data", lambda: Inputs.fetch(store, order, files))
         trained, rows = inputs.train(store.settings, lease.report)
+        report = partial(lease.report, "comparing")
         claim = _retry(
-            store,
-            lease,
-            "comparing",
-            lambda: challenge(store, order, inputs, trained, partial(lease.report, "comparing")),
+            store, lease, "comparing", lambda: make_claim(store, order, inputs.challenger(trained, report))
         )
     content = run_content(lease.job.id, order, inputs, trained, rows, started)
     _retry(store, lease, "logging", lease.renew)
@@ -103,12 +100,11 @@ def _train_and_commit(store: Store, lease: Lease) -> tuple[Trained, Mapping[str,
 
 
 def _register(store: Store, lease: Lease, result: Mapping[str, Any]) -> Version:
-    claim = record_of(Claim, result["claim"])
+    draft, claim = record_of(VersionDraft, result["draft"]), record_of(Claim, result["claim"])
 
     def step() -> Version:
         lease.renew()
-        version = store.registry.register(record_of(VersionDraft, result["draft"]), lease.renew)
-        promotion = promote(store, version, claim, lease.renew)
+        version, promotion = add_version(store, draft, claim, lease.renew)
         lease.succeed(
             version=version.version,
             mlflow_url=version.mlflow_url,
@@ -136,5 +132,5 @@ def _retry(store: Store, lease: Lease, stage: str, step: Callable[[], _Result]) 
             time.sleep(min(0.5 + waited / 10, _LONGEST_PAUSE_SECONDS))
         else:
             if since is not None:  # a try that failed may have left a part of a run
-                store.leases.mark_untidy(lease.job)
+                store.leases.mark_leftovers(lease.job)
             return result

@@ -4,9 +4,10 @@ import logging
 import threading
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
-from bnserve_store.actions.delete import expired_datasets
+from bnserve_store.actions import delete
 from bnserve_store.errors import Unavailable
 from bnserve_store.process.scratch import remove_abandoned
 from bnserve_store.store import Store
@@ -38,17 +39,13 @@ def resend_dropped_jobs(store: Store) -> None:
 
 
 def erase_leftovers(store: Store) -> None:
-    def clean(name: str, job_id: str) -> None:
-        version = store.registry.only_version_from(name, job_id)
-        store.runs.erase_leftovers(name, job_id, keep=None if version is None else version.bundle)
-
-    store.leases.tidy(clean)
+    store.leases.clean_leftovers(partial(delete.erase_leftovers, store))
 
 
 def expire(store: Store) -> None:
     remove_abandoned()
     store.jobs.prune()
-    for dataset_id in expired_datasets(store):
+    for dataset_id in delete.expired_datasets(store):
         store.broker.send_expiry(dataset_id)  # it reads the data once more, which is work for a task
 
 

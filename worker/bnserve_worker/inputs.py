@@ -1,7 +1,7 @@
 """All that a job reads, fetched to this machine before any work begins."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
@@ -11,14 +11,13 @@ from bnserve.core.column import Column
 from bnserve.core.model import Model
 from bnserve.data.blocks import Block
 from bnserve.data.schema.coding import code_files
-from bnserve.errors import BnserveError, quote
 from bnserve.learning.control import Control, Progress
 from bnserve.learning.results import Trained
 from bnserve.learning.spec import TrainingSpec
 from bnserve.learning.train import code_table, train
-from bnserve_store.cache.loading import Loaded
-from bnserve_store.errors import NotFound
-from bnserve_store.jobs.records import Order, Pin
+from bnserve_store.actions.submit import load_pinned
+from bnserve_store.comparison.contest import Challenger
+from bnserve_store.jobs.records import Order
 from bnserve_store.mlflow.datasets import Source
 from bnserve_store.settings import Settings
 from bnserve_store.store import Store
@@ -55,8 +54,6 @@ class Inputs:
         code = partial(
             code_files,
             [(source.path, source.options) for source in self.sources],
-            target=spec.target,
-            keep=() if spec.evaluation.group is None else (spec.evaluation.group,),
             on_progress=reading.report,
             max_bytes=settings.max_upload_bytes,
         )
@@ -77,18 +74,23 @@ class Inputs:
             return chain.from_iterable(
                 one.scoring_blocks(columns, self.spec.target) for one in self.test_sources
             )
+        return self._training_blocks()
+
+    def challenger(self, trained: Trained, check: Callable[[], None]) -> Challenger:
+        """`check` is called for each block that is read, and stops the work by raising."""
+        names = {name for source in self.test_sources or self.sources for name in source.dataset.column_names}
+        evaluated = _checked(self.evaluated_blocks(trained.model.columns), check)
+        training = _checked(self._training_blocks(), check) if self.test_sources else None
+        return Challenger(trained, names, evaluated, training)
+
+    def _training_blocks(self) -> Iterator[Block]:
         return chain.from_iterable(source.training_blocks() for source in self.sources)
 
 
-def load_pinned(store: Store, pin: Pin) -> Loaded:
-    gone = BnserveError(f"The model {quote(pin.ref)} was deleted after the job was submitted.")
-    try:
-        loaded = store.loader.load_original(pin.name, pin.number)
-    except NotFound:
-        raise gone from None
-    if loaded.version.source != pin.source:
-        raise gone
-    return loaded
+def _checked(blocks: Iterable[Block], check: Callable[[], None]) -> Iterator[Block]:
+    for block in blocks:
+        check()
+        yield block
 
 
 def _cores() -> int:

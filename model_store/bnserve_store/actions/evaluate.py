@@ -43,6 +43,7 @@ def evaluate_version(store: Store, ref: str, data: str | Upload) -> Evaluation:
         datasets={"evaluation": [source.dataset]},
     )
     experiment_id, run_id = store.runs.log_run(version.model, version.bundle, content)
+    store.registry.erase_if_gone(version)
     return Evaluation(
         model=version.model,
         version=version.version,

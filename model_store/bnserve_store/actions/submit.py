@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import orjson
 
@@ -11,11 +11,11 @@ from bnserve.errors import BnserveError, quote, quote_all
 from bnserve.learning.checks import check_spec
 from bnserve.learning.refit import check_network_fits
 from bnserve.learning.spec import TrainingSpec
-from bnserve_store.errors import Unreadable
+from bnserve_store.cache.loading import Loaded
+from bnserve_store.errors import NotFound
 from bnserve_store.jobs.queue import Idempotency
 from bnserve_store.jobs.records import Job, Order, Pin, Promote, stored_spec
 from bnserve_store.mlflow.datasets import Upload
-from bnserve_store.mlflow.versions import Version
 from bnserve_store.names import check_name
 from bnserve_store.records import to_json
 from bnserve_store.store import Store
@@ -32,6 +32,7 @@ class TrainingRequest:
     spec: TrainingSpec
     promote: Promote = "never"
     idempotency_key: str | None = None
+    allow_changes: bool = False
 
 
 def submit(store: Store, request: TrainingRequest) -> Job:
@@ -50,6 +51,15 @@ def submit(store: Store, request: TrainingRequest) -> Job:
         )
 
 
+def load_pinned(store: Store, pin: Pin) -> Loaded:
+    """The very version that a job was submitted with."""
+    with suppress(NotFound):
+        loaded = store.loader.load_original(pin.name, pin.number)
+        if loaded.version.source == pin.source:
+            return loaded
+    raise BnserveError(f"The model {quote(pin.ref)} was deleted after the job was submitted.")
+
+
 def _queue(
     store: Store,
     request: TrainingRequest,
@@ -59,17 +69,21 @@ def _queue(
 ) -> Job:
     """The data is kept last, so that a refused or a repeated request stores nothing."""
     spec = stored_spec(request.spec)
-    idempotency = _idempotency(request, [request.name, contents, spec, request.promote])
+    content = [request.name, contents, spec, request.promote]
+    idempotency = _idempotency(request, [*content, "allow_changes"] if request.allow_changes else content)
     if earlier := store.jobs.admit(idempotency):
         return earlier
     names = columns()
     check_spec(request.spec, names)
     if request.spec.evaluation.dataset is not None:
         _check_test_data(store, request.spec.evaluation.dataset, request.spec.target)
+    store.registry.check_ours(request.name)
     base = _base(store, request.spec, names)
     champion = None if request.promote == "never" else store.registry.champion(request.name)
-    pinned = None if champion is None else _pin(store, champion)
-    return store.jobs.add(Order(request.name, keep_data(), spec, request.promote, pinned, base), idempotency)
+    pinned = None if champion is None else Pin.of(champion)
+    order = Order(request.name, keep_data(), spec, request.promote, pinned, base, request.allow_changes)
+    with store.locks.hold(request.name):  # a delete of the model either sees the job, or is over
+        return store.jobs.add(order, idempotency)
 
 
 def _columns_of(store: Store, ids: Sequence[str]) -> list[str]:
@@ -90,13 +104,6 @@ def _base(store: Store, spec: TrainingSpec, names: Sequence[str]) -> Pin | None:
     loaded = store.cache.get(ref)
     check_network_fits(loaded.net.model, spec, names)
     return Pin.of(loaded.version)
-
-
-def _pin(store: Store, version: Version) -> Pin:
-    if version.learner is None:  # registered in MLflow's UI, so it lacks the tag of its target
-        with suppress(Unreadable):
-            version = replace(version, target=store.cache.get(version.ref).net.model.target)
-    return Pin.of(version)
 
 
 def _distinct(ids: Sequence[str]) -> list[str]:

@@ -11,7 +11,7 @@ from bnserve.errors import BnserveError, Cancelled
 from bnserve_store.errors import NotFound, Unavailable
 from bnserve_store.jobs.broker import QUEUE
 from bnserve_store.jobs.queue import Jobs
-from bnserve_store.jobs.records import UNTIDY, Job, Order, job_key, lease_key
+from bnserve_store.jobs.records import LEFTOVERS, Job, Order, job_key, lease_key
 from bnserve_store.records import dump_record, load_record, seconds_of, time_text, unknown_fields
 from bnserve_store.redis_server import RedisServer
 from bnserve_store.settings import Settings
@@ -124,27 +124,38 @@ class Leases:
             self._jobs.send(job_id)
         return dropped
 
-    def mark_untidy(self, job: Job) -> None:
+    def mark_leftovers(self, job: Job) -> None:
         """Note that an attempt may have left a part of a run, or a second version, in MLflow."""
         with suppress(Unavailable), self._redis.connect() as client:
-            self._mark_untidy(job, client)
+            self._mark_leftovers(job.model, job.id, client)
 
-    def tidy(self, clean: Callable[[str, str], None]) -> None:
-        """Call `clean(name, job_id)` for each marked job that has ended."""
+    @contextmanager
+    def leftovers_unless_done(self, name: str, origin: str) -> Iterator[None]:
+        """The same for an import, which no other process would take up if this one died."""
         with self._redis.connect() as client:
-            due = client.zrangebyscore(UNTIDY, 0, time.time())
+            mark = self._mark_leftovers(name, origin, client)
+        yield
+        with suppress(Unavailable), self._redis.connect() as client:
+            client.zrem(LEFTOVERS, mark)
+
+    def clean_leftovers(self, clean: Callable[[str, str], None]) -> None:
+        """Call `clean(name, origin)` for each marked import, and each marked job that has ended."""
+        with self._redis.connect() as client:
+            due = client.zrangebyscore(LEFTOVERS, 0, time.time())
         active = self._jobs.active() if due else {}
         for mark in due:
-            name, job_id, _ = mark.decode().split()
-            if job_id not in active:
-                clean(name, job_id)
+            name, origin, _ = mark.decode().split()
+            if origin not in active:
+                clean(name, origin)
                 with self._redis.connect() as client:
-                    client.zrem(UNTIDY, mark)
+                    client.zrem(LEFTOVERS, mark)
 
-    def _mark_untidy(self, job: Job, client: Any) -> None:
+    def _mark_leftovers(self, name: str, origin: str, client: Any) -> str:
         # Not at once: a request that its sender gave up on may still take effect.
         due = time.time() + self._settings.lease_seconds
-        client.zadd(UNTIDY, {f"{job.model} {job.id} {due:.0f}": due})
+        mark = f"{name} {origin} {due:.3f}"
+        client.zadd(LEFTOVERS, {mark: due})
+        return mark
 
     def _take(self, job: Job, batch: Any) -> Job:
         if job.ended or batch.exists(lease_key(job.id)):
@@ -159,7 +170,7 @@ class Leases:
         batch.multi()
         batch.hset(job_key(job.id), "losses", losses)
         if worker_was_lost:
-            self._mark_untidy(job, batch)
+            self._mark_leftovers(job.model, job.id, batch)
         if losses >= self._settings.max_attempts * (2 if only_registering_is_left else 1):
             return job.ending("failed", error=_lost_too_often(losses, job.stage))
         batch.set(lease_key(job.id), 1, px=int(self._settings.lease_seconds * 1000))

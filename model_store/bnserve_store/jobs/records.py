@@ -32,7 +32,7 @@ DURATION_BUCKETS = (1, 5, 15, 60, 300, 1800, 7200)
 ALL = key("jobs", "all")  # by the time of submission
 ACTIVE = key("jobs", "active")  # likewise
 EXPIRING = key("jobs", "expiring")  # by the time of expiry
-UNTIDY = key("jobs", "untidy")  # those that may have left something in MLflow
+LEFTOVERS = key("jobs", "untidy")  # jobs and imports that may have left something in MLflow
 TOTALS = key("jobs", "totals")
 
 
@@ -100,6 +100,7 @@ class Order:
     promote: Promote
     champion: Pin | None
     base: Pin | None
+    allow_changes: bool = False
     unknown: Sequence[str] = ()
 
     @classmethod

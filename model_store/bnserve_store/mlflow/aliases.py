@@ -1,5 +1,6 @@
 """A model's aliases in MLflow, and the record of their moves."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from bnserve.errors import quote
@@ -8,6 +9,7 @@ from bnserve_store.mlflow.journal import Journal
 from bnserve_store.mlflow.registry import Registry
 from bnserve_store.mlflow.server import MlflowServer
 from bnserve_store.mlflow.versions import Route
+from bnserve_store.names import CHAMPION
 from bnserve_store.records import PAGE_SIZE, Page, page_of, page_span, record_of, time_text
 
 _FOLDER = "bnserve/alias-moves"
@@ -31,16 +33,38 @@ class Aliases:
         self._registry = registry
 
     def move(self, name: str, route: Route, alias: str, number: int | None, reason: str) -> Move:
-        """Point an alias at a version or, with no number, remove it."""
-        move = Move(alias, number, route.aliases.get(alias), time_text(), reason)
-        if move.previous == number:
-            return move
-        if number is None:
+        """Point an alias at a version or, with no number, remove it. A repeat completes the record."""
+        previous = route.aliases.get(alias)
+        if previous == number:
+            previous = self.last_recorded(name, route, alias)
+        elif number is None:
             self._mlflow.send("registered-models/alias", "DELETE", name=name, alias=alias)
         else:
             self._mlflow.send("registered-models/alias", name=name, alias=alias, version=str(number))
-        self._journal(name, route).add("json", move)
+        move = Move(alias, number, previous, time_text(), reason)
+        if previous != number:
+            self._journal(name, route).add("json", move)
         return move
+
+    def moves(self, name: str, route: Route, alias: str) -> Iterator[Move]:
+        """An alias's recorded moves, newest first. Each is read only when it is reached."""
+        journal = self._journal(name, route)
+        moves = (record_of(Move, record) for entry in journal.entries() for record in journal.read([entry]))
+        return (move for move in moves if move.alias == alias)
+
+    def last_recorded(self, name: str, route: Route, alias: str) -> int | None:
+        """Where the alias points, going by the record alone."""
+        return next((move.version for move in self.moves(name, route, alias)), None)
+
+    def has_had_champion(self, name: str) -> bool:
+        """False also while the record of the first move is still to be written."""
+        try:
+            route = self._registry.route(name)
+        except NotFound:
+            return False
+        if CHAMPION in route.aliases and self._journal(name, route).entries():
+            return True
+        return any(self.moves(name, route, CHAMPION))
 
     def history(self, name: str, limit: int = PAGE_SIZE, page: str | None = None) -> Page[Move]:
         """Newest first."""

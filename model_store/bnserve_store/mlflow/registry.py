@@ -12,7 +12,9 @@ import orjson
 from bnserve.errors import BnserveError, quote
 from bnserve_store.errors import Conflict, NotFound, Unavailable, Unreadable
 from bnserve_store.flavor import MODEL_FILE
-from bnserve_store.mlflow.runs import ORIGIN_TAG, Runs
+from bnserve_store.mlflow.experiments import Experiments
+from bnserve_store.mlflow.numbering import Numbering
+from bnserve_store.mlflow.runs import BUNDLE_TAG, ORIGIN_TAG, Bundle, Runs
 from bnserve_store.mlflow.server import Json, MlflowServer, Refused, artifact_path, one_of, pairs
 from bnserve_store.mlflow.versions import RegisteredModel, Route, Version, VersionDraft, route_of, version_of
 from bnserve_store.names import CHAMPION, check_name, is_name
@@ -26,7 +28,9 @@ _LARGEST_NUMBER = 2**31 - 1
 
 
 class Registry:
-    def __init__(self, mlflow: MlflowServer, runs: Runs, links: str) -> None:
+    def __init__(self, mlflow: MlflowServer, experiments: Experiments, runs: Runs, links: str) -> None:
+        self._experiments = experiments
+        self._numbering = Numbering(mlflow, experiments)
         self._mlflow = mlflow
         self._runs = runs
         self._links = links
@@ -72,12 +76,9 @@ class Registry:
             yield {name: found.get(name) for name in some}
 
     def model_bytes(self, version: Version) -> bytes:
-        with _or_missing(f"There is no version {version.version} of {quote(version.model)}."):
-            answer = self._mlflow.get(
-                "model-versions/get-download-uri", name=version.model, version=version.version
-            )
+        location = self._location(version)
         try:
-            return self._mlflow.read(f"{artifact_path(answer['artifact_uri'])}/{MODEL_FILE}")
+            return self._mlflow.read(f"{artifact_path(location)}/{MODEL_FILE}")
         except (NotFound, Refused):
             raise Unreadable(f"It has no file {MODEL_FILE}, so it is not a bnserve model.") from None
 
@@ -103,8 +104,12 @@ class Registry:
         """Add artifacts to a version's run. If the version was deleted meanwhile, none are left."""
         assert version.run_id is not None
         self._runs.write_files(version.run_id, files)
-        if not self.is_registered(version):
-            self._erase(version)
+        self.erase_if_gone(version)
+
+    def erase_if_gone(self, version: Version) -> None:
+        """For one who has added to a version's bundle without the lock, and may have crossed a delete."""
+        if version.experiment_id and version.bundle and version.run_id and not self.is_registered(version):
+            self._erase_unless_used(Bundle(version.experiment_id, version.bundle, [version.run_id]))
 
     def comparison_url(self, versions: Iterable[Version]) -> str | None:
         """MLflow's view of these versions' runs side by side."""
@@ -114,11 +119,11 @@ class Registry:
         ids, experiments = (quote_url(to_json(ids)) for ids in ([*runs], sorted({*runs.values()})))
         return f"{self._links}/#/compare-runs?runs={ids}&experiments={experiments}&{TRAINING_VIEW}"
 
-    def register(self, draft: VersionDraft, confirm: Callable[[], None] = lambda: None) -> Version:
+    def register(self, draft: VersionDraft, confirm: Callable[[], None]) -> Version:
         """Safe to repeat, and to run twice at once: one version is left for each origin.
 
-        MLflow cannot create a version only once, so each caller removes all but the first. `confirm` is
-        called just before the version is created, and can stop that by raising.
+        MLflow cannot create a version only once, and a request may outlive its sender's lock. So each caller
+        removes all but the first.
         """
         origin = draft.tags[ORIGIN_TAG]
         try:
@@ -127,6 +132,7 @@ class Registry:
         except Conflict:
             version = self.only_version_from(draft.name, origin)
         if version is None:
+            self._numbering.skip_used_numbers(draft.name, draft.run_id, confirm)
             confirm()
             self._mlflow.send(
                 "model-versions/create",
@@ -139,6 +145,7 @@ class Registry:
             version = self.only_version_from(draft.name, origin)
         if version is None:
             raise Conflict(f"The model {quote(draft.name)} was deleted while a version was added to it.")
+        self._numbering.note_used(draft.name, version.version)
         return version
 
     def only_version_from(self, name: str, origin: str) -> Version | None:
@@ -160,21 +167,94 @@ class Registry:
         condition = f"name = '{version.model}' AND version_number < {version.version}"
         return version.version == 1 or not self._search_versions(condition, 1)
 
+    def all_versions(self, name: str) -> list[Version]:
+        """Oldest first, and without their aliases."""
+        return [version_of(entity, self._links) for entity in self._search_versions(f"name = '{name}'")]
+
+    def check_ours(self, name: str) -> None:
+        """Refuse to change a model or an experiment that others keep under this name, on a shared server."""
+        self._experiments.check_usable(name)
+        if self._search_versions(f"name = '{name}' AND tags.`{ORIGIN_TAG}` LIKE '%'", 1):
+            return
+        for oldest in self._search_versions(f"name = '{name}'", 1):
+            try:  # one of our models may have been registered under this name in MLflow's UI
+                self.model_bytes(version_of(oldest, self._links))
+            except Unreadable:
+                raise Conflict(
+                    f"The model {quote(name)} in MLflow is not one of bnserve's, which leaves it alone. "
+                    "Choose another name."
+                ) from None
+
+    def was_made_by_others(self, name: str) -> bool:
+        """Tells it of a registered model that has no version to tell it by."""
+        try:
+            return not self._numbering.has_numbered(name)
+        except NotFound:
+            return False
+
+    def sharing_files(self, version: Version) -> set[str]:
+        """The versions, this one among them, that would lose their files with it. MLflow copies no file."""
+        if version.bundle is None:
+            return set()
+        model_id = version.source.removeprefix("models:/")
+        conditions = (
+            f"run_id = '{version.run_id}'",
+            f"source_path LIKE '%{model_id}%'",
+            f"source_path = 'models:/{version.model}/{version.version}'",
+        )
+        found = (entity for condition in conditions for entity in self._search_versions(condition))
+        return {f"{entity['name']}:{entity['version']}" for entity in found}
+
     def remove_version(self, version: Version) -> None:
-        """The files go first: if this is interrupted, the version is still there to be deleted again."""
+        self._numbering.note_used(version.model, version.version)
         self._erase(version)
         self._unregister(version)
+        self._remove_late_files([version])
 
-    def remove_model(self, name: str) -> None:
-        check_name(name)
-        for entity in self._search_versions(f"name = '{name}'"):
-            self._erase(version_of(entity, self._links))
+    def remove_model(self, name: str, versions: Sequence[Version], confirm: Callable[[], None]) -> None:
+        """`versions` are all that it has."""
+        if versions:
+            self._numbering.note_used(name, versions[-1].version)
+        for version in reversed(versions):
+            confirm()
+            self._erase(version)
+        confirm()
         with _or_missing(f"There is no model {quote(name)}."):
             self._mlflow.send("registered-models/delete", "DELETE", name=name)
+        self._remove_late_files(versions)
+
+    def erase_unregistered(self, name: str, origin: str | None = None) -> None:
+        """Erase what was logged under a name, or by one job or import, and belongs to no version."""
+        for bundle in self._runs.bundles(name, origin):
+            self._erase_unless_used(bundle)
+
+    def _erase_unless_used(self, bundle: Bundle) -> None:
+        """Under any name: its model may have been renamed in MLflow, or its version copied."""
+        conditions = (
+            f"tags.`{BUNDLE_TAG}` = '{bundle.id}'",
+            *(f"run_id = '{one}'" for one in bundle.run_ids),
+        )
+        if not any(self._search_versions(condition, 1) for condition in conditions):
+            self._runs.erase_bundle(bundle.experiment_id, bundle.id)
 
     def _erase(self, version: Version) -> None:
         if version.experiment_id is not None and version.bundle is not None:
+            # By its location too: no search finds a logged model that was deleted in MLflow's UI.
+            self._runs.remove_folder(self._location(version))
             self._runs.erase_bundle(version.experiment_id, version.bundle)
+
+    def _remove_late_files(self, versions: Iterable[Version]) -> None:
+        """A report may have been added after its run was erased, and while its version was still there."""
+        for version in versions:
+            if version.bundle is not None and version.run_id is not None:
+                self._runs.remove_files(version.run_id)
+
+    def _location(self, version: Version) -> str:
+        with _or_missing(f"There is no version {version.version} of {quote(version.model)}."):
+            answer = self._mlflow.get(
+                "model-versions/get-download-uri", name=version.model, version=version.version
+            )
+        return str(answer.get("artifact_uri", ""))
 
     def _unregister(self, version: Version) -> None:
         with suppress(NotFound):

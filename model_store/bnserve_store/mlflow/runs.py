@@ -1,4 +1,4 @@
-"""MLflow's runs and logged models: an experiment for each model name, and a bundle for each version.
+"""MLflow's runs and logged models: a bundle for each version, in the experiment of the model's name.
 
 A bundle is everything that was logged for one version: its run, its candidates' runs, its evaluations and
 the logged model. All of it carries one tag, by which it is found again and erased.
@@ -6,22 +6,25 @@ the logged model. All of it carries one tag, by which it is found again and eras
 
 import time
 import uuid
-from collections.abc import Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from bnserve.core.model import Model
-from bnserve_store.errors import Conflict, NotFound, Unreadable
+from bnserve.errors import BnserveError
+from bnserve_store.errors import Conflict, NotFound, Unavailable, Unreadable
 from bnserve_store.flavor import model_files
+from bnserve_store.mlflow.experiments import SOURCE, SOURCE_TAG, Experiments
 from bnserve_store.mlflow.run_content import RunContent, batches, dataset_inputs, params_of, tags_of_run
 from bnserve_store.mlflow.server import Json, MlflowServer, Refused, artifact_path, pairs, tags_of
 
 ORIGIN_TAG = "bnserve.origin"
 BUNDLE_TAG = "bnserve.bundle"
 
-# Without it, MLflow's UI opens an experiment on its pages for language models.
-_NOT_GENAI = pairs({"mlflow.experimentKind": "custom_model_development"})
+_TRIES_AT_INPUTS = 4
 
 
 @dataclass(frozen=True)
@@ -34,13 +37,21 @@ class Logged:
     model_id: str
 
 
+@dataclass(frozen=True)
+class Bundle:
+    experiment_id: str
+    id: str
+    run_ids: Sequence[str]
+
+
 class Runs:
-    def __init__(self, mlflow: MlflowServer) -> None:
+    def __init__(self, mlflow: MlflowServer, experiments: Experiments) -> None:
         self._mlflow = mlflow
+        self._experiments = experiments
 
     def log_model(self, name: str, origin: str, model: Model, content: RunContent) -> Logged:
         """`origin` is the id of the job or the import that made the model."""
-        experiment_id, bundle = self._experiment(name), uuid.uuid4().hex
+        experiment_id, bundle = self._experiments.ready(name), uuid.uuid4().hex
         marks = {ORIGIN_TAG: origin, BUNDLE_TAG: bundle}
         run = self._start(experiment_id, content, marks)
         logged = self._mlflow.send(
@@ -62,10 +73,15 @@ class Runs:
         return Logged(experiment_id, bundle, run["run_id"], model_id)
 
     def log_run(self, name: str, bundle: str | None, content: RunContent) -> tuple[str, str]:
-        """Add a run to a bundle, and give the ids of its experiment and of itself."""
-        marks = {} if bundle is None else {BUNDLE_TAG: bundle}
-        run = self._start(self._experiment(name), content, marks)
-        self._fill(run, content, marks)
+        """Add a run to a bundle, or to one of its own, and give the ids of its experiment and of itself."""
+        marks = {BUNDLE_TAG: bundle or uuid.uuid4().hex}
+        run = self._start(self._experiments.ready(name), content, marks)
+        try:
+            self._fill(run, content, marks)
+        except Exception:
+            with suppress(BnserveError, Unavailable):  # or it would be left running
+                self._mlflow.send("runs/delete", run_id=run["run_id"])
+            raise
         return run["experiment_id"], run["run_id"]
 
     def write_files(self, run_id: str, files: Mapping[str, bytes]) -> None:
@@ -74,31 +90,42 @@ class Runs:
     def read_file(self, run_id: str, filename: str) -> bytes:
         return self._mlflow.read(f"{artifact_path(self._folder_of(run_id))}/{filename}")
 
-    def erase_bundle(self, experiment_id: str, bundle: str) -> None:
-        self._erase(experiment_id, f"tags.`{BUNDLE_TAG}` = '{bundle}'", keep=None)
-
-    def erase_leftovers(self, name: str, origin: str, keep: str | None) -> None:
-        """Erase what interrupted attempts at a job have logged, but for the bundle to keep."""
+    def remove_files(self, run_id: str) -> None:
         with suppress(NotFound):
-            experiment_id = self._find_experiment(name)["experiment_id"]
-            self._erase(experiment_id, f"tags.`{ORIGIN_TAG}` = '{origin}'", keep)
+            self.remove_folder(self._folder_of(run_id))
 
-    def _experiment(self, name: str) -> str:
-        try:
-            experiment = self._find_experiment(name)
-        except NotFound:
-            try:
-                return str(
-                    self._mlflow.send("experiments/create", name=name, tags=_NOT_GENAI)["experiment_id"]
-                )
-            except Conflict:
-                experiment = self._find_experiment(name)
-        if experiment["lifecycle_stage"] != "active":  # a deleted experiment keeps its name
-            self._mlflow.send("experiments/restore", experiment_id=experiment["experiment_id"])
-        return str(experiment["experiment_id"])
+    def remove_folder(self, artifact_uri: str) -> None:
+        with suppress(Unreadable):  # nothing was ever written outside the served store
+            self._mlflow.remove(artifact_path(artifact_uri).removesuffix("/artifacts"))
 
-    def _find_experiment(self, name: str) -> Json:
-        return dict(self._mlflow.get("experiments/get-by-name", experiment_name=name)["experiment"])
+    def bundles(self, name: str, origin: str | None = None) -> list[Bundle]:
+        """The bundles under a name that are not erased: all of them, or those of one job or import."""
+        experiment = self._experiments.find(name)
+        if experiment is None:
+            return []
+        condition = f"tags.`{ORIGIN_TAG}` = '{origin}'" if origin else f"tags.`{BUNDLE_TAG}` LIKE '%'"
+        query = {"experiment_ids": [experiment.id], "filter": condition}
+        run_ids = defaultdict(set)
+        for model in self._search("logged-models/search", "models", query):
+            run_ids[tags_of(model["info"])[BUNDLE_TAG]].add(model["info"]["source_run_id"])
+        # A deleted experiment's runs were deleted with it, but not their files.
+        view = "ALL" if experiment.deleted else "ACTIVE_ONLY"
+        for run in self._search("runs/search", "runs", {**query, "run_view_type": view}):
+            run_ids[tags_of(run["data"])[BUNDLE_TAG]].add(run["info"]["run_id"])
+        return [Bundle(experiment.id, bundle, sorted(ids)) for bundle, ids in run_ids.items()]
+
+    def erase_bundle(self, experiment_id: str, bundle: str) -> None:
+        """MLflow's own deletes leave the files."""
+        query = {"experiment_ids": [experiment_id], "filter": f"tags.`{BUNDLE_TAG}` = '{bundle}'"}
+        with self._experiments.restored(experiment_id):  # a deleted experiment hides its logged models
+            for model in list(self._search("logged-models/search", "models", query)):
+                self.remove_folder(model["info"]["artifact_uri"])
+                with suppress(NotFound):
+                    self._mlflow.send(f"logged-models/{model['info']['model_id']}", "DELETE")
+            for run in list(self._search("runs/search", "runs", {**query, "run_view_type": "ALL"})):
+                self.remove_folder(run["info"]["artifact_uri"])
+                with suppress(NotFound, Refused):
+                    self._mlflow.send("runs/delete", run_id=run["info"]["run_id"])
 
     def _start(self, experiment_id: str, content: RunContent, marks: Mapping[str, str]) -> Json:
         answer = self._mlflow.send(
@@ -107,7 +134,7 @@ class Runs:
             run_name=content.title,
             user_id="bnserve",
             start_time=int(content.started * 1000),
-            tags=pairs({"mlflow.source.name": "bnserve", **tags_of_run(content), **marks}),
+            tags=pairs({SOURCE_TAG: SOURCE, **tags_of_run(content), **marks}),
         )
         return dict(answer["run"]["info"])
 
@@ -118,7 +145,7 @@ class Runs:
         for batch in batches(content, model_id):
             self._mlflow.send("runs/log-batch", run_id=run_id, **batch)
         if content.datasets:
-            self._mlflow.send("runs/log-inputs", run_id=run_id, datasets=dataset_inputs(content))
+            self._log_inputs(run_id, content)
         self._write(run["artifact_uri"], content.files)
         for child in content.children:
             nested = {**marks, "mlflow.parentRunId": run_id}
@@ -127,30 +154,21 @@ class Runs:
             "runs/update", run_id=run_id, status=content.status, end_time=int(time.time() * 1e3)
         )
 
+    def _log_inputs(self, run_id: str, content: RunContent) -> None:
+        """Of two runs that log a new dataset at once, MLflow refuses one. Its next try finds it there."""
+        send = partial(self._mlflow.send, "runs/log-inputs", run_id=run_id, datasets=dataset_inputs(content))
+        for _ in range(_TRIES_AT_INPUTS - 1):
+            with suppress(Refused, Conflict):
+                send()
+                return
+        send()
+
     def _folder_of(self, run_id: str) -> str:
         return str(self._mlflow.get("runs/get", run_id=run_id)["run"]["info"]["artifact_uri"])
 
     def _write(self, folder: str, files: Mapping[str, bytes]) -> None:
         for filename, data in files.items():
             self._mlflow.write(f"{artifact_path(folder)}/{filename}", data)
-
-    def _erase(self, experiment_id: str, condition: str, keep: str | None) -> None:
-        """MLflow's own deletes leave the files."""
-        query = {"experiment_ids": [experiment_id], "filter": condition}
-        for model in list(self._search("logged-models/search", "models", query)):
-            if tags_of(model["info"])[BUNDLE_TAG] != keep:
-                self._remove_files(model["info"])
-                with suppress(NotFound):
-                    self._mlflow.send(f"logged-models/{model['info']['model_id']}", "DELETE")
-        for run in list(self._search("runs/search", "runs", {**query, "run_view_type": "ALL"})):
-            if tags_of(run["data"])[BUNDLE_TAG] != keep:
-                self._remove_files(run["info"])
-                with suppress(NotFound, Refused):
-                    self._mlflow.send("runs/delete", run_id=run["info"]["run_id"])
-
-    def _remove_files(self, info: Json) -> None:
-        with suppress(Unreadable):  # nothing was ever written outside the served store
-            self._mlflow.remove(artifact_path(info["artifact_uri"]).removesuffix("/artifacts"))
 
     def _search(self, endpoint: str, field: str, query: Mapping[str, Any]) -> Iterator[Json]:
         page: Json = {}
