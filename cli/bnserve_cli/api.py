@@ -69,7 +69,7 @@ class Api:
             name: The model that gets the new version.
             idempotency_key: A repeat with the same key gives the first job, so a retry is safe.
             **fields: The rest of the request, such as `target`, `learner`, `options`, `columns`,
-                `evaluation`, `promote` and the reading options.
+                `evaluation`, `promote`, `allow_changes` and the reading options.
         """
         with self._with_table(("train",), data, {"name": name, **fields}, "Storing") as request:
             return self._connection.ask(replace(request, idempotency_key=idempotency_key))
@@ -136,15 +136,18 @@ class Api:
         """Delete a version, unless it has an alias."""
         self._ask("DELETE", "models", name, "versions", version)
 
-    def promote(self, name: str, version: int, alias: str = "champion") -> Json:
+    def promote(self, name: str, version: int, alias: str = "champion", allow_changes: bool = False) -> Json:
         """Point an alias at a version. To roll back, promote the older one.
 
         Args:
             name: The model.
             version: The version's number.
             alias: The alias to move. `champion` is the one that a bare name means.
+            allow_changes: Accept a version with another target, other classes or inputs, or without the
+                costs or sensitivity that callers now get. Otherwise such a one is refused.
         """
-        return self._ask("PUT", "models", name, "aliases", alias, version=version)
+        fields = {"version": version, "allow_changes": allow_changes or None}
+        return self._ask("PUT", "models", name, "aliases", alias, **fields)
 
     def delete_alias(self, name: str, alias: str) -> None:
         """Remove an alias. Its version stays."""

@@ -122,6 +122,26 @@ def test_import_export_promote_and_delete(run, folder, name):
     assert name in run("models", name, status=1).stderr
 
 
+def test_another_target_is_promoted_only_with_allow_changes(run, name):
+    run("train", "paint.csv", "--name", name, *ADD_ONE)
+    retrain = (
+        "train",
+        "paint.csv",
+        "--name",
+        name,
+        "--target",
+        "zone",
+        "--learner",
+        "tan",
+        "--promote",
+        "always",
+    )
+    assert not run(*retrain, "--json").json["promotion"]["promoted"]
+    assert run(*retrain, "--allow-changes", "--json").json["promotion"]["promoted"]
+    assert "another target, 'y'" in run("promote", name, 1, status=1).stderr
+    assert "It was version 3" in run("promote", name, 1, "--allow-changes").stdout
+
+
 def test_a_server_that_is_not_there_gets_advice(run):
     assert "bnserve up" in run("models", status=1, BNSERVE_URL=f"http://127.0.0.1:{free_port()}").stderr
     assert "must look like" in run("models", status=1, BNSERVE_URL="localhost").stderr

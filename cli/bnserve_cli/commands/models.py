@@ -39,7 +39,10 @@ def models(api: "Api", terminal: "Terminal", ref: str | None) -> None:
 @click.argument("name")
 @click.argument("version", type=int, required=False)
 @click.option("--alias", default="champion", show_default=True, help="The alias to move.")
-def promote(api: "Api", terminal: "Terminal", name: str, version: int | None, alias: str) -> None:
+@click.option("--allow-changes", is_flag=True, help="Accept another target, classes or decision rule.")
+def promote(
+    api: "Api", terminal: "Terminal", name: str, version: int | None, alias: str, allow_changes: bool
+) -> None:
     """Make a version the champion, or give it another alias.
 
     Write `bank 2`, `bank:2` or `bank@staging`. To roll back, promote the older version.
@@ -49,7 +52,7 @@ def promote(api: "Api", terminal: "Terminal", name: str, version: int | None, al
     if version is None:
         found = api.model(name)
         name, version = found["model"], int(found["version"])
-    terminal.answer(api.promote(name, version, alias), _show_move)
+    terminal.answer(api.promote(name, version, alias, allow_changes), _show_move)
 
 
 @client_command("import")

@@ -36,6 +36,9 @@ _STATUSES = ["queued", "running", "succeeded", "failed", "cancelled"]
 @click.option(
     "--promote", type=click.Choice(["never", "always", "if_better"]), help="When to replace the champion."
 )
+@click.option(
+    "--allow-changes", is_flag=True, default=None, help="Promote even with another target or decision rule."
+)
 @pair_option("--column", "columns", metavar="NAME=KIND", help="categorical, numeric or ignored; may repeat.")
 @pair_option("--cuts", metavar="NAME=30,60", help="A numeric column's bins; may repeat.", read=numbers)
 @click.option("--gaps", type=click.Choice(["unknown", "learn"]), help="Whether an empty cell may be a state.")

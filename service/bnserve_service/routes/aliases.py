@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from bnserve.core.options import option
 from bnserve_service.api.endpoints import Resource
 from bnserve_service.api.forms import required
 from bnserve_service.api.openapi import extended
@@ -26,6 +27,9 @@ class Alias:
 @dataclass(frozen=True)
 class AliasRequest:
     version: int = required("The version to point at.")
+    allow_changes: bool = option(
+        False, "Accept another target, other classes or inputs, or no decision rule."
+    )
 
 
 @resource.view("GET /v1/models/<name>/aliases", "read")
@@ -48,9 +52,10 @@ def get_alias(name: str, alias: str) -> Alias:
 def set_alias(asked: AliasRequest, name: str, alias: str) -> Reply:
     """Point an alias at a version: promote, or roll back
 
-    Every API process follows within two seconds. A version that does not load is refused.
+    Every API process follows within two seconds. A version that does not load is refused, and so,
+    without `allow_changes`, is one that would fail or surprise those who call the alias.
     """
-    move = promote.set_alias(current_store(), name, alias, asked.version)
+    move = promote.set_alias(current_store(), name, alias, asked.version, asked.allow_changes)
     return json_reply({"model": name, **vars(move)})
 
 

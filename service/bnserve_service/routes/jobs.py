@@ -26,6 +26,7 @@ class TrainRequest(TableFields, TrainingSpec):
     name: str = required("The model's name: 1 to 64 letters, digits, '_' or '-'.")
     dataset: Sequence[str] = texts("The id of a dataset, or the ids of several whose rows are joined.")
     promote: Promote = option("never", "Whether a version after the first replaces the champion.")
+    allow_changes: bool = option(False, "Promote it even with another target, classes or decision rule.")
 
 
 @dataclass(frozen=True)
@@ -67,7 +68,8 @@ def train(asked: TrainRequest) -> Reply:
     asked.check_source(current_service().settings, asked.dataset)
     spec = TrainingSpec(**values_of(asked, TrainingSpec))
     data = asked.dataset or asked.upload()
-    job = submit(current_store(), TrainingRequest(asked.name, data, spec, asked.promote, idempotency_key()))
+    request = TrainingRequest(asked.name, data, spec, asked.promote, idempotency_key(), asked.allow_changes)
+    job = submit(current_store(), request)
     return json_reply(job, 202, [("Location", f"/v1/jobs/{job.id}")])
 
 

@@ -27,6 +27,18 @@ def test_a_version_is_promoted_rolled_back_and_exported(console, http, imported,
     assert read_network(tmp_path / f"{name}-2.xdsl").query().posteriors["Coin"]["heads"] == 0.25
 
 
+def test_a_version_with_another_target_is_promoted_only_on_a_second_press(console, http, imported):
+    name = imported(LAMP_BIF, target="Fault")
+    imported(LAMP_BIF, target="Coin")
+    console.open(f"models/{name}")
+    console.press("Promote: version 2")
+    console.complains("another target, 'Coin'")
+    assert http.get(f"/v1/models/{name}").json()["version"] == 1
+    console.press("Allow the changes")
+    expect(console.page.get_by_text("champion now points at version 2")).to_be_visible()
+    assert http.get(f"/v1/models/{name}").json()["target"] == "Coin"
+
+
 def test_refusals_show_in_place(console, imported):
     console.open("explore/no-such-model")
     console.complains("no-such-model")

@@ -14,11 +14,13 @@ import {
   mlflowLink,
   outcome,
   panel,
+  problem,
   select,
   table,
 } from "../widgets.js";
 
 const CHAMPION = "champion";
+const CONFLICT = 409;
 
 export async function show(page, { subject: name }) {
   const [heading, versions, rest, moves] = [
@@ -28,13 +30,19 @@ export async function show(page, { subject: name }) {
     outcome(),
   ];
 
-  const point = async (alias, version) => {
-    await put(modelPath(name, `aliases/${encodeURIComponent(alias)}`), { version });
+  const point = async (alias, version, more) => {
+    try {
+      await put(modelPath(name, `aliases/${encodeURIComponent(alias)}`), { version, ...more });
+    } catch (error) {
+      if (error.status !== CONFLICT || more) throw error;
+      const onclick = () => move(alias, version, { allow_changes: true });
+      return [problem(error), h("p", {}, h("button", { onclick }, "Allow the changes"))];
+    }
     await refresh();
     page.focus({ preventScroll: true });
     return h("p", { class: "notice done" }, `The alias ${alias} now points at version ${version}.`);
   };
-  const move = (alias, version) => moves.run("Moving the alias…", () => point(alias, version));
+  const move = (alias, version, more) => moves.run("Moving the alias…", () => point(alias, version, more));
 
   const refresh = async () => {
     const [list, history] = await Promise.all([
