@@ -90,22 +90,6 @@ def group_numbers(codes: Codes) -> Ints:
     return np.where(codes < 0, int(codes.max()) + 1 + np.arange(len(codes)), codes)
 
 
-def design_effect(labels: Codes, weights: Floats, groups: Ints) -> float:
-    """How many rows of these groups tell as much about the classes as one independent row (Kish 1965).
-
-    It is the variance of the class shares by groups, over that by rows: 1 if the rows of a group have nothing
-    in common, and the size of a group if they are copies.
-    """
-    distinct, group_of_row = np.unique_inverse(groups)
-    shares = np.bincount(labels, weights) / weights.sum()
-    by_groups = by_rows = 0.0
-    for label, share in enumerate(shares):
-        residuals = weights * ((labels == label) - share)
-        by_groups += (np.bincount(group_of_row, residuals) ** 2).sum()
-        by_rows += residuals @ residuals
-    return max(by_groups / by_rows, 1.0) if by_rows and len(distinct) > 1 else 1.0
-
-
 def deal(rows: Rows, labels: Codes, count: int, rng: np.random.Generator) -> tuple[Rows, Ints]:
     """The rows, and for each its part among `count`. Each part gets its share of every class."""
     if rows.tallied:

@@ -17,11 +17,14 @@ from bnserve.learning.control import Control
 from bnserve.learning.counting.state_table import StateTable
 from bnserve.learning.discretize.binning import Binning, discretize
 from bnserve.learning.results import Fitted
+from bnserve.learning.rows.dependence import design_effect
 from bnserve.learning.spec import TrainingSpec
 
 # Rows that are close in time depend on each other, so inner splits keep each of so many stretches whole.
 _STRETCHES_OF_TIME = 40
 _LEAST_DECAY = 1e-12
+# A smaller one changes little, and whole counts are quicker.
+_LEAST_DESIGN_EFFECT = 1.2
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,8 +67,14 @@ class TrainingProblem:
 
     @cached_property
     def weights(self) -> Floats | None:
-        """What each row counts for. With a `half_life`, it falls with the time before the latest row."""
+        """What each row counts for: its weight, less what its group shares and what it has lost with age."""
         weights, times = self.training.weights, self.training.times
+        if self.spec.evaluation.group is not None and self.training.groups is not None:
+            features = [each.codes for node, each in enumerate(self.columns) if node != self.target]
+            labels = None if self.target is None else self.columns[self.target].codes
+            own = np.ones(len(self.rows)) if weights is None else weights
+            effect = design_effect(features, labels, self.rows, self.training.groups, own)
+            weights = own / effect if effect > _LEAST_DESIGN_EFFECT else weights
         if times is None or self.spec.half_life is None:
             return weights
         decay: Floats = np.maximum(0.5 ** ((times.max() - times) / self.spec.half_life), _LEAST_DECAY)

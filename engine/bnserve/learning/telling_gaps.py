@@ -10,23 +10,29 @@ from bnserve.evaluation.results import HeldOut
 from bnserve.learning.control import Control
 from bnserve.learning.learner import Entrant
 from bnserve.learning.problem import TrainingProblem
+from bnserve.learning.results import Validation
 from bnserve.learning.trials import Trial, run_trials
 
 _MOST_TRAINING_ROWS = 5_000
 
 
 def telling_gap_notices(
-    problem: TrainingProblem, entrant: Entrant, held_out: HeldOut | None, control: Control
+    problem: TrainingProblem, entrant: Entrant, validation: Validation, control: Control
 ) -> list[Notice]:
-    """`held_out` has the entrant's predictions on the problem's folds, if it has made any."""
+    """`entrant` is the learner that made the model. A run that holds no rows out is spared the trial."""
     if problem.spec.gaps == "learn" or problem.target is None or problem.base is not None:
         return []
     columns = problem.states_at_hand(control).telling_gaps
     if not columns:
         return []
+    gain = "Train with an evaluation to see what learning from the gaps would gain. "
+    if validation.held_out is not None or problem.spec.evaluation.folds != 0:
+        # `auto`'s predictions are the winner's own only if no rival was left at the end.
+        has_rivals = any(line.status == "finished" for line in validation.leaderboard)
+        gain = _gain_in_words(problem, entrant, None if has_rivals else validation.held_out, control)
     message = (
         f"Whether {quote_all(columns)} {'is' if len(columns) == 1 else 'are'} empty tells the classes apart, "
-        f"but an empty cell is taken as unknown. {_gain_in_words(problem, entrant, held_out, control)}"
+        f"but an empty cell is taken as unknown. {gain}"
         'Set gaps to "learn" only if cells will be empty for the same reasons when you predict: a result '
         "that is still pending would read as a test that was not needed."
     )
@@ -36,7 +42,7 @@ def telling_gap_notices(
 def _gain_in_words(
     problem: TrainingProblem, entrant: Entrant, held_out: HeldOut | None, control: Control
 ) -> str:
-    """Both ways are tried on the first fold. Nothing is said if there are no rows, or no time, for that."""
+    """Both ways are tried on the first fold, if there is time. `held_out` has one of them already."""
     folds = problem.folds(control.rng())
     if folds is None or control.out_of_time():
         return ""

@@ -94,10 +94,7 @@ def train(
     warnings += leakage_warnings(problem.states_at_hand(control), control.rng())
     winner = find_learner(fitted.learner, LEARNERS)
     chosen = Entrant(winner, parse(winner.options, fitted.options))
-    # `auto`'s predictions are the winner's own only if no rival was left at the end.
-    has_rivals = any(line.status == "finished" for line in validation.leaderboard)
-    own = None if has_rivals else validation.held_out
-    warnings += telling_gap_notices(problem, chosen, own, control.part(1, 1, "evaluate"))
+    warnings += telling_gap_notices(problem, chosen, validation, control.part(1, 1, "evaluate"))
 
     scores, held_out, description = Scores(), None, "none"
     if test is not None:

@@ -57,7 +57,7 @@ def test_the_tables_are_those_of_the_rows_before_they_had_gaps(monkeypatch, most
         np.testing.assert_allclose(one, other, atol=0.03)
 
 
-@pytest.mark.parametrize(("learner", "evaluation"), [("tan", {"folds": 0}), ("tan", {}), ("auto", {})])
+@pytest.mark.parametrize(("learner", "evaluation"), [("tan", {}), ("auto", {"folds": 0})])
 def test_training_says_what_learning_from_gaps_would_gain(learner, evaluation):
     table = read_table(data_path("cases", "troponin.csv"))
     result = trained(table, learner, target="mi", evaluation=evaluation)

@@ -7,12 +7,13 @@ from sklearn.metrics import roc_auc_score
 
 from bnserve import BayesNet, BayesNetClassifier, BnserveError
 from bnserve.evaluation.folds import Evaluation, plan_folds
-from bnserve.evaluation.rows import Rows, design_effect
+from bnserve.evaluation.rows import Rows
 from bnserve.learning.control import Control
 from bnserve.learning.learners import bayesian_search
 from bnserve.learning.learners.table import LEARNERS
+from bnserve.learning.rows.dependence import design_effect
 from bnserve.learning.search.width import is_narrow
-from tests.engine.learning.tables import mixed, states_of, tangled, trained
+from tests.engine.learning.tables import mixed, states_of, tangled, trained, words
 from tests.shared_data import data_path
 
 # These two draw rows at random, so their fits agree only by and large.
@@ -100,10 +101,27 @@ def test_a_half_life_follows_a_relation_that_turns_round():
     assert plain.scores.metrics["accuracy"] < 0.2 < 0.8 < fading.scores.metrics["accuracy"]
 
 
-def test_the_design_effect_runs_from_one_to_the_size_of_a_group():
-    labels, groups = np.random.default_rng(0).integers(3, size=3000), np.arange(3000) // 3
-    assert design_effect(labels, np.ones(3000), groups) == pytest.approx(1, abs=0.1)
-    assert design_effect(labels[groups], np.ones(3000), groups) == pytest.approx(3)
+def test_the_design_effect_is_the_size_of_a_group_only_if_both_columns_repeat():
+    rows = np.arange(3000)
+    (free, labels), groups = np.random.default_rng(0).integers(3, size=(2, 3000)), rows // 3
+    cases = {(0, 0): 1, (1, 0): 1, (0, 1): 1, (1, 1): 3}
+    for (feature_repeats, class_repeats), expected in cases.items():
+        feature, own = free[groups] if feature_repeats else free, labels[groups] if class_repeats else labels
+        assert design_effect([feature], own, rows, groups, np.ones(3000)) == pytest.approx(expected, abs=0.15)
+
+
+@pytest.mark.parametrize("learner", ["bayes_n", "bayesian_search"])
+def test_ten_visits_of_each_patient_prove_no_more_than_one(learner):
+    patients = words(**dict(zip("abcdy", np.random.default_rng(0).integers(3, size=(5, 100)), strict=True)))
+    visits = patients.loc[patients.index.repeat(10)].reset_index(names="patient")
+    options = {"min_gain": 0} if learner == "bayes_n" else {}
+    assert trained(visits, learner, options, evaluation=APART | {"group": "patient"}).model.arcs == []
+    assert trained(visits.drop(columns="patient"), learner, options, evaluation=APART).model.arcs
+
+
+def test_a_measurement_that_others_follow_is_no_id():
+    table = pd.read_csv(data_path("wider", "kc1.csv"))
+    assert "repeated_id" not in codes_of(trained(table, "naive_bayes", target=table.columns[-1]))
 
 
 def test_a_caller_can_bound_the_width_of_a_search():

@@ -9,7 +9,7 @@ import numpy as np
 
 from bnserve.core.kernels import Codes, Floats, Ints
 from bnserve.core.network import Variable
-from bnserve.evaluation.rows import Rows, deal, design_effect
+from bnserve.evaluation.rows import Rows, deal
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,8 +21,8 @@ class StateTable:
     `weak` holds the numeric nodes whose one cut says nothing about the class on its own. `adjustable` holds
     those that are on a fine grid, for a learner that chooses its own bins.
 
-    `weights`, `groups` and `tallied` are as in `Rows`. Every count follows the weights, and whatever holds a
-    row out holds its group out with it.
+    `groups` and `tallied` are as in `Rows`, and `weights` as in `TrainingProblem`. Every count follows the
+    weights, and whatever holds a row out holds its group out with it.
     """
 
     variables: tuple[Variable, ...]
@@ -47,11 +47,8 @@ class StateTable:
 
     @cached_property
     def evidence(self) -> Floats:
-        """What each row is worth as independent evidence: its weight, less what its group shares."""
-        weights = np.ones(self.rows) if self.weights is None else self.weights
-        if self.groups is None or self.target is None:
-            return weights
-        return weights / design_effect(self.codes[self.target], weights, self.groups)
+        """What each row is worth as independent evidence: its weight, or one."""
+        return np.ones(self.rows) if self.weights is None else self.weights
 
     @property
     def class_node(self) -> int:

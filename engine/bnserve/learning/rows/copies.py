@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from math import sqrt
 
 import numpy as np
+import pandas as pd
 
 from bnserve.core.kernels import Codes, Flags, Floats, Ints
 from bnserve.learning.counting.state_table import some_rows
@@ -111,6 +112,5 @@ def _isolated(features: Sequence[Codes], distinct: Ints) -> Flags:
     matches = np.zeros(len(distinct), np.int64)
     for _ in range(_HIDINGS):
         some = [features[place] for place in rng.permutation(len(features))[:shown]]
-        _, _, kind_of_row, counts = np.unique_all(fingerprints(some, distinct))
-        matches += counts[kind_of_row] > 1
+        matches += pd.Index(fingerprints(some, distinct)).duplicated(keep=False)
     return matches <= _HIDINGS // 3

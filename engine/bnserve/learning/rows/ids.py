@@ -8,6 +8,8 @@ other columns too. It differs from a measurement in that rows with the next valu
 import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
+from statistics import median
 
 import numpy as np
 
@@ -16,8 +18,8 @@ from bnserve.core.kernels import Codes, Flags, Floats, Ints
 
 _FEWEST_VALUES = 20
 _MOST_CANDIDATES = 4
-_COMPARED_COLUMNS = 16
-_COMPARED_ROWS = 2_000
+_COMPARED_COLUMNS = 12
+_COMPARED_ROWS = 600
 # Rows are somewhat alike, or much alike, if sharing the value takes off this share of their difference.
 _SOMEWHAT_ALIKE = 0.15
 _MUCH_ALIKE = 0.4
@@ -70,9 +72,10 @@ def _may_measure(coded: CodedColumn | None) -> bool:
     """Whole numbers with wide spaces between them may be a quantity that is each patient's own: an income."""
     if coded is None or coded.lows is None or coded.highs is None:
         return False
-    return bool(np.median(coded.lows[1:] - coded.highs[:-1]) > 1)
+    return bool(2 * np.count_nonzero(coded.lows[1:] - coded.highs[:-1] > 1) >= coded.levels)
 
 
+@lru_cache(maxsize=1024)
 def _is_named_as_id(name: str) -> bool:
     words = re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold())
     if not words or words[-1] in _ID_WORDS or words[0] == "id":
@@ -105,19 +108,28 @@ def _groups_rows(
         return False
 
     compared = features[:: len(features) // _COMPARED_COLUMNS + 1]
-    likeness = float(np.median(_likeness(compared, some, same))) if compared else 0.0
+    steps = _steps(compared, some)
+    likeness = median(_drop(steps[:, same], steps[:, ~same])) if compared else 0.0
     if named:
         return likeness >= _SOMEWHAT_ALIKE or (has_many_values and _fixes_class(target, some, same))
-    return len(compared) >= 3 and likeness >= (_MUCH_ALIKE if is_feature else _SOMEWHAT_ALIKE)
+    if len(compared) < 3 or likeness < (_MUCH_ALIKE if is_feature else _SOMEWHAT_ALIKE):
+        return False
+    # Rows with the next id are as unlike as any two. Rows with the next value of a measurement are not.
+    any_rows = np.random.default_rng(0).choice(rows, _COMPARED_ROWS)
+    return median(_drop(steps[:, ~same], _steps(compared, any_rows))) < _SOMEWHAT_ALIKE
 
 
-def _likeness(columns: Sequence[CodedColumn], rows: Ints, same: Flags) -> Floats:
-    """By column: how much less successive rows differ where the value stays than where it changes."""
-    steps = np.abs(np.diff(np.array([each.codes[rows] for each in columns], np.float32)))
-    unordered = [each.lows is None for each in columns]
-    steps[unordered] = steps[unordered] > 0
-    within, between = steps @ same / same.sum(), steps @ ~same / (~same).sum()
-    return np.asarray((between - within) / np.maximum(between, 1e-9))
+def _steps(columns: Sequence[CodedColumn], rows: Ints) -> Floats:
+    """`steps[column, row]`: how far each row is from the next: in levels, or for categories 0 or 1."""
+    codes = np.array([each.codes[rows] for each in columns], np.float64).reshape(len(columns), len(rows))
+    most = np.array([1 if each.lows is None else np.inf for each in columns])
+    return np.asarray(np.minimum(np.abs(np.diff(codes)), most[:, np.newaxis]))
+
+
+def _drop(steps: Floats, usual: Floats) -> list[float]:
+    """By column: the share by which these steps are shorter than the usual ones."""
+    own, other = steps.mean(axis=1), usual.mean(axis=1)
+    return list((other - own) / np.maximum(other, 1e-9))
 
 
 def _fixes_class(target: CodedColumn | None, rows: Ints, same: Flags) -> bool:
