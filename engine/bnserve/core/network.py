@@ -37,6 +37,7 @@ class Variable:
     diagnosis_target: bool = False
     fault_states: tuple[int, ...] = ()
     diagnosis_observation: bool = False
+    state_labels: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)

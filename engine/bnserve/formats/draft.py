@@ -6,7 +6,7 @@ the limits are the numbers read, so a small file cannot ask for a huge table.
 
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from bnserve.core.limits import MAX_PARENTS, MAX_STATES, check_model_size, check
 from bnserve.core.network import Network, Variable
 from bnserve.core.notices import Notice
 from bnserve.errors import BnserveError, LimitError, quote, quote_all, suggest
+from bnserve.formats.syntax.names import bins_in_names
 from bnserve.formats.syntax.numbers import read_numbers
 from bnserve.formats.syntax.scanner import check_parts, error_at
 
@@ -121,7 +122,29 @@ def build_network(draft: NetworkDraft) -> Network:
         _normalise(draft, families, tables)
     index = {name: node for node, name in enumerate(draft.variables)}
     parents = tuple(tuple([index[parent.name] for parent in family[:-1]]) for family in families)
-    return Network(tuple(draft.variables.values()), parents, tuple(tables), draft.name)
+    variables = list(draft.variables.values())
+    for node, variable in enumerate(variables):
+        if (
+            variable.cuts is None
+            and variable.name not in draft.notes
+            and (bins := bins_in_names(variable.states))
+        ):
+            variables[node] = _as_bins(variable, *bins)
+            for child, family in enumerate(parents) if bins[0] != sorted(bins[0]) else ():
+                if node in (axes := (*family, child)):
+                    tables[child] = tables[child].take(bins[0], axes.index(node))
+    return Network(tuple(variables), parents, tuple(tables), draft.name)
+
+
+def _as_bins(variable: Variable, order: Sequence[int], cuts: tuple[float, ...]) -> Variable:
+    """Bins rise, but some tools list states by the alphabet."""
+    return replace(
+        variable,
+        cuts=cuts,
+        states=tuple(variable.states[at] for at in order),
+        state_labels=variable.state_labels and tuple(variable.state_labels[at] for at in order),
+        fault_states=tuple(place for place, at in enumerate(order) if at in variable.fault_states),
+    )
 
 
 def _families(draft: NetworkDraft) -> list[Family]:

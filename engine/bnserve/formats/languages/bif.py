@@ -17,6 +17,7 @@ from bnserve.formats.draft import (
 )
 from bnserve.formats.languages.annotations import add_variable, write_properties
 from bnserve.formats.languages.bif_rows import STRING, fill_table, split_names
+from bnserve.formats.languages.intervals import with_ranges_quoted
 from bnserve.formats.syntax.names import Spelling
 from bnserve.formats.syntax.numbers import write_rows
 from bnserve.formats.syntax.scanner import Scanner, error_at
@@ -47,7 +48,7 @@ _FAMILY = re.compile(rf'((?:[^|"]++|{STRING})*+)\|?(.*)', re.DOTALL)
 
 
 def read(text: str) -> NetworkDraft:
-    scanner, draft = Scanner(text), NetworkDraft()
+    scanner, draft = Scanner(with_ranges_quoted(text)), NetworkDraft()
     if "//" in text or "/*" in text:
         scanner.drop_comments(_COMMENT)
     while not scanner.at_end():

@@ -17,7 +17,7 @@ from bnserve.core.notices import Notice
 from bnserve.errors import BnserveError, quote
 from bnserve.formats.draft import Family, NetworkDraft, WrittenTable, read_cells, shape_of, unsupported
 from bnserve.formats.languages.annotations import mirror, place_nodes, read_coordinates
-from bnserve.formats.languages.intervals import fill_names, read_edges
+from bnserve.formats.languages.intervals import fill_names, read_edges, with_ranges_quoted
 from bnserve.formats.notes import NOTE
 from bnserve.formats.syntax.names import Spelling
 from bnserve.formats.syntax.numbers import write_numbers
@@ -69,7 +69,7 @@ class _Value(NamedTuple):
 
 
 def read(text: str) -> NetworkDraft:
-    scanner, draft = Scanner(text), NetworkDraft(allows_counts=True)
+    scanner, draft = Scanner(with_ranges_quoted(text)), NetworkDraft(allows_counts=True)
     if "%" in text:
         scanner.drop_comments(_COMMENT)
     if wrapper := scanner.take(_CLASS):

@@ -35,7 +35,7 @@ SPELLING = Spelling(
     node=_IDENTIFIER,
     state=_IDENTIFIER,
     unfit_in_label=re.compile(r"\s"),
-    keeps=("diagnosis_target", "diagnosis_observation", "fault_states"),
+    keeps=("diagnosis_target", "diagnosis_observation", "fault_states", "state_labels"),
 )
 
 _OTHER_MODELS = {
@@ -94,6 +94,7 @@ def _check_kind_of_model(root: Element, nodes: Element) -> None:
 def _read_variable(element: Element) -> Variable:
     name, states = element.get("id", ""), element.findall("state")
     ids, cuts = tuple(state.get("id", "") for state in states), None
+    labels = tuple(state.get("label", "") for state in states)
     if element.find("intervals") is not None:
         inner = read_edges(text_of(element, "intervals"), len(ids) + 1, name, line_of(element))[1:-1]
         # An interval of no width holds one value, which a bin cannot.
@@ -106,6 +107,7 @@ def _read_variable(element: Element) -> Variable:
         diagnosis_target=element.get("diagtype") == "target",
         diagnosis_observation=element.get("diagtype") == "observation",
         fault_states=tuple(i for i, state in enumerate(states) if state.get("fault") == "true"),
+        state_labels=labels if any(labels) else (),
     )
 
 
@@ -198,6 +200,9 @@ def _write_node(nodes: Element, network: Network, node: int, notes: Mapping[str,
     elif variable.diagnosis_observation:
         element.attrib.update(diagtype="observation", ranked="true")
     states = [add(element, "state", id=state) for state in variable.states]
+    for state, label in zip(states, variable.state_labels, strict=False):
+        if label:
+            state.set("label", printable(label))
     for position in set(variable.fault_states).intersection(range(len(states))):
         states[position].set("fault", "true")
     if variable.cuts and not variable.gap_state:

@@ -1,5 +1,6 @@
 """Names that a format allows, and bins that are spelt out in the names of states."""
 
+import math
 import re
 import unicodedata
 from collections.abc import Callable, Sequence
@@ -9,6 +10,10 @@ from itertools import pairwise
 from bnserve.core.network import GAP_STATE, Variable, are_cuts, bin_names, number_name
 from bnserve.errors import printable
 
+EDGE = r"[-+]?(?:[Ii]nf(?:inity)?|(?:\d{1,30}+\.?\d{0,30}+|\.\d{1,30}+)(?:[eE][-+]?\d{1,3}+)?)"
+
+# As Weka, aGrUM, pandas and R name a bin: '(-inf-5]', [0;5[, (0.0, 5.0] and [0,5).
+_RANGE = re.compile(rf"[\\']*([\[(\]]) ?({EDGE}) ?[-,;] ?({EDGE}) ?([\])\[])[\\']*")
 _LONGEST_ID = 60
 _GAP_ID = "gap"
 _SIGNS = {"<=": "_le_", ">=": "_ge_", "<": "_lt_", ">": "_gt_", "+": "_plus_"}
@@ -69,6 +74,39 @@ def with_spelt_bins(variable: Variable) -> Variable:
     if are_cuts(cuts) and bins in (bin_names(cuts), _bin_ids(cuts)):
         return replace(variable, cuts=cuts, gap_state=gap_state)
     return variable
+
+
+def bins_in_names(states: Sequence[str]) -> tuple[list[int], tuple[float, ...]] | None:
+    """The states in rising order and the cuts between them, if another tool's names show ranges that meet."""
+    if len(states) < 2:
+        return None
+    if states[0].startswith("s1_below_"):
+        cuts = _genie_cuts(states)
+        return (list(range(len(states))), cuts) if cuts and are_cuts(cuts) else None
+    ranges = []
+    for at, state in enumerate(states):
+        if (found := _RANGE.fullmatch(state)) is None:
+            return None
+        ranges.append((float(found[2]), float(found[3]), found[1] == "[", found[4] == "]", at))
+    ranges.sort()
+    edges = []
+    for (_, high, _, has_top, _), (low, _, has_bottom, _, _) in pairwise(ranges):
+        if high != low or has_top == has_bottom:
+            return None
+        edges.append(high if has_top else math.nextafter(high, -math.inf))
+    return ([each[-1] for each in ranges], tuple(edges)) if are_cuts(edges) else None
+
+
+def _genie_cuts(states: Sequence[str]) -> tuple[float, ...]:
+    """From s1_below_5, s2_5_10 and s3_10_up. GeNIe rounds its names, so they may not fit together."""
+    edges = [states[0].removeprefix("s1_below_")]
+    for number, state in enumerate(states[1:], 2):
+        if not state.startswith(start := f"s{number}_{edges[-1]}_"):
+            return ()
+        edges.append(state.removeprefix(start))
+    if edges.pop() != "up" or not all(re.fullmatch(r"m?\d+(?:_\d+)?", edge) for edge in edges):
+        return ()
+    return tuple(math.nextafter(float(edge.replace("m", "-").replace("_", ".")), -math.inf) for edge in edges)
 
 
 def _bin_ids(cuts: Sequence[float]) -> tuple[str, ...]:
