@@ -17,30 +17,35 @@ from bnserve.data.reading import read_table
 from bnserve.data.schema.coding import code_files, code_frame
 
 _COLUMNS = 50
-_FILE_ROWS = 200_000
+_SHAPES = ((200_000, 50), (2_000, 1_200))
 _SCORED_ROWS = 10_000
 _WORDS = pa.array(["none", "low", "middle", "high", "extreme"])
 
 
 def run() -> list[Row]:
     with tempfile.TemporaryDirectory() as folder, pd.option_context("mode.max_threads", 1):
-        files = [row for cells in ("digits", "words", "decimals") for row in _files(Path(folder), cells)]
+        files = [
+            row
+            for cells in ("digits", "words", "decimals")
+            for shape in _SHAPES
+            for row in _files(Path(folder), cells, *shape)
+        ]
     return [*files, *_frames()]
 
 
-def _table(cells: str, rows: int) -> pa.Table:
+def _table(cells: str, rows: int, columns: int = _COLUMNS) -> pa.Table:
     random = np.random.default_rng(1)
     make = {
         "digits": lambda: random.integers(0, 5, rows),
         "words": lambda: _WORDS.take(random.integers(0, 5, rows)),
         "decimals": lambda: random.normal(size=rows).round(4),
     }[cells]
-    return pa.table({f"x{column}": make() for column in range(_COLUMNS)})
+    return pa.table({f"x{column}": make() for column in range(columns)})
 
 
-def _files(folder: Path, cells: str) -> Iterator[Row]:
-    path, work = folder / f"{cells}.csv", f"CSV of {cells}, {_FILE_ROWS:,} x {_COLUMNS}"
-    pyarrow.csv.write_csv(_table(cells, _FILE_ROWS), path, pyarrow.csv.WriteOptions(quoting_style="none"))
+def _files(folder: Path, cells: str, rows: int, columns: int) -> Iterator[Row]:
+    path, work = folder / f"{cells}.csv", f"CSV of {cells}, {rows:,} x {columns:,}"
+    pyarrow.csv.write_csv(_table(cells, rows, columns), path, pyarrow.csv.WriteOptions(quoting_style="none"))
     one_thread = pyarrow.csv.ReadOptions(use_threads=False)
     yield Row(
         f"{work}: read and code",

@@ -10,6 +10,7 @@ from typing import Any
 import pandas as pd
 import pyarrow as pa
 
+from bnserve.data.cells.converting import arrow_table
 from bnserve.errors import warn
 from bnserve_cli.api import Api
 from bnserve_cli.connection import Json, NamedFile, to_json
@@ -33,7 +34,8 @@ class Client(Api):
         api_key: By default `BNSERVE_API_KEY`.
         progress: Whether to show progress bars in a terminal or a notebook.
 
-    In every method, `data` is a DataFrame, a path, an open binary file, or a list of rows as dictionaries.
+    In every method, `data` is a DataFrame, a path, an open binary file, a list of rows as dictionaries, or
+    anything that offers an Arrow stream, such as a table of Polars or DuckDB, or an ADBC cursor.
     A `ref` is `bank` (the champion), `bank@staging` or `bank:3`. Other keyword arguments are the fields of
     the HTTP request, and a refusal raises `ApiError`. Predictions and samples have their `model`, `version`,
     `exact` and `warnings` in `attrs`.
@@ -179,15 +181,19 @@ class Client(Api):
 
     @contextmanager
     def _as_file(self, data: Any) -> Iterator[NamedFile]:
-        if not isinstance(data, pd.DataFrame):
+        table = _from_frame(data) if isinstance(data, pd.DataFrame) else arrow_table(data)
+        if table is None:
             with super()._as_file(data) as file:
                 yield file
             return
-        table = pa.table([_array(cells) for _, cells in data.items()], [str(name) for name in data.columns])
         content = io.BytesIO()
         with pa.ipc.new_stream(content, table.schema) as writer:
             writer.write_table(table)
         yield NamedFile("DataFrame", content)
+
+
+def _from_frame(frame: pd.DataFrame) -> pa.Table:
+    return pa.table([_array(cells) for _, cells in frame.items()], [str(name) for name in frame.columns])
 
 
 def _array(cells: pd.Series) -> pa.Array:
@@ -196,6 +202,8 @@ def _array(cells: pd.Series) -> pa.Array:
     if not isinstance(values.dtype, pd.IntervalDtype | pd.PeriodDtype):
         with suppress(pa.ArrowException, OverflowError):
             return pa.array(cells, from_pandas=True)
+    else:  # as categories, they keep their order
+        cells = cells if cells.dtype == "category" else cells.astype("category").cat.as_ordered()
     return pa.array(cells.map(str, na_action="ignore"), from_pandas=True)
 
 

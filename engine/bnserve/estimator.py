@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags
@@ -14,6 +15,8 @@ from bnserve.bayes_net import BayesNet
 from bnserve.core.kernels import UNOBSERVED, Floats, Ints
 from bnserve.core.model import Model
 from bnserve.core.notices import in_words
+from bnserve.data.blocks import columns_of
+from bnserve.data.cells.converting import arrow_table
 from bnserve.data.cells.lookup import narrowed
 from bnserve.data.encoding.encoder import Encoder
 from bnserve.data.schema.coding import check_names
@@ -120,8 +123,11 @@ class BayesNetClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         if y is None:
             raise BnserveError("BayesNetClassifier requires y to be passed, but the target y is None.")
         frame, labels = self._training_frame(X), _as_series(y)
-        check_consistent_length(frame, labels)
-        given_names = {str(name): name for name in frame.columns.tolist()}
+        check_consistent_length(range(len(frame)), labels)
+        given_names = {
+            str(name): name
+            for name in (frame.columns.tolist() if isinstance(frame, pd.DataFrame) else frame.column_names)
+        }
         self._columns = list(given_names)
         target = _unused_name(labels.name if isinstance(labels.name, str) else "class", given_names)
         settings = {name: value for name, value in vars(self).items() if name in _SETTINGS}
@@ -131,13 +137,14 @@ class BayesNetClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
                 raise BnserveError("Give either sample_weight or the column weight, not both.")
             settings["weight"] = _unused_name("sample_weight", [*given_names, target])
             added[settings["weight"]] = _as_weights(sample_weight, len(frame))
-        trained = train_frame(frame.assign(**added), {**settings, "target": target}, self.n_jobs)
+        table = frame.assign(**added) if isinstance(frame, pd.DataFrame) else {**columns_of(frame), **added}
+        trained = train_frame(table, {**settings, "target": target}, self.n_jobs)
 
         classes = _classes_as_given(trained.model, labels)
         self._order = np.argsort(classes) if len(set(map(type, classes))) == 1 else np.arange(len(classes))
         self.classes_ = classes[self._order]
         self.network_ = BayesNet(trained.model)
-        self.selected_features_ = [given_names[name] for name in trained.model.features]
+        self.selected_features_ = [given_names.get(name, name) for name in trained.model.features]
         self.learner_, self.leaderboard_ = trained.model.learner, list(trained.leaderboard)
         self.metrics_, self.warnings_ = dict(trained.scores.metrics), list(in_words(trained.warnings))
         warn(trained.warnings)
@@ -169,7 +176,9 @@ class BayesNetClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def _predict(self, X: Any) -> Predictions:
         check_is_fitted(self, "network_")
-        if not isinstance(X, pd.DataFrame):
+        if hasattr(self, "feature_names_in_") and (table := arrow_table(X)) is not None:
+            X = table
+        elif not isinstance(X, pd.DataFrame):
             X = X if _is_records(X) else pd.DataFrame(self._array(X), columns=self._columns, copy=False)
         elif not hasattr(self, "feature_names_in_") and self._columns[0] == "x0":
             X = pd.DataFrame(self._array(X.to_numpy()), columns=self._columns, copy=False)
@@ -177,7 +186,14 @@ class BayesNetClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         warn(predictions.notices, depth=2)
         return predictions
 
-    def _training_frame(self, X: Any) -> pd.DataFrame:
+    def _training_frame(self, X: Any) -> pd.DataFrame | pa.Table:
+        if (table := arrow_table(X)) is not None:
+            check_names(table.column_names, {}, None)
+            self.feature_names_in_, self.n_features_in_ = (
+                np.array(table.column_names, object),
+                table.num_columns,
+            )
+            return table
         if not (isinstance(X, pd.DataFrame) or _is_records(X)):
             array = self._array(X, reset=True)
             return pd.DataFrame(array, columns=[f"x{place}" for place in range(array.shape[1])], copy=False)

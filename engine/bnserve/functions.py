@@ -8,11 +8,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
+import pyarrow as pa
 from joblib import effective_n_jobs
 
 from bnserve.bayes_net import BayesNet
 from bnserve.core.model import Model
 from bnserve.core.options import parse
+from bnserve.data.cells.converting import ArrowStream, arrow_table
 from bnserve.data.schema.coding import code_frame
 from bnserve.errors import BnserveError, quote, quote_all, warn
 from bnserve.formats.interchange import FORMATS, MAX_FILE_BYTES, export_model, import_model
@@ -69,7 +71,7 @@ def write_network(
 
 
 def learn_network(
-    table: pd.DataFrame,
+    table: pd.DataFrame | ArrowStream,
     learner: str = "bayesian_search",
     *,
     network: BayesNet | None = None,
@@ -88,19 +90,25 @@ def learn_network(
     Raises:
         BnserveError: A setting is wrong, or the table cannot be learnt from.
     """
-    if not isinstance(table, pd.DataFrame):
-        raise BnserveError(f"The table must be a DataFrame, such as read_table gives, not {_kind(table)}.")
+    rows = table if isinstance(table, pd.DataFrame) else arrow_table(table)
+    if rows is None:
+        raise BnserveError(
+            f"The table must be a DataFrame, as read_table gives, or an Arrow stream, not {_kind(table)}."
+        )
     if not isinstance(network, BayesNet | None):
         raise BnserveError(f"network must be a BayesNet, such as read_network gives, not {_kind(network)}.")
     trained = train_frame(
-        table, {**settings, "learner": learner}, n_jobs, None if network is None else network.model
+        rows, {**settings, "learner": learner}, n_jobs, None if network is None else network.model
     )
     warn(trained.warnings)
     return BayesNet(trained.model)
 
 
 def train_frame(
-    table: pd.DataFrame, settings: Mapping[str, Any], n_jobs: int | None, base: Model | None = None
+    table: pd.DataFrame | pa.Table | Mapping[str, Any],
+    settings: Mapping[str, Any],
+    n_jobs: int | None,
+    base: Model | None = None,
 ) -> Trained:
     """`settings` are the fields of a training request. Unlike a request, it is evaluated only if they ask."""
     given = {name: value for name, value in settings.items() if value is not None or name == "seed"}
@@ -113,7 +121,7 @@ def train_frame(
     spec = parse(TrainingSpec, {"evaluation": {"folds": 0}, **given}, "parameter")
     if spec.evaluation.dataset is not None:
         raise BnserveError("evaluation.dataset names a dataset of the service. In Python, use score.")
-    names = [str(name) for name in table.columns]
+    names = table.column_names if isinstance(table, pa.Table) else [str(name) for name in table]
     coded = code_table(partial(code_frame, table), names, spec, base)
     return train(coded, spec, threads=effective_n_jobs(n_jobs), base=base)
 

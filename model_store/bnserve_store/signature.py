@@ -6,7 +6,7 @@ from bnserve.data.cells.meaning import text_of
 
 def input_names(model: Model) -> list[str]:
     """The training table's columns but the target, in order: what the columns of a matrix stand for."""
-    names = [column.name for column in model.columns] or model.index
+    names = [column.name for column in model.columns if column.option is None] or model.index
     return [name for name in names if name != model.target]
 
 

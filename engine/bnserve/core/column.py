@@ -2,40 +2,57 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
+from bnserve.core.descriptive import descriptive
 from bnserve.core.kernels import Codes, Floats
 from bnserve.core.notices import Notice
 
 Cell = str | int | float | bool
 Kind = Literal["categorical", "numeric", "ignored"]
-# Which mark is the decimal one in 1.234 and 1,234: with "either", both are.
-Decimals = Literal[".", ",", "either"]
-DateOrder = Literal["dmy", "mdy"]
+# The decimal mark in 1.234 and 1,234. With "either" both are one, and with "neither" both are errors.
+Decimals = Literal[".", ",", "either", "neither"]
+DateOrder = Literal["dmy", "mdy", "ymd"]
+
+
+def _remark(default: Any) -> Any:
+    """A descriptive field that does not make two columns differ."""
+    return field(default=default, compare=False, metadata=descriptive(default).metadata)
 
 
 @dataclass(frozen=True)
 class Column:
-    """How a column's cells are read. A model keeps these, so that prediction never guesses again.
-
-    `gaps` is the user's choice, if any; whether a gap became a state is told by the model's `Variable`.
-    `missing_values` are the words that mean a gap, or None for the usual ones. The values in `pooled` were
-    too rare for a state each, and share `pooled_state`. `decimal` is set where the column's numbers were
-    written with commas. A column of `dates` counts days from 1970. One with `bounds` takes results such as
-    `<0.5`.
-    """
+    """How a column's cells are read. A model keeps these, so that prediction never guesses again."""
 
     name: str
     kind: Kind
-    gaps: Literal["auto", "unknown", "state"] = "auto"
-    missing_values: tuple[str, ...] | None = None
+    gaps: Literal["auto", "unknown", "state"] = "auto"  # the user's choice; `Variable` tells what came of it
+    missing_values: tuple[str, ...] | None = None  # the words that mean a gap, or None for the usual ones
     case_sensitive: bool = False
-    pooled: tuple[str, ...] = ()
+    pooled: tuple[str, ...] = ()  # values too rare for a state each, which share `pooled_state`
     pooled_state: str | None = None
     decimal: Decimals | None = None
-    dates: bool = False
+    dates: bool = False  # the numbers are days since 1970
     date_order: DateOrder | None = None
-    bounds: bool = False
+    bounds: bool = False  # it takes results such as <0.5
+    clock: Literal["hours", "minutes"] | None = None  # the numbers are seconds, and 7:14 starts with these
+    strays: tuple[str, ...] = field(default=(), compare=False)  # more gaps: slips, and codes such as -999
+    blank_state: str | None = None  # the state of an empty cell, in a tick box
+    option: tuple[str, str, str] | None = None  # a column of lists, its separator, and what to look for
+    period: tuple[float, float] | None = None  # the first and the last date in training
+    span: tuple[float, float] | None = _remark(None)  # the least and the greatest number in training
+    currency: str | None = _remark(None)
+    caption: str | None = _remark(None)  # what stood below the name: a unit, or a survey's question
+    edition: int = _remark(1)  # of the reader that trained it: see `ReadRequest.by_first_edition`
+
+    @property
+    def holds_large_wholes(self) -> bool:
+        """Then training may have shown no decimal mark, and 1.200 may well stand for 1200."""
+        return (
+            self.span is not None
+            and max(map(abs, self.span)) >= 100
+            and not any(end % 1 for end in self.span)
+        )
 
 
 @dataclass(frozen=True, eq=False)

@@ -18,11 +18,16 @@ Rows: TypeAlias = pa.RecordBatch | Columns | Records
 
 @dataclass(frozen=True)
 class Style:
-    """What the user, or the start of a file, says of how its cells are written."""
+    """What the user, or the start of a file, says of how its cells are written.
+
+    A `quoted` file, as R writes it, has its text in quotes, so there "NA" is text and a bare NA is a gap.
+    """
 
     missing_values: tuple[str, ...] | None = None
     decimal: Decimals | None = None
     date_order: DateOrder | None = None
+    separator: str | None = None
+    quoted: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,7 +66,7 @@ def row_count(rows: Rows) -> int:
 
 def columns_of(rows: Rows) -> Mapping[str, Any]:
     """Each column as an Arrow array or a list. Here an absent key is a null."""
-    if isinstance(rows, pa.RecordBatch):
+    if isinstance(rows, pa.RecordBatch | pa.Table):
         return dict(zip(rows.schema.names, rows.columns, strict=True))
     if isinstance(rows, Mapping):
         return rows

@@ -45,7 +45,7 @@ def describe_file(
     """Reads the file as training would, holding one column at a time."""
     columns, outcomes = {}, {}
     with gather([(source, options)], max_bytes, lambda names: check_names(names, {}, None)) as table:
-        for reading in interpret_table(table, {}):
+        for reading in interpret_table(table, {}, lenient=True):
             name, outcome = reading.column.name, code_reading(reading, NO_OVERRIDE)
             columns[name] = {"name": name, "kind": outcome.column.kind, **_facts(reading, outcome)}
             outcome.coded, outcomes[name] = None, outcome
@@ -54,7 +54,7 @@ def describe_file(
 
 
 def _facts(reading: Reading, outcome: CodingResult) -> dict[str, Any]:
-    if reading.column.kind == "numeric":
+    if reading.column.kind == "numeric" and not outcome.column.blank_state:
         facts = _number_facts(reading)
     else:
         facts = _ignored_facts(reading) if outcome.coded is None else _state_facts(outcome.coded)

@@ -29,6 +29,7 @@ from bnserve.errors import quote, warn
 __all__ = ["Block", "ReadOptions", "Source", "column_names", "read_blocks", "read_table"]
 
 _DEFAULTS = ReadOptions()
+_SPELLING = ("missing_values", "decimal", "date_order", "bounds", "clock", "strays", "currency", "caption")
 
 
 def read_table(
@@ -44,7 +45,9 @@ def read_table(
     files = [(source, parse(ReadOptions, options, "reading option"))]
     overrides = {name: parse(ColumnOverride, fields, "field") for name, fields in (columns or {}).items()}
     arrays, spellings = {}, {}
-    with gather(files, MAX_BYTES, lambda names: check_names(names, overrides, None)) as table:
+    with gather(
+        files, MAX_BYTES, lambda names: check_names(names, overrides, None), held_bytes=MAX_BYTES
+    ) as table:
         notes = table.warnings
         for reading in interpret_table(table, overrides):
             column = reading.column
@@ -54,7 +57,7 @@ def read_table(
                 arrays[column.name] = _values(reading, column.name in table.nominal, notes)
             if spelling := _spelling(column):
                 spellings[column.name] = spelling
-            notes += [reading.note] if reading.note else []
+            notes += reading.notes
         kept = {name: array for name in table.names if (array := arrays.get(name)) is not None}
     frame = pd.DataFrame(kept, copy=False)
     if spellings:
@@ -94,8 +97,7 @@ def column_names(
 
 
 def _spelling(column: Column) -> dict[str, Any]:
-    fields = {name: getattr(column, name) for name in ("missing_values", "decimal", "date_order", "bounds")}
-    return {name: value for name, value in fields.items() if value not in (None, False)}
+    return {name: value for name in _SPELLING if (value := getattr(column, name))}
 
 
 def _numbers(reading: Reading) -> Any:
@@ -121,13 +123,8 @@ def _values(reading: Reading, nominal: bool, notes: list[Notice]) -> Any:
     vector, gaps = reading.vector.indexed(), gaps_of(reading.column.missing_values, False)
     cells = [None if (cell := to_cell(value)) in gaps else cell for value in vector.values]
     if NESTED in cells:
-        notes.append(
-            Notice(
-                "left_out",
-                f"Column {quote(reading.column.name)} is left out, because {NOT_FLAT.one}.",
-                reading.column.name,
-            )
-        )
+        name = reading.column.name
+        notes.append(Notice("left_out", f"Column {quote(name)} is left out, because {NOT_FLAT.one}.", name))
         return None
     kinds = set(map(type, cells)) - {type(None)}
     if kinds in ({str}, {bool}):
@@ -135,4 +132,8 @@ def _values(reading: Reading, nominal: bool, notes: list[Notice]) -> Any:
         values = distinct.take(pa.array(vector.codes, mask=vector.codes < 0)).to_pandas()
     else:
         values = pd.Series(vector.spread(np.array(cells, object), None), dtype=object)
+    if reading.order:
+        ranks = {to_cell(value): rank for rank, value in enumerate(reading.order)}
+        states = sorted(set(cells) - {None}, key=lambda cell: (ranks.get(cell, len(ranks)), str(cell)))
+        return pd.Categorical(values, states, ordered=True)
     return values.astype("category") if nominal or (kinds and kinds <= {int, float}) else values

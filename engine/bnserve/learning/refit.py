@@ -6,7 +6,6 @@ from dataclasses import replace
 import numpy as np
 
 from bnserve.core.column import CodedColumn, CodedTable, Column
-from bnserve.core.kernels import UNOBSERVED
 from bnserve.core.model import Model
 from bnserve.core.network import Network, Variable
 from bnserve.core.notices import Notice
@@ -116,20 +115,24 @@ def _gap_words(variable: Variable, column: Column | None) -> tuple[str, ...] | N
     return tuple(word for word in TEXT_GAPS if word not in states)
 
 
+def _widened(old: tuple[float, float] | None, new: tuple[float, float] | None) -> tuple[float, float] | None:
+    return (min(old[0], new[0]), max(old[1], new[1])) if old and new else old
+
+
 def _as_states(coded: CodedColumn, variable: Variable, known: Column | None, base: Model) -> CodedColumn:
     column = replace(
         coded.column, kind="categorical" if variable.cuts is None else "numeric", case_sensitive=False
     )
     if known is not None and known.kind != "ignored":
-        column = replace(known, missing_values=column.missing_values)
+        span, period = _widened(known.span, column.span), _widened(known.period, column.period)
+        column = replace(known, missing_values=column.missing_values, span=span, period=period)
     encoder = Encoder((column,), (variable,))
     if variable.cuts is not None and coded.highs is not None:
         states = np.searchsorted(variable.cuts, coded.highs).tolist()
     else:
         cells = coded.labels if coded.highs is None else coded.highs.tolist()
         states = [encoder.state_of(0, cell) for cell in cells]
-    gap = len(variable.states) - 1 if variable.gap_state else UNOBSERVED
-    codes = translate(coded.codes, np.array([*states, gap]))
+    codes = translate(coded.codes, np.array([*states, encoder.state_of(0, None)]))
     labels = base.labels if variable.name == base.target else variable.states
     return CodedColumn(
         column, codes, variable.states, labels, cuts=None if variable.gap_state else variable.cuts

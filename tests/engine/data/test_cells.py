@@ -12,10 +12,11 @@ from hypothesis import strategies as st
 from bnserve.core.column import Column
 from bnserve.data.cells.converting import from_arrow
 from bnserve.data.cells.dates import date_text, parse_date
-from bnserve.data.cells.lookup import bin_numbers, index_texts, translate
+from bnserve.data.cells.lookup import bin_numbers, translate
 from bnserve.data.cells.meaning import gaps_of, to_cell
 from bnserve.data.cells.numerals import parse_number
 from bnserve.data.cells.parsing import Scale, read_numbers
+from bnserve.data.cells.scanning import index_texts
 from bnserve.errors import BnserveError
 
 

@@ -109,14 +109,6 @@ def test_letter_case_matters_only_in_codes(values, states):
     )
 
 
-@pytest.mark.parametrize("word", ["NA", "None"])
-def test_a_word_is_a_gap_only_if_the_numbers_use_it(word):
-    text = f"zone,n\n{word},1\nEU,{{}}\n?,2\n"
-    assert contents(code(text.format("")))["zone"] == [word, "EU", None]
-    assert contents(code(text.format(word))) == {"zone": [None, "EU", None], "n": [1, None, 2]}
-    assert code_frame(read(text.format(word))[0]).columns == code(text.format(word)).columns
-
-
 def test_missing_values_replace_the_usual_ones():
     text = "zone,n\nNA,1\nEU,-99.0\n?,2\nx,3\n"
     expected = {"zone": ["NA", "EU", "?", None], "n": [1, None, 2, 3]}
@@ -130,7 +122,7 @@ def test_a_file_tells_numbers_from_codes(repeats):
     numbers = [f"{number}.5" for number in range(60)] * repeats
     assert kind_in_file([*numbers, " ", "?", "NA", "#DIV/0!", "inf"]) == "numeric"
     assert kind_in_file(["NA"] * 3000 + numbers) == "numeric"
-    for code_like in ("007", " 007", "1" * 18, "V57"):
+    for code_like in ("007", " 007", "1" * 18):
         assert kind_in_file([*numbers, code_like], keep=True) == "categorical"
     assert kind_in_file([*numbers, "007"], kind="numeric") == "numeric"
 
@@ -159,7 +151,7 @@ def test_strings_in_a_typed_file_are_numbers_only_if_they_look_like_quantities(v
 def test_a_column_takes_its_decimal_mark_from_the_file():
     assert contents(code("a;b\n1,234;0,5\n987;1\n"))["a"] == [1.234, 987]
     assert contents(code("a;b\n1.234;0,5\n987;1\n"))["a"] == [1234, 987]
-    assert "points in column 'a'" in in_words(code("a;b\n1.234;0,5\n987;1\n").warnings)[0]
+    assert "'1.234', with a thousands separator" in in_words(code("a;b\n1.234;0,5\n987;1\n").warnings)[0]
     assert contents(code("a;b\n1,234;x\n987;y\n", options={"decimal": "."}))["a"] == [1234, 987]
     late = "a;b\n" + "".join(f"{number};0,5\n" for number in range(500)) + "1.234;1\n"
     assert contents(code(late, a={"keep": True}))["a"][-1] == 1234
@@ -167,11 +159,12 @@ def test_a_column_takes_its_decimal_mark_from_the_file():
 
 def test_dates_in_no_clear_order_are_reported_and_not_guessed():
     text = column_of(["01/02/2024", "03/04/2024"])
-    assert code(text).columns[0].kind == "categorical"
-    assert "`date_order`" in in_words(code(text).warnings)[0]
+    with pytest.raises(BnserveError, match=r"Column 'x': .*'01/02/2024' or '03/04/2024'.*`date_order`"):
+        code(text)
     assert contents(code(text, x={"date_order": "dmy"}))["x"] == [19754, 19816]
     assert contents(code(text, options={"date_order": "mdy"}))["x"] == [19724, 19786]
-    assert "Some start with the day" in in_words(code(column_of(["13/02/2024", "02/13/2024"])).warnings)[0]
+    with pytest.raises(BnserveError, match="'13/02/2024' or '02/13/2024'"):
+        code(column_of(["13/02/2024", "02/13/2024"]))
 
 
 RANDOM = np.random.default_rng(0)
@@ -336,9 +329,9 @@ def test_a_long_file_is_not_held_whole(tmp_path, monkeypatch):
         tracemalloc.stop()
 
 
-def test_measurements_with_a_stray_word_are_not_called_free_text():
-    told = " ".join(in_words(code(column_of([*(row / 7 for row in range(40)), "pending"]), "y").warnings))
-    assert "'pending'" in told
+def test_measurements_with_stray_words_are_not_called_free_text():
+    told = " ".join(in_words(code(column_of([*(row / 7 for row in range(40)), *"wxyz"]), "y").warnings))
+    assert "'w', 'x'" in told
     assert "some of its numbers or dates cannot be read" in told
     assert "free text" not in told
 

@@ -157,7 +157,7 @@ def test_keys_are_matched_loosely_and_near_misses_are_named():
         "'color' is not a column of the model, and is not used. Did you mean 'colour'?"
         in codes_of({"color": "red", "size": 1})[1]
     )
-    assert codes_of({"color": "red", "colour": "red"})[1] == ""
+    assert codes_of({"color": "red", **dict.fromkeys(NAMES)})[1] == ""
     assert encoder_for(code_frame(pd.DataFrame({0: [1, 2]}))).encode(
         pd.DataFrame({0: [2]})
     ).codes.tolist() == [[1]]

@@ -93,7 +93,7 @@ def test_the_encoding_is_told_at_the_first_accent(small_chunks):
         ('a,b\n1,x\n2,"y\n3,z\n', {}, "Line 3 opens a quote"),
         ('a,b\n1,x\n2,"y', {}, "Line 3 opens a quote"),
         ('a,b\n1,"x\n2,y\n3,"z\n4,w\n', {}, "Line 2 opens a quote"),
-        ("a;b\n1,234;x\n987;y\n", {}, "Column 'a', row 1: .*`decimal`"),
+        ("a;b\n1,234;x\n987;y\n", {}, "Column 'a': .*'1,234'.*'987'.*`decimal`"),
         ("a;b\n1.234;x\n987;y\n", {}, "'1.234' .*`decimal`"),
         ('[{"a": 1},\n{"a": }]', {}, "malformed in line 2"),
         ('{"a": 1}\n{"a": 2}\n{"a"\n', {}, "malformed in line 3"),
@@ -329,7 +329,11 @@ def test_years_may_name_columns():
 
 @pytest.mark.parametrize(
     ("start", "tool"),
-    [(b"$FL2@(#) IBM SPSS", "SPSS"), (b"<stata_dta><header>", "Stata"), (b"RDX3\nX\n", "of R")],
+    [
+        (b"$FL2@(#) IBM SPSS", "SPSS.* damaged"),
+        (b"<stata_dta><header>", "Stata.* damaged"),
+        (b"RDX3\nX\n", "of R"),
+    ],
 )
 def test_a_file_of_a_statistics_package_is_named(start, tool):
     with pytest.raises(BnserveError, match=tool):

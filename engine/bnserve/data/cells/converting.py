@@ -3,7 +3,7 @@
 import datetime
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
@@ -13,21 +13,46 @@ from numpy.typing import NDArray
 
 from bnserve.core.column import Cell
 from bnserve.data.cells.dates import MICROSECONDS_A_DAY, parse_date
-from bnserve.data.cells.lookup import MOST_INDEXED
 from bnserve.data.cells.meaning import NESTED, to_cell, widened
-from bnserve.data.cells.vectors import (
-    Indexed,
-    Numbers,
-    Texts,
-    Vector,
-    from_dictionary,
-)
+from bnserve.data.cells.scanning import MOST_INDEXED
+from bnserve.data.cells.vectors import Indexed, Numbers, Texts, Vector, from_dictionary
+from bnserve.errors import BnserveError, quote
+
+_WORDS = pa.dictionary(pa.int32(), pa.large_string())
+
+
+class ArrowStream(Protocol):
+    """A table of Arrow, Polars or DuckDB."""
+
+    def __arrow_c_stream__(self) -> object: ...
 
 
 def frame_arrays(frame: pd.DataFrame) -> Iterable[Any]:
     # The public way makes a Series of each column, which takes as long as coding 10,000 rows of it.
     quickly = getattr(frame, "_iter_column_arrays", None)
     return quickly() if quickly else (series for _, series in frame.items())
+
+
+def arrow_table(data: Any) -> pa.Table | None:
+    """The rows of anything but a DataFrame that offers Arrow's stream interface, or of a database cursor."""
+    fetch = getattr(type(data), "fetch_record_batch", None) or getattr(type(data), "to_arrow_reader", None)
+    if isinstance(data, pd.DataFrame | pd.Series) or not (fetch or hasattr(type(data), "__arrow_c_stream__")):
+        return None
+    try:
+        return pa.RecordBatchReader.from_stream(fetch(data) if fetch else data).read_all()
+    except pa.ArrowException as error:
+        raise BnserveError(f"The rows cannot be read as a table: {quote(str(error))}.") from None
+
+
+def declared_states(column: Any) -> list[Any] | None:
+    """None unless the column's type is a category. Then its values if they are ordered, or else none."""
+    kind = getattr(column, "type", None) if isinstance(column, pa.Array | pa.ChunkedArray) else None
+    if kind is not None and pa.types.is_dictionary(kind):
+        chunks = getattr(column, "chunks", [column]) if kind.ordered else ()
+        return [value for chunk in chunks for value in chunk.dictionary.to_pylist()]
+    if kind is None and isinstance(dtype := getattr(column, "dtype", None), pd.CategoricalDtype):
+        return dtype.categories.tolist() if dtype.ordered else []
+    return None
 
 
 def from_any(column: Any) -> Vector:
@@ -70,11 +95,15 @@ def _from_numpy(array: NDArray[Any]) -> Vector:
 def from_arrow(array: pa.Array | pa.ChunkedArray) -> Vector:
     array = pa.chunked_array([array]) if isinstance(array, pa.Array) else array
     kind, types = array.type, pa.types
+    if isinstance(kind, pa.OpaqueType) and kind.type_name == "numeric":  # PostgreSQL's, which comes as text
+        return from_arrow(array.combine_chunks().storage.cast(pa.float64()))
     if isinstance(kind, pa.BaseExtensionType) and not types.is_fixed_size_binary(kind.storage_type):
         return from_arrow(pa.chunked_array([chunk.storage for chunk in array.chunks], kind.storage_type))
     if types.is_dictionary(kind):
         # A block of a long column may bring the dictionary of the whole.
         unwieldy = any(len(chunk.dictionary) > MOST_INDEXED for chunk in array.chunks)
+        if types.is_string_view(kind.value_type):
+            array, kind = array.cast(_WORDS), _WORDS
         return from_arrow(array.cast(kind.value_type)) if unwieldy else from_dictionary(array)
     if types.is_string(kind) or types.is_large_string(kind):
         return Texts(array)

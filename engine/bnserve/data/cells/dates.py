@@ -1,16 +1,19 @@
-"""Dates as people write them, as days since 1970. A time with a zone is taken in UTC."""
+"""Dates as people write them, as days since 1970 in UTC; and times of day and durations, as seconds."""
 
+import math
 import re
+from collections.abc import Iterable, Sequence
 from datetime import date, datetime
 
 import numpy as np
 
 from bnserve.core.column import DateOrder
-from bnserve.core.notices import EXAMPLES
 from bnserve.errors import BnserveError, quote
 
 MICROSECONDS_A_DAY = 86_400e6
+ORDERS: tuple[DateOrder, ...] = ("dmy", "mdy", "ymd")
 
+_FIRST_YEAR = 1969
 _EPOCH = date(1970, 1, 1).toordinal()
 _SHORTEST, _LONGEST = 6, 60
 _MONTH_NAMES = "january february march april may june july august september october november december"
@@ -35,47 +38,76 @@ _FORMS = [
     )
 ]
 
-
-AMBIGUOUS = (
-    f"The date {EXAMPLES} may start with the day or with the month. "
-    "Give `date_order` as 'dmy' or 'mdy', or write dates as 2024-01-31."
+_CLOCK = re.compile(
+    r"(-)?(?:(\d{1,6}) days?,? )?(\d{1,6}):([0-5]\d)(?::([0-5]\d))?(?:[.,](\d{1,9}))? ?([ap]m)?", re.ASCII
 )
+_SPELT = re.compile(r"(?:pt)?(?:(\d{1,6}) ?h ?)?(?:(\d{1,6}) ?m(?:in)? ?)?(?:(\d{1,6}) ?s)?", re.ASCII)
 
 
-class AmbiguousDate(BnserveError):
-    def __init__(self, text: str) -> None:
-        super().__init__(AMBIGUOUS.replace(EXAMPLES, quote(text)))
+def ambiguity(texts: Sequence[str], orders: Iterable[str]) -> str:
+    return (
+        f"A date such as {' or '.join(map(quote, texts))} may be in the order "
+        f"{' or '.join(map(quote, orders))}. Give `date_order`, or write dates as 2024-01-31."
+    )
 
 
-def readings(text: str) -> tuple[float | None, float | None]:
-    """What clean text is worth if the day comes before the month, and if it comes after."""
-    if not _SHORTEST <= len(text) <= _LONGEST:
-        return None, None
-    text = text.lower().replace("\N{NARROW NO-BREAK SPACE}", " ")
+def readings(text: str, first_year: int = _FIRST_YEAR) -> dict[DateOrder, float]:
+    """What clean text is worth in each order that makes it a date. Short years count from `first_year`."""
+    text = (
+        text.lower().replace("\N{NARROW NO-BREAK SPACE}", " ") if _SHORTEST <= len(text) <= _LONGEST else ""
+    )
     match = next(filter(None, (form.fullmatch(text) for form in _FORMS)), None)
     if match is None:
-        return None, None
+        return {}
     parts = match.groupdict()
-    if "first" in parts:
-        first, second = int(parts["first"]), int(parts["next"])
-        return _days(parts, second, first), _days(parts, first, second)
-    month = int(parts["month"]) if parts["month"].isdigit() else _MONTHS.get(parts["month"], 0)
-    days = _days(parts, month, int(parts["day"]))
-    return days, days
+    if "first" not in parts:
+        days = _days(parts, parts["year"], parts["month"], parts["day"], first_year)
+        return {} if days is None else dict.fromkeys(ORDERS, days)
+    first, second, last = parts["first"], parts["next"], parts["year"]
+    fields = [(last, second, first), (last, first, second), (first, second, last)]
+    found = [
+        _days(parts, *each, first_year) for each in fields[: 2 + (len(first) == len(second) == len(last))]
+    ]
+    return {order: days for order, days in zip(ORDERS, found, strict=False) if days is not None}
 
 
-def parse_date(text: str, order: DateOrder | None) -> float | None:
-    """With an `order`, a date that only the other order can read is no date: its neighbours are in doubt."""
-    day_first, month_first = readings(text)
+def parse_date(text: str, order: DateOrder | None, first_year: int = _FIRST_YEAR) -> float | None:
+    """With an `order`, a date that only another order can read is no date: its neighbours are in doubt."""
+    found = readings(text, first_year)
     if order is not None:
-        return day_first if order == "dmy" else month_first
-    if day_first is None or month_first is None or day_first == month_first:
-        return month_first if day_first is None else day_first
-    raise AmbiguousDate(text)
+        return found.get(order)
+    found.pop("ymd", None)
+    if len(set(found.values())) > 1:
+        raise BnserveError(ambiguity([text], found))
+    return next(iter(found.values()), None)
 
 
 def is_date(text: str) -> bool:
-    return readings(text) != (None, None)
+    return bool(readings(text))
+
+
+def first_year(span: tuple[float, float] | None) -> int:
+    """Where the century of two-digit years starts: around the `span`, with more room after than before."""
+    if span is None:
+        return _FIRST_YEAR
+    low, high = (
+        int(np.datetime64(math.floor(days), "D").astype("M8[Y]").astype(int)) + 1970 for days in span
+    )
+    return low - (99 - high + low) // 3 if high - low < 100 else high - 99
+
+
+def parse_time(text: str, clock: str | None = "hours") -> float | None:
+    """Seconds, from 07:14:00, 7:14 PM, 2 days 01:00:00 or 1h 30m. `clock` is the unit of 7 in 7:14."""
+    text = text.lower().replace("\N{NARROW NO-BREAK SPACE}", " ")
+    if (spelt := _SPELT.fullmatch(text)) and spelt.lastindex:
+        return float(3600 * int(spelt[1] or 0) + 60 * int(spelt[2] or 0) + int(spelt[3] or 0))
+    if (match := _CLOCK.fullmatch(text)) is None:
+        return None
+    minus, days, hours, minutes, seconds, fraction, half = match.groups("")
+    if not seconds and (fraction or clock == "minutes"):
+        hours, minutes, seconds = "0", hours, minutes
+    hour = 24 * int(days or 0) + (int(hours) % 12 + 12 * (half == "pm") if half else int(hours))
+    return float(f"{minus}{(hour * 60 + int(minutes)) * 60 + int(seconds or 0)}.{fraction}")
 
 
 def date_text(days: float) -> str:
@@ -83,15 +115,13 @@ def date_text(days: float) -> str:
     return str(moment).removesuffix(".000000").removesuffix("T00:00:00")
 
 
-def _days(parts: dict[str, str], month: int, day: int) -> float | None:
-    year = int(parts["year"])
-    if len(parts["year"]) == 2:
-        year += 2000 if year < 69 else 1900
+def _days(parts: dict[str, str], year: str, month: str, day: str, first_year: int) -> float | None:
+    full_year = int(year) if len(year) == 4 else first_year + (int(year) - first_year) % 100
     hour = int(parts["hour"] or 0)
     if parts["half"]:
         hour = hour % 12 + 12 * (parts["half"] == "pm")
     try:
-        days = datetime(year, month, day, hour).toordinal() - _EPOCH
+        days = datetime(full_year, int(_MONTHS.get(month, month)), int(day), hour).toordinal() - _EPOCH
     except ValueError:
         return None
     zone = int(parts["zone_hours"] or 0) * 60 + int(parts["zone_minutes"] or 0)

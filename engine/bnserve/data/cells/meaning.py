@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from bnserve.core.column import Cell
+from bnserve.core.column import Cell, Column
 from bnserve.core.kernels import Floats
 from bnserve.data.cells.numerals import plain_number
 
@@ -22,7 +22,7 @@ NESTED = "\0nested"
 # Stands for the cell of a key that a row lacks, which is not an empty cell.
 ABSENT = object()
 
-# These are gaps in a numeric column, and in the text columns of a file whose numeric columns use them.
+# These are gaps in a numeric column. In text, only the spellings that programs write can be.
 GAP_WORDS = frozenset({"na", "n/a", "n.a.", "nan", "nat", "none", "null", "nil", "#n/a", "<na>", "\\n"})
 _NUMERIC_GAPS = GAP_WORDS | {
     *("?", "-", "--", "\N{EN DASH}", "\N{EM DASH}", ".", "..", "missing"),
@@ -130,6 +130,12 @@ def gaps_of(missing_values: tuple[str, ...] | None, numeric: bool) -> Gaps:
         return Gaps(frozenset(_NUMERIC_GAPS if numeric else TEXT_GAPS), frozenset())
     numbers = frozenset(number for word in missing_values if (number := plain_number(word)) is not None)
     return Gaps(frozenset(folded(word) for word in missing_values), numbers)
+
+
+def column_gaps(column: Column, more: tuple[str, ...] = ()) -> Gaps:
+    usual = gaps_of(column.missing_values, column.kind == "numeric" or column.blank_state is not None)
+    extra = gaps_of((*column.strays, *more), False)
+    return Gaps(usual.words | extra.words, usual.numbers | extra.numbers) if extra.words else usual
 
 
 def words_of(values: Iterable[Any] | None) -> tuple[str, ...] | None:

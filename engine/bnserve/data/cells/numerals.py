@@ -2,19 +2,20 @@
 
 import re
 from collections.abc import Iterable
+from functools import lru_cache
 
 from bnserve.core.column import Decimals
 from bnserve.errors import BnserveError, quote
 
 PLAIN = r"[+-]?(?:(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]+)?|(?i:inf|infinity))"
-# A leading zero, or more digits than a float holds, makes a code of a number.
-CODE = r"^ *(?:0[0-9]|[0-9]{17,} *$)"
 
 _PLAIN = re.compile(PLAIN, re.ASCII)
-_CODE = re.compile(CODE)
+# A leading zero, or more than a float holds, makes a code of a number.
+_CODE = re.compile(r"0[0-9]|[0-9]{17,}$|[0-9]+[eE][0-9]{3,}$")
 _SURE_POINT = re.compile(r"-?(?:0\.[0-9]+|[0-9]+\.(?:[0-9]{1,2}|[0-9]{4,}))")
 _BOUND = re.compile(r"(?:[<>]=?|[≤≥]) ?")
 _POINT_CURRENCIES = ("$", "£", "¥", "₹")
+_UNIT = re.compile("[$€£¥₹%\N{FULLWIDTH PERCENT SIGN}]")
 _LONGEST = 400
 _SAME_SIGNS = str.maketrans(
     {
@@ -42,10 +43,11 @@ _POINT, _COMMA = _digits(".", ","), _digits(",", ".")
 
 
 class AmbiguousNumber(BnserveError):
-    def __init__(self, text: str) -> None:
+    def __init__(self, text: str, beside: str | None = None) -> None:
+        also = f", as the column also has {quote(beside)}" if beside else ""
         super().__init__(
             f"The {'comma' if ',' in text else 'point'} in {quote(text)} may be a decimal mark or a "
-            "thousands separator. Give the file's decimal mark as `decimal`: ',' or '.'."
+            f"thousands separator{also}. Give the file's decimal mark as `decimal`: ',' or '.'."
         )
 
 
@@ -58,9 +60,20 @@ def is_code(text: str) -> bool:
 
 
 def is_number(text: str) -> bool:
-    return _PLAIN.fullmatch(text) is not None or readings(text) != (None, None)
+    return readings(text) != (None, None)
 
 
+def is_ambiguous(text: str) -> bool:
+    point, comma = readings(text)
+    return point is not None and comma is not None and point != comma
+
+
+def unit_of(text: str) -> str:
+    """The currency or the percent sign of a number, if it has one."""
+    return "" if (unit := _UNIT.search(text)) is None else unit[0].translate(_SAME_SIGNS)
+
+
+@lru_cache(maxsize=256)
 def readings(text: str) -> tuple[float | None, float | None]:
     """What clean text is worth if the decimal mark is a point, and if it is a comma."""
     plain = plain_number(text)
@@ -81,12 +94,12 @@ def readings(text: str) -> tuple[float | None, float | None]:
 
 def parse_number(text: str, decimal: Decimals | None) -> float | None:
     """`decimal` settles only what the text leaves open, as in 1,234. Without it, 1.234 is a fraction."""
-    if decimal != "," and (plain := plain_number(text)) is not None:
+    if decimal not in (",", "neither") and (plain := plain_number(text)) is not None:
         return plain
     point, comma = readings(text)
     if point is None or comma is None or point == comma:
         return comma if point is None else point
-    if decimal is None and "," in text:
+    if decimal == "neither" or (decimal is None and "," in text):
         raise AmbiguousNumber(text)
     return comma if decimal == "," or (decimal == "either" and "," in text) else point
 
@@ -104,20 +117,15 @@ def parse_bound(text: str, decimal: Decimals | None) -> float | None:
     return float(f"{limit + (abs(limit) or 1) * (1e-6 if text[0] == '>' else -1e-6):.12g}")
 
 
-def marks_shown(texts: Iterable[str]) -> set[Decimals | None] | None:
-    """The decimal marks that some text can only have been written with; None if some text is no number."""
-    marks: set[Decimals | None] = set()
-    for point, comma in map(readings, (text for text in texts if not text.isdigit())):
-        if point is None and comma is None:
-            return None
-        if point is None or comma is None:
-            marks.add("," if point is None else ".")
-    return marks
+def marks_shown(texts: Iterable[str]) -> set[Decimals]:
+    """The decimal marks that some number among the texts can only have been written with."""
+    pairs = map(readings, (text for text in texts if not text.isdigit()))
+    return {"," if point is None else "." for point, comma in pairs if (point is None) != (comma is None)}
 
 
 def _value(dressed: re.Match[str], digits: re.Pattern[str]) -> float | None:
     parts = digits.fullmatch(dressed["digits"])
-    if parts is None:
+    if parts is None or (dressed["power"] and not (parts["whole"] or "0").isdigit()):
         return None
     whole = re.sub("[^0-9]", "", parts["whole"])
     power = int((dressed["power"] or "e0")[1:]) - 2 * (dressed["unit"] == "%")

@@ -1,8 +1,10 @@
-"""Text columns as numbers or dates. Arrow converts the plain cells; each other spelling is read once."""
+"""Text columns as numbers or dates. Plain cells are converted in bulk, and each other spelling once."""
 
 import math
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
@@ -10,16 +12,13 @@ import pyarrow.compute as pc
 
 from bnserve.core.column import Cell, Column, Decimals
 from bnserve.core.kernels import Flags, Floats
-from bnserve.data.cells import dates, numerals
+from bnserve.data.cells import dates, numerals, scanning
 from bnserve.data.cells.converting import from_arrow
 from bnserve.data.cells.meaning import NESTED, TRUTHS, Gaps, to_cell, to_float
 from bnserve.data.cells.vectors import NO_ROWS, Indexed, Numbers, Texts, Vector
 from bnserve.errors import BnserveError, quote
 
 _ISO_DATE = r"^[1-9]\d{3}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d{1,6})?)?)?$"
-_USUAL_GAPS = pa.array(["", "?", "-", ".", "NA", "N/A", "n/a", "null", "NULL", "None", "#N/A"])
-_TRIED_CELLS = 1_000
-_FLOAT = pa.float64()
 
 
 @dataclass(frozen=True)
@@ -34,22 +33,31 @@ class Scale:
         if cell is None or cell in self.gaps:
             return math.nan
         column = self.column
-        number: float | None
         if not isinstance(cell, str):
             number = None if column.dates else to_float(cell)
         elif column.dates:
-            number = dates.parse_date(cell, column.date_order)
-        else:
+            number = dates.parse_date(cell, column.date_order, self._first_year)
+            if number is None and dates.is_date(cell):
+                raise BnserveError(
+                    f"{quote(cell)} is not a date in the order {column.date_order!r}. Give `date_order`."
+                )
+        elif not column.clock or (number := dates.parse_time(cell, column.clock)) is None:
             parse = numerals.parse_bound if column.bounds else numerals.parse_number
             number = TRUTHS.get(cell.lower(), parse(cell, column.decimal))
+            if column.currency and numerals.unit_of(cell) not in ("", column.currency):
+                raise BnserveError(
+                    f"{quote(cell)} is not in {column.currency}, as the amounts in training were."
+                )
         if number is None:
             shown = "A list or an object" if cell == NESTED else quote(cell)
-            if column.dates and dates.is_date(str(cell)):
-                raise BnserveError(
-                    f"{shown} is not a date in the order {column.date_order!r}. Give the file's `date_order`."
-                )
-            raise BnserveError(f"{shown} is not a {'date' if column.dates else 'number'}.")
+            raise BnserveError(
+                f"{shown} is not a {'date' if column.dates else 'time' if column.clock else 'number'}."
+            )
         return math.nan if number in self.gaps.numbers else number
+
+    @cached_property
+    def _first_year(self) -> int:
+        return dates.first_year(self.column.period)
 
 
 class BadCell(BnserveError):
@@ -119,46 +127,53 @@ def read_numbers(
     return numbers
 
 
+class Scan:
+    """One pass over a column. It counts the `plain` numbers, each shaped as one of the `examples` is."""
+
+    def __init__(self, vector: Vector) -> None:
+        self._vector, self._examples, self.plain = vector, dict[int, str](), 0
+        self.others: Vector = vector
+        if isinstance(vector, Texts) and len(vector):
+            numbers, shapes, examples = zip(*map(scanning.scan_numbers, vector.array.chunks), strict=True)
+            self._numbers, self._shapes = np.concatenate(numbers), np.concatenate(shapes)
+            self._examples = {shape: text for found in examples[::-1] for shape, text in found.items()}
+            self.plain = len(vector) - int(np.count_nonzero(np.isnan(self._numbers)))
+            has_others = scanning.OTHER in self._examples
+            self.others = (
+                Texts(vector.array.filter(self._shapes == scanning.OTHER)) if has_others else NO_ROWS
+            )
+
+    @property
+    def examples(self) -> list[str]:
+        return [text for shape, text in self._examples.items() if shape != scanning.OTHER]
+
+    def split(self, decimal: Decimals | None) -> Split:
+        if not self._examples or not isinstance(self._vector, Texts):
+            return Split(None, None, self._vector.indexed())
+        numbers, left = self._numbers, {scanning.OTHER}
+        for mark, shape in ((",", scanning.GROUPED_BY_POINT), (".", scanning.GROUPED_BY_COMMA)):
+            if decimal == mark and shape in self._examples:
+                numbers = np.where(self._shapes == shape, np.rint(numbers.clip(-1e3, 1e3) * 1000), numbers)
+            elif decimal == "neither" or (decimal is None and mark == "."):
+                left.add(shape)
+        if left.isdisjoint(self._examples):
+            return Split(numbers, None, NO_ROWS)
+        return _split(self._vector, numbers, np.isin(self._shapes, list(left)))
+
+
 def split_numbers(vector: Vector, decimal: Decimals | None) -> Split:
-    if not isinstance(vector, Texts):
-        return Split(None, None, vector.indexed())
-    texts = vector.array
-    if decimal == ",":
-        texts = pc.if_else(pc.match_substring(texts, "."), "no plain number", texts)
-    if decimal in (",", "either"):
-        texts = pc.replace_substring(texts, ",", ".")
-    # Tried from the cheapest on: as they are, then without spaces and gaps, and only then cell by cell.
-    numbers = _cast(texts)
-    if numbers is None:
-        texts = pc.ascii_trim_whitespace(texts)
-        numbers = _cast(pc.if_else(pc.is_in(texts, _USUAL_GAPS), None, texts))
-    if numbers is None:
-        numbers = _cast(pc.if_else(pc.match_substring_regex(texts, f"^{numerals.PLAIN}$"), texts, None))
-    assert numbers is not None
-    return _split(vector, numbers)
+    return Scan(vector).split(decimal)
 
 
 def split_dates(vector: Vector) -> Split:
     if isinstance(vector, Texts):
         plain = pc.if_else(pc.match_substring_regex(vector.array, _ISO_DATE), vector.array, None)
-        days = _cast(plain, pa.timestamp("us"))
-        if days is not None:
-            return _split(vector, days)
+        with suppress(pa.ArrowInvalid):
+            days = from_arrow(plain.cast(pa.timestamp("us")))
+            assert isinstance(days, Numbers)
+            return _split(vector, days.values, np.isnan(days.values))
     return Split(None, None, vector.indexed())
 
 
-def _cast(texts: pa.ChunkedArray, kind: pa.DataType = _FLOAT) -> Floats | None:
-    try:
-        # Arrow fails slowly, so a few cells are tried first.
-        if len(texts) > 10 * _TRIED_CELLS:
-            texts[:_TRIED_CELLS].cast(kind)
-        converted = from_arrow(texts.cast(kind))
-    except pa.ArrowInvalid:
-        return None
-    assert isinstance(converted, Numbers)
-    return converted.values
-
-
-def _split(vector: Texts, numbers: Floats) -> Split:
-    others = np.isnan(numbers)
+def _split(vector: Texts, numbers: Floats, others: Flags) -> Split:
     return Split(numbers, others, Texts(vector.array.filter(others)).indexed() if others.any() else NO_ROWS)

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from bnserve.core.kernels import Codes, Ints
 from bnserve.data.cells.dates import date_text
-from bnserve.data.cells.lookup import MOST_INDEXED, index_texts
+from bnserve.data.cells.scanning import MOST_INDEXED, index_texts
 
 
 @dataclass(eq=False, slots=True)

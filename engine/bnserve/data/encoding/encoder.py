@@ -1,7 +1,7 @@
 """Rows to be scored, as the states of a model's variables."""
 
 from bisect import bisect_left
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache
 from typing import Any, Literal, NamedTuple, TypeAlias
@@ -11,23 +11,26 @@ import pandas as pd
 import pyarrow as pa
 
 from bnserve.core.column import Column
-from bnserve.core.kernels import UNOBSERVED
+from bnserve.core.kernels import UNOBSERVED, Flags
 from bnserve.core.network import Variable
 from bnserve.core.notices import EXAMPLES, Notice
 from bnserve.data.blocks import Block, Records, Style
+from bnserve.data.cells.converting import ArrowStream, arrow_table
 from bnserve.data.cells.lookup import Shorts
-from bnserve.data.cells.meaning import to_cell
+from bnserve.data.cells.meaning import ABSENT, cell_text, folded, gaps_of, to_cell
 from bnserve.data.cells.parsing import BadCell
 from bnserve.data.cells.vectors import Cells
 from bnserve.data.encoding.names import Names
-from bnserve.data.encoding.states import GAP, UNSEEN, Matcher, matcher_for
+from bnserve.data.encoding.states import GAP, TOO_HIGH, TOO_LOW, UNSEEN, Matcher, OptionMatcher, matcher_for
+from bnserve.data.schema.categories import options_in
 from bnserve.errors import BnserveError, quote, quote_all, suggest
 
-Data: TypeAlias = Records | Mapping[str, Any] | pd.DataFrame | pa.RecordBatch | pa.Table | Block
+Data: TypeAlias = Records | Mapping[str, Any] | pd.DataFrame | pa.RecordBatch | ArrowStream | Block
 # With "unknown" every empty cell is summed out, even where the model has a state for it.
 GapRule = Literal["model", "unknown"]
 
 _TABLES = (Block, pd.DataFrame, pa.RecordBatch, pa.Table, Mapping)
+_UNITS_HINT = " If that row holds units and no data, give `header_rows` as 2."
 _FEW_ROWS = 20
 _MOST_WARNINGS = 10
 _MOST_EXAMPLES = 5
@@ -56,16 +59,32 @@ class Encoder:
         also_known: Iterable[str] = (),
     ) -> None:
         by_name = {column.name: column for column in columns}
-        self._names = Names(
-            [variable.name for variable in variables], [*by_name, *also_known, *filter(None, [target])]
-        )
-        self._expected = [name for name in self._names.inputs if name in by_name or not columns]
+        # An option is read under its own name, and once more from the column that lists the options.
+        options = [
+            (at, one, own.option)
+            for at, one in enumerate(variables)
+            if (own := by_name.get(one.name)) and own.option
+        ]
+        self._options = [at for at, _, _ in options]
+        inputs = [*(variable.name for variable in variables), *(option[0] for _, _, option in options)]
+        self._names = Names(inputs, [*by_name, *also_known, *filter(None, [target])])
+        self._expected = [
+            name
+            for name in dict.fromkeys(inputs)
+            if not columns or (name in by_name and not by_name[name].option)
+        ]
+        self._listed = [one.option for one in columns if one.option]
         self._matchers_for = lru_cache(maxsize=4)(
-            lambda style: [matcher_for(one, by_name.get(one.name), style) for one in variables]
+            lambda style: [
+                *(matcher_for(one, by_name.get(one.name), style) for one in variables),
+                *(OptionMatcher(one, by_name[one.name], style) for _, one, _ in options),
+            ]
         )
         self._matchers: list[Matcher] = self._matchers_for(Style())
         self._gap_states = [
-            (at, one.gap_state) for at, one in enumerate(self._matchers) if one.gap_state >= 0
+            (at, one.gap_state)
+            for at, one in enumerate(self._matchers[: len(variables)])
+            if one.gap_state >= 0
         ]
 
     def encode(self, data: Data, gaps: GapRule = "model") -> Encoded:
@@ -73,12 +92,21 @@ class Encoder:
         if gaps != "model" and gaps != "unknown":
             raise BnserveError(f"`gaps` must be 'model' or 'unknown', not {quote(gaps)}.")
         matchers, first_row, warnings = self._matchers, 0, list[Notice]()
+        style = None
         is_table = type(data) is not list and isinstance(data, _TABLES)
-        if isinstance(data, Block):
+        if type(data) is not list and not is_table and (table := arrow_table(data)) is not None:
+            data, is_table = table, True
+        elif isinstance(data, Block):
             matchers, first_row, warnings = self._matchers_for(data.style), data.first_row, [*data.warnings]
-            data = data.rows
+            style, data = data.style, data.rows
         keys, columns, rows = self._names.inputs_in(data, first_row)
-        codes, least = _match(matchers, columns, rows, first_row)
+        codes, least = _match(matchers, columns, rows, first_row, style is not None)
+        if self._options:
+            warnings += self._unseen_options(columns)
+            codes, from_lists = codes[: -len(self._options)], codes[-len(self._options) :]
+            codes[self._options] = np.where(
+                codes[self._options] == UNOBSERVED, from_lists, codes[self._options]
+            )
         if is_table and (absent := [name for name in self._expected if name not in keys]):
             warnings.append(
                 Notice(
@@ -87,7 +115,7 @@ class Encoder:
             )
         if not self._names.known.issuperset(keys):
             lacking = np.flatnonzero((codes == UNOBSERVED).any(axis=1))
-            warnings += self._names.misspelt(keys, {self._names.inputs[at] for at in lacking})
+            warnings += self._names.unknown(keys, {self._names.inputs[at] for at in lacking})
         if least >= UNOBSERVED:
             return Encoded(codes, tuple(warnings), 0, 0)
         return self._settle(codes, columns, gaps, warnings)
@@ -102,6 +130,12 @@ class Encoder:
             state = matcher.read(cell)
         except BnserveError as error:
             raise BnserveError(f"Node {quote(variable.name)}: {error}") from None
+        if state in (TOO_LOW, TOO_HIGH):
+            return 0 if state == TOO_LOW else len(matcher.states) - 1
+        if state == UNSEEN and variable.cuts is not None:
+            raise BnserveError(
+                f"Node {quote(variable.name)}: {quote(cell)} is later than any date in training."
+            )
         if state == UNSEEN:
             hint = suggest(cell, variable.states)
             raise BnserveError(f"Node {quote(variable.name)} has no state {quote(cell)}. {hint}")
@@ -110,31 +144,60 @@ class Encoder:
     def _settle(
         self, codes: Shorts, columns: Sequence[Cells], gaps: GapRule, warnings: list[Notice]
     ) -> Encoded:
-        """Count and report GAP and UNSEEN, and put states or UNOBSERVED in their place."""
-        empty, unseen = codes == GAP, codes == UNSEEN
-        unseen_count = int(np.count_nonzero(unseen))
-        if unseen_count:
-            warnings += self._unseen_warnings(columns, unseen)
+        """Count and report the cells that name no state, and put states or UNOBSERVED in their place."""
+        empty, unseen_count = codes == GAP, 0
+        if codes.min() < GAP:
+            unseen, far = codes == UNSEEN, (codes == TOO_LOW) | (codes == TOO_HIGH)
+            unseen_count = int(np.count_nonzero(unseen))
+            warnings += self._named(
+                columns, unseen, "unseen_values", "that the model has never seen, which are summed out"
+            )
+            warnings += self._named(
+                columns,
+                far,
+                "far_values",
+                "far outside those of training, which count as its least or greatest",
+            )
+            for at in np.flatnonzero(far.any(axis=1)):
+                codes[at, far[at]] = (codes[at, far[at]] == TOO_HIGH) * (len(self._matchers[at].states) - 1)
         np.maximum(codes, UNOBSERVED, out=codes)
         for position, state in self._gap_states if gaps == "model" else ():
             codes[position][empty[position]] = state
         return Encoded(codes, tuple(warnings), int(np.count_nonzero(empty)), unseen_count)
 
-    def _unseen_warnings(self, columns: Sequence[Cells], unseen: Any) -> list[Notice]:
-        names, positions = self._names.inputs, np.flatnonzero(unseen.any(axis=1)).tolist()
+    def _named(self, columns: Sequence[Cells], marked: Flags, code: str, what: str) -> list[Notice]:
+        names, positions = self._names.inputs, np.flatnonzero(marked.any(axis=1)).tolist()
         warnings = [
-            _unseen_values(names[at], columns[at], np.flatnonzero(unseen[at]))
+            _notice(code, names[at], _values_in(columns[at], np.flatnonzero(marked[at])), what)
             for at in positions[:_MOST_WARNINGS]
         ]
         if others := [names[at] for at in positions[_MOST_WARNINGS:]]:
             warnings.append(
-                Notice("more_unseen_values", f"These columns have unseen values too: {quote_all(others)}.")
+                Notice(f"more_{code}", f"These columns have such values too: {quote_all(others)}.")
             )
         return warnings
 
+    def _unseen_options(self, columns: Sequence[Cells]) -> Iterator[Notice]:
+        for name, separator in dict.fromkeys(
+            option[:2] for option in self._listed if option[0] in self._expected
+        ):
+            cells, known = (
+                columns[self._names.inputs.index(name)],
+                {folded(one[2]) for one in self._listed if one[0] == name},
+            )
+            texts = {cell_text(cell) or "" for cell in cells if cell is not ABSENT}
+            new = [
+                option
+                for text in sorted(texts)
+                for key, option in options_in(text, separator).items()
+                if key not in known
+            ]
+            if new := [option for option in new if option not in gaps_of(None, True)]:
+                yield _notice("unseen_values", name, new, "that the model has never seen, which are not used")
+
 
 def _match(
-    matchers: Sequence[Matcher], columns: Sequence[Cells], rows: int, first_row: int
+    matchers: Sequence[Matcher], columns: Sequence[Cells], rows: int, first_row: int, in_file: bool
 ) -> tuple[Shorts, int]:
     """`codes[variable, row]`, with GAP and UNSEEN among them, and the least of them."""
     if rows <= _FEW_ROWS:
@@ -147,7 +210,9 @@ def _match(
         try:
             matcher.match_column(cells, out)
         except BadCell as bad:
-            raise bad.placed(matcher.variable.name, first_row) from None
+            error = bad.placed(matcher.variable.name, first_row)
+            maybe_units = in_file and first_row + bad.row == 0 and "`" not in str(bad)
+            raise BnserveError(f"{error}{_UNITS_HINT * maybe_units}") from None
     return codes, int(codes.min(initial=0))
 
 
@@ -155,26 +220,32 @@ def _match_each(matchers: Sequence[Matcher], columns: Sequence[Cells]) -> list[i
     """Most requests have so few rows that an array for each column would cost more than it saves."""
     states = []
     for matcher, cells in zip(matchers, columns, strict=True):
-        known, cuts = matcher.known, matcher.plain_cuts
+        known, bins = matcher.known, matcher.plain_bins
         for value in cells:
-            if cuts is not None and (type(value) is int or (type(value) is float and value == value)):
-                states.append(bisect_left(cuts, value))
+            if bins is not None and (type(value) is int or (type(value) is float and value == value)):
+                states.append(bins[1][bisect_left(bins[0], value)])
             else:
                 states.append(known[value] if value in known else matcher.read(value))
     return states
 
 
-def _unseen_values(name: str, cells: Cells, rows: Any) -> Notice:
+def _values_in(cells: Cells, rows: Any) -> Iterable[Any]:
     if isinstance(cells, Sequence):
-        values = (cells[row] for row in rows.tolist())
-    else:
-        indexed = cells.indexed()
-        values = (indexed.values[code] for code in pd.unique(indexed.codes[rows]))
+        return (cells[row] for row in rows.tolist())
+    indexed = cells.indexed()
+    return (indexed.values[code] for code in pd.unique(indexed.codes[rows]))
+
+
+def _notice(code: str, name: str, values: Iterable[Any], what: str) -> Notice:
     distinct: dict[str, object] = {}
     for cell in map(to_cell, values):
         distinct[quote(cell)] = cell
         if len(distinct) > _MOST_EXAMPLES:
             break
     shown = EXAMPLES + " and others" * (len(distinct) > _MOST_EXAMPLES)
-    message = f"Column {quote(name)} has values that the model has never seen, which are summed out: {shown}."
-    return Notice("unseen_values", message, name, tuple(distinct.values())[:_MOST_EXAMPLES])
+    return Notice(
+        code,
+        f"Column {quote(name)} has values {what}: {shown}.",
+        name,
+        tuple(distinct.values())[:_MOST_EXAMPLES],
+    )

@@ -59,18 +59,20 @@ class Names:
             raise BnserveError("Give a list of rows, or columns that are lists of the same length.")
         return self._of_columns(list(data), data.values(), max(filter(None, lengths), default=0))
 
-    def misspelt(self, keys: Iterable[Any], lacking: Collection[str]) -> list[Notice]:
-        """A warning for each unknown key that is close to an input which some row lacks."""
+    def unknown(self, keys: Iterable[Any], lacking: Collection[str]) -> list[Notice]:
+        """Names the keys that are not used, if some row lacks an input: one may be meant for the other."""
         unknown = (key for key in keys if key not in self.known and not self._name_for(key))
-        return [
-            Notice(
-                "unknown_key",
-                f"{quote(key)} is not a column of the model, and is not used. Did you mean {quote(name)}?",
-                str(key),
+        warnings = []
+        for key in islice(unknown, _MOST_KEYS_COMPARED if lacking else 0):
+            near = self._nearest(str(key)[:_LONGEST_KEY])
+            hint = (
+                f"Did you mean {quote(near)}?"
+                if near in lacking
+                else f"Absent are {quote_all(sorted(lacking))}."
             )
-            for key in islice(unknown, _MOST_KEYS_COMPARED if lacking else 0)
-            if (name := self._nearest(str(key)[:_LONGEST_KEY])) in lacking
-        ]
+            message = f"{quote(key)} is not a column of the model, and is not used. {hint}"
+            warnings.append(Notice("unknown_key", message, str(key)))
+        return warnings
 
     def _of_columns(self, keys: Sequence[Any], columns: Iterable[Any], rows: int) -> InputCells:
         found = self._respelt(keys, columns)

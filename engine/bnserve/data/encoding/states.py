@@ -15,8 +15,8 @@ from typing import Any
 
 import numpy as np
 
-from bnserve.core.column import Cell, Column
-from bnserve.core.kernels import UNOBSERVED
+from bnserve.core.column import Cell, Column, Decimals
+from bnserve.core.kernels import UNOBSERVED, Floats
 from bnserve.core.network import Variable
 from bnserve.data.blocks import Style
 from bnserve.data.cells import numerals
@@ -26,8 +26,8 @@ from bnserve.data.cells.meaning import (
     ABSENT,
     NESTED,
     TRUTHS,
-    Gaps,
     clean,
+    column_gaps,
     folded,
     gaps_of,
     plain_form,
@@ -36,24 +36,27 @@ from bnserve.data.cells.meaning import (
 )
 from bnserve.data.cells.parsing import Scale, read_each, read_numbers
 from bnserve.data.cells.vectors import Cells, Indexed, Numbers, Texts, Vector
-from bnserve.data.schema.categories import number_in, state_name
-from bnserve.errors import BnserveError
+from bnserve.data.schema.categories import number_in, options_in, state_name
+from bnserve.errors import BnserveError, quote
 
 GAP = -2
-UNSEEN = -3
+TOO_LOW, TOO_HIGH = -3, -4  # far outside the numbers of training
+UNSEEN = -5
 
 _MOST_REMEMBERED = 256
 _LONGEST_REMEMBERED = 100
 _SMALL_INTEGERS = 128
+_UNTICKED = ("0", "false", "no")
 
 
 class Matcher(ABC):
     """Gives a cell's state, GAP or UNSEEN. Tables are built on first use, as a network has many nodes.
 
-    `known` remembers the answers for usual values. `plain_cuts` is set where a number needs only binning.
+    `known` remembers the answers for usual values. `plain_bins` is set where a number needs only binning:
+    it has the edges, and the answer for each place among them.
     """
 
-    plain_cuts: Sequence[float] | None = None
+    plain_bins: tuple[Sequence[float], Sequence[int]] | None = None
 
     def __init__(self, variable: Variable, column: Column | None, style: Style) -> None:
         self.variable = variable
@@ -61,13 +64,13 @@ class Matcher(ABC):
         self.gap_state = len(self.states) if variable.gap_state else UNOBSERVED
         self.known: dict[Any, int] = {ABSENT: UNOBSERVED, None: GAP}
         self._column = column or Column(variable.name, "categorical" if variable.cuts is None else "numeric")
-        if style.decimal or style.date_order:
-            decimal, order = (
-                style.decimal or self._column.decimal,
-                style.date_order or self._column.date_order,
-            )
+        if self._column.blank_state in self.states:
+            self.gap_state = self.states.index(self._column.blank_state)
+        if style.decimal or style.date_order or style.separator:
+            decimal, order = _decimal_mark(self._column, style), style.date_order or self._column.date_order
             self._column = replace(self._column, decimal=decimal, date_order=order)
         self._file_gaps = gaps_of(style.missing_values or (), False)
+        self._gaps = column_gaps(self._column, style.missing_values or ())
 
     @abstractmethod
     def match(self, cell: Cell | None) -> int: ...
@@ -126,10 +129,6 @@ class Matcher(ABC):
         table.setflags(write=False)
         return table
 
-    def _gaps_for(self, numeric: bool) -> Gaps:
-        usual = gaps_of(self._column.missing_values, numeric)
-        return Gaps(usual.words | self._file_gaps.words, usual.numbers | self._file_gaps.numbers)
-
     def _can_keep(self, value: Any) -> bool:
         return type(value) is str and len(value) < _LONGEST_REMEMBERED
 
@@ -154,6 +153,8 @@ class CategoryMatcher(Matcher):
                 return state
         if cell in self._gaps or (self.variable.gap_state and text == self.variable.states[-1]):
             return GAP
+        if self._column.blank_state and folded(text) in _UNTICKED:
+            return self.gap_state
         if folded(text) in TRUTHS:
             truth = TRUTHS[folded(text)]
             return self._by_truth.get(truth, self._by_number.get(truth, UNSEEN))
@@ -175,12 +176,10 @@ class CategoryMatcher(Matcher):
         return value == value and (value not in (0, 1) or self.match(bool(value)) == self.match(int(value)))
 
     @cached_property
-    def _gaps(self) -> Gaps:
-        return self._gaps_for(numeric=False)
-
-    @cached_property
     def _by_spelling(self) -> dict[str, int]:
-        states = {plain_form(clean(name)): state for state, name in enumerate(self.states)}
+        labels = self.variable.state_labels[: len(self.states)]
+        states = {plain_form(clean(name)): at for at, name in enumerate(labels) if labels.count(name) == 1}
+        states |= {plain_form(clean(name)): state for state, name in enumerate(self.states)}
         if self._column.pooled_state in states:
             states |= dict.fromkeys(map(plain_form, self._column.pooled), states[self._column.pooled_state])
         return states
@@ -209,17 +208,36 @@ class CategoryMatcher(Matcher):
         return {key: state for key, state in pairs if key is not None and counts[key] == 1}
 
 
+class OptionMatcher(Matcher):
+    """Reads from a list such as `a;b` whether one option is ticked."""
+
+    def match(self, cell: Cell | None) -> int:
+        assert self._column.option is not None
+        _, separator, option = self._column.option
+        if cell == NESTED:
+            raise BnserveError(f"A cell takes its options as one text, with {quote(separator)} between them.")
+        if cell is None or cell in self._gaps:
+            return GAP
+        return int(folded(option) in options_in(text_of(cell), separator))
+
+
 class BinMatcher(Matcher):
+    """Two more edges, outside the cuts, catch the numbers that training gives no ground for."""
+
     def __init__(self, variable: Variable, column: Column | None, style: Style) -> None:
         super().__init__(variable, column, style)
-        self._scale = Scale(self._column, self._gaps_for(numeric=True))
-        self._cuts = variable.cuts or ()
-        if not (self._column.dates or self._scale.gaps.numbers):
-            self.plain_cuts = self._cuts
+        self._scale, cuts = Scale(self._column, self._gaps), variable.cuts or ()
+        floor, ceiling = _usual_range(self._column)
+        floor = floor if not cuts or floor < cuts[0] else -math.inf
+        ceiling = ceiling if not cuts or ceiling > cuts[-1] else math.inf
+        below, above = 0 if floor == -math.inf else TOO_LOW, UNSEEN if self._column.dates else TOO_HIGH
+        self._edges, self._answers = (floor, *cuts, ceiling), (below, *range(len(cuts) + 1), above, GAP)
+        if not (self._column.dates or self._gaps.numbers):
+            self.plain_bins = self._edges, self._answers
 
     def match(self, cell: Cell | None) -> int:
         number = self._number_in(cell)
-        return GAP if math.isnan(number) else bisect_left(self._cuts, number)
+        return GAP if math.isnan(number) else self._answers[bisect_left(self._edges, number)]
 
     def _match_vector(self, vector: Vector, out: Shorts) -> None:
         if isinstance(vector, Texts):
@@ -227,7 +245,10 @@ class BinMatcher(Matcher):
         if isinstance(vector, Indexed):
             super()._match_vector(vector, out)
         else:
-            bin_numbers(read_numbers(vector, self._scale, self._number_in), self._cut_array, GAP, out)
+            edges, answers = self._arrays
+            translate_into(
+                bin_numbers(read_numbers(vector, self._scale, self._number_in), edges, -1), answers, out
+            )
 
     def _number_in(self, cell: Cell | None) -> float:
         if isinstance(cell, str) and cell.casefold() in self._tops:
@@ -235,14 +256,29 @@ class BinMatcher(Matcher):
         return self._scale.read(cell)
 
     @cached_property
-    def _cut_array(self) -> Any:
-        return np.array(self._cuts, np.float64)
+    def _arrays(self) -> tuple[Floats, Shorts]:
+        return np.array(self._edges, np.float64), np.array(self._answers, np.int16)
 
     @cached_property
     def _tops(self) -> dict[str, float]:
         """A bin's name stands for the top of the bin, unless the name is itself a number."""
-        tops = zip(self.variable.states, [*self._cuts, math.inf, math.nan], strict=False)
+        tops = zip(self.variable.states, [*self._edges[1:], math.nan], strict=False)
         return {clean(name).casefold(): top for name, top in tops if numerals.plain_number(name) is None}
+
+
+def _usual_range(column: Column) -> tuple[float, float]:
+    """Dates end where training did. Numbers may pass its range by as much again, but keep their sign."""
+    if column.span is None or column.span[0] == column.span[1]:
+        return -math.inf, column.period[1] if column.period else math.inf
+    low, high = column.span
+    width = high - low
+    return (low - width if low < 0 else max(low - width, low / 2 - width / 100)), high + width
+
+
+def _decimal_mark(column: Column, style: Style) -> Decimals | None:
+    """Where commas may be decimal marks and nothing shows the mark, 1.200 among large numbers is in doubt."""
+    in_doubt = column.holds_large_wholes and style.separator in (";", "\t", "|")
+    return style.decimal or column.decimal or ("neither" if in_doubt else None)
 
 
 def matcher_for(variable: Variable, column: Column | None, style: Style) -> Matcher:

@@ -1,9 +1,9 @@
 """Weka's ARFF, dense or sparse, with the types that it declares."""
 
-import math
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from datetime import datetime
 from itertools import islice
 from typing import Any
 
@@ -24,6 +24,11 @@ _SPARSE_VALUE = re.compile(rf"\s*+(\d{{1,9}})\s++({_QUOTED}|[^,}}]*+)\s*+(?:,|(?
 _ESCAPES = {"n": "\n", "r": "\r", "t": "\t"}
 _WEIGHT = re.compile(r"\{([ 0-9.eE+-]{1,30})\}$")
 
+_DATE_PARTS = dict(
+    pair.split("=")
+    for pair in "yyyy=%Y MMMM=%B MMM=%b MM=%m M=%m dd=%d d=%d HH=%H H=%H mm=%M ss=%S SSS=%f".split()  # noqa: SIM905
+)
+
 Lines = Iterator[tuple[int, str]]
 
 
@@ -33,7 +38,9 @@ class _Attribute:
 
     name: str
     kind: str
-    unlisted: str | None
+    unlisted: str | None = None
+    states: Sequence[str | None] = ()
+    date_format: str | None = None
 
 
 def open_arff(text: Iterator[bytes], request: ReadRequest) -> Opened:
@@ -41,12 +48,14 @@ def open_arff(text: Iterator[bytes], request: ReadRequest) -> Opened:
     attributes = list(_attributes(lines))
     if not attributes:
         raise BnserveError("The ARFF file declares no attribute.")
-    names = distinct_names((attribute.name for attribute in attributes), request.warnings)
-    nominal = frozenset(
-        name
+    names = distinct_names((attribute.name for attribute in attributes), request)
+    nominal = {
+        name: attribute.states
         for name, attribute in zip(names, attributes, strict=True)
         if attribute.kind in ("nominal", "string")
-    )
+    }
+    if request.by_first_edition:
+        attributes = [replace(attribute, date_format=None) for attribute in attributes]
     return Opened(names, _batches(lines, attributes, names), typed=True, nominal=nominal)
 
 
@@ -66,20 +75,31 @@ def _attributes(lines: Lines) -> Iterator[_Attribute]:
             raise BnserveError(f"Line {number:,} of the ARFF header is not understood: {quote(line)}.")
         name, kind = _unquoted(declared[1]) or "", declared[2]
         if kind.startswith("{"):
-            first = _values(kind[1:].rpartition("}")[0] or kind[1:].rstrip(","))[0]
-            # A long list of values may go on over several lines.
-            while "}" not in kind:
-                kind = next(lines, (0, "}"))[1]
-            yield _Attribute(name, "nominal", first)
+            listed = [kind[1:]]
+            while "}" not in listed[-1]:  # A long list goes on over several lines.
+                listed.append(next(lines, (0, "}"))[1])
+            text = " ".join(listed).rpartition("}")[0]
+            states = _values(text) if "," in re.sub(_QUOTED, "", text) else _spaced_values(text)
+            yield _Attribute(name, "nominal", next(iter(states), None), states)
         elif kind.lower().startswith(("numeric", "real", "integer")):
             yield _Attribute(name, "numeric", "0")
-        elif kind.lower().startswith(("string", "date")):
-            yield _Attribute(name, "date" if kind[0] in "dD" else "string", None)
+        elif kind.lower().startswith("string"):
+            yield _Attribute(name, "string")
+        elif kind.lower().startswith("date"):
+            yield _Attribute(name, "date", date_format=_date_format(_unquoted(kind[4:].strip()) or ""))
         else:
             raise BnserveError(
                 f"Line {number:,}: the attribute {quote(name)} has the type {quote(kind)}, which is not read."
             )
     raise BnserveError("The ARFF file has no @data line.")
+
+
+def _date_format(pattern: str) -> str | None:
+    """Java's pattern as Python's. Without one that Python can follow, dates are read as in any file."""
+    parts = [found[0] for found in re.finditer(r"'[^']*'|(.)\1*", pattern)]
+    if not parts or any(part.isalpha() and part not in _DATE_PARTS for part in parts):
+        return None
+    return "".join(_DATE_PARTS.get(part, part.strip("'").replace("%", "%%")) for part in parts)
 
 
 def _batches(lines: Lines, attributes: Sequence[_Attribute], names: list[str]) -> Iterator[pa.RecordBatch]:
@@ -90,10 +110,7 @@ def _batches(lines: Lines, attributes: Sequence[_Attribute], names: list[str]) -
         check_sparse(rows * len(names), written)
         columns = zip(*(_row(line, number, unlisted) for number, line in block), strict=True)
         arrays = [
-            _numbers(cells, attribute.name, block)
-            if attribute.kind == "numeric"
-            else pa.array(cells, pa.string())
-            for attribute, cells in zip(attributes, columns, strict=True)
+            _typed(cells, attribute, block) for attribute, cells in zip(attributes, columns, strict=True)
         ]
         yield pa.RecordBatch.from_arrays(arrays, names)
 
@@ -107,7 +124,7 @@ def _row(line: str, number: int, unlisted: Sequence[str | None]) -> list[str | N
         line = line[: weight.start()].rstrip().removesuffix(",")
     row = _sparse_values(line, unlisted) if line.startswith("{") else _values(line)
     if len(row) == 1 < len(unlisted):
-        row = list(map(_unquoted, re.findall(rf"{_QUOTED}|\S+", line)))
+        row = _spaced_values(line)
     if len(row) != len(unlisted) and row[len(unlisted) :] != [""]:
         raise BnserveError(
             f"Line {number:,} of the ARFF file does not hold its {len(unlisted):,} values: {quote(line)}."
@@ -127,6 +144,10 @@ def _values(line: str) -> list[str | None]:
     return values
 
 
+def _spaced_values(line: str) -> list[str | None]:
+    return list(map(_unquoted, re.findall(rf"{_QUOTED}|\S+", line)))
+
+
 def _sparse_values(line: str, unlisted: Sequence[str | None]) -> list[str | None]:
     row, position = list(unlisted), 1
     while (found := _SPARSE_VALUE.match(line, position)) and int(found[1]) < len(row):
@@ -141,13 +162,16 @@ def _unquoted(value: str) -> str | None:
     return None if value == "?" else value
 
 
-def _numbers(cells: Sequence[Any], name: str, block: Sequence[tuple[int, str]]) -> pa.Array:
-    numbers = []
+def _typed(cells: Sequence[Any], attribute: _Attribute, block: Sequence[tuple[int, str]]) -> pa.Array:
+    form, values = attribute.date_format, list[Any]()
+    if attribute.kind != "numeric" and form is None:
+        return pa.array(cells, pa.string())
     for cell, (number, _) in zip(cells, block, strict=True):
         try:
-            numbers.append(float(cell) if cell else math.nan)
-        except ValueError:
+            values.append(None if not cell else datetime.strptime(cell, form) if form else float(cell))
+        except (ValueError, re.error):
             raise BnserveError(
-                f"Line {number:,}: {quote(name)} is declared numeric, but holds {quote(cell)}."
+                f"Line {number:,}: {quote(attribute.name)} is declared {attribute.kind}, "
+                f"but holds {quote(cell)}."
             ) from None
-    return pa.array(numbers, pa.float64(), from_pandas=True)
+    return pa.array(values, pa.timestamp("us") if form else pa.float64(), from_pandas=True)

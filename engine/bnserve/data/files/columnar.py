@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from typing import IO
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
@@ -19,6 +20,8 @@ _PANDAS_INDEX = re.compile(r"__index_level_\d+__")
 # Cells of up to this many bytes are bounded by the limits on a table's shape, however well they pack.
 _SHORT_CELL = 64
 _ZSTD_AND_LZ4 = (0xFD2FB528, 0x184D2204)
+
+pa.array(pd.array([], "period[D]"))  # From its first period on, pandas has told Arrow of its types.
 
 
 def open_parquet(content: Content, request: ReadRequest) -> Opened:
@@ -42,9 +45,10 @@ def open_parquet(content: Content, request: ReadRequest) -> Opened:
                     listed.add(chunk.path_in_schema)
             longest = max(longest, unbounded)
         check_unpacked(size, content.size, content.max_bytes)
+        declared = {field.name for field in schema if pa.types.is_dictionary(field.type)}
         # As dictionaries, texts that repeat stay as small as they are in the file.
         file = pq.ParquetFile(
-            source, read_dictionary=list(listed - prefixed), buffer_size=MIB // 4, pre_buffer=False
+            source, read_dictionary=list(listed - prefixed - declared), buffer_size=MIB // 4, pre_buffer=False
         )
     rows = min(block_rows(len(schema)), max(ALWAYS_UNPACKED_BYTES // 4 // longest, 256))
     return _opened(schema, file.iter_batches(rows, use_threads=False), content, request, "Parquet")
@@ -79,10 +83,10 @@ def _opened(
 ) -> Opened:
     written, types = schema.names, schema.types
     kept = [at for at, name in enumerate(written) if not _PANDAS_INDEX.fullmatch(name)]
-    names = distinct_names((written[at] for at in kept), request.warnings)
-    nominal = frozenset(
-        name for name, at in zip(names, kept, strict=True) if pa.types.is_dictionary(types[at])
-    )
+    names = distinct_names((written[at] for at in kept), request)
+    spans = {name for name, at in zip(names, kept, strict=True) if _holds_spans(types[at])}
+    spans = set() if request.by_first_edition else spans
+    listed = (name for name, at in zip(names, kept, strict=True) if pa.types.is_dictionary(types[at]))
 
     def parts() -> Iterator[pa.RecordBatch]:
         size, step = 0, block_rows(len(names))
@@ -93,9 +97,22 @@ def _opened(
                 size += sum(map(_size_past_short_cells, batch.columns))
                 check_unpacked(size, content.size, content.max_bytes)
                 batch = batch.select(kept).rename_columns(names)
+                for name in spans:
+                    batch = batch.set_column(names.index(name), name, _named_spans(batch[name]))
                 yield from (batch[start : start + step] for start in range(0, len(batch), step))
 
-    return Opened(names, parts(), typed=True, nominal=nominal)
+    return Opened(names, parts(), typed=True, nominal=dict.fromkeys([*listed, *spans], ()))
+
+
+def _holds_spans(kind: pa.DataType) -> bool:
+    """Whether they are the periods or the intervals of pandas."""
+    values = kind.value_type if pa.types.is_dictionary(kind) else kind
+    return isinstance(values, pa.ExtensionType) and values.extension_name.startswith("pandas.")
+
+
+def _named_spans(cells: pa.Array) -> pa.Array:
+    """As a DataFrame names them, in their order."""
+    return pa.array(pd.Categorical(cells.to_pandas(), ordered=True).rename_categories(str))
 
 
 def _size_past_short_cells(cells: pa.Array) -> int:

@@ -1,6 +1,6 @@
 """CSV and its kin. The first lines show the separator, the quote and the header.
 
-Arrow then parses each chunk, and one that it cannot vouch for goes to Python's slower reader.
+A kernel then cuts each regular chunk into columns. Any other goes to Python's slower reader.
 """
 
 import csv
@@ -11,17 +11,16 @@ from dataclasses import dataclass
 from itertools import chain, islice
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.csv
 
-from bnserve.core.notices import EXAMPLES, Notice
-from bnserve.data.blocks import Columns
+from bnserve.data.blocks import Columns, Style
 from bnserve.data.cells.meaning import clean, folded
 from bnserve.data.cells.numerals import is_number, plain_number
+from bnserve.data.cells.scanning import cut_cells
+from bnserve.data.files import layout
 from bnserve.data.files.content import CHUNK_BYTES, check_row_size, whole_lines
-from bnserve.data.files.layout import SAMPLE_ROWS, decimal_mark, find_layout, usual_width
+from bnserve.data.files.footers import tell_footer
 from bnserve.data.files.opened import Opened, ReadRequest
 from bnserve.data.limits import MAX_COLUMNS, MAX_ROW_BYTES, check_shape
 from bnserve.errors import BnserveError, quote
@@ -36,10 +35,9 @@ _SEPARATOR_LINE = re.compile(rb'"?sep=([\t -~])"?[,;\t]*\n')
 _SAMPLE_BYTES = 2**19
 _FEWEST_SAMPLED = 6
 _FOOTER_LINES = 10
-_MOST_SPARE_CELLS = 100
 _BYTES_A_COLUMN = 2_048
 _MOST_CHUNKS_JOINED = 16
-# Arrow takes longer to set up a column than Python takes to read this many of its cells.
+# An array takes longer to set up than Python takes to read this many cells.
 _FEW_LINES = 20
 
 
@@ -47,6 +45,7 @@ _FEW_LINES = 20
 class Dialect:
     separator: str
     quote: str = '"'
+    quoted: bool = False  # as in `Style`
 
     def reader(self, lines: Sequence[str], strict: bool = False) -> Any:
         return csv.reader(
@@ -73,7 +72,13 @@ def find_dialect(lines: Sequence[str], request: ReadRequest, declared: str | Non
     single = (
         '"' not in sample and "'" in sample and re.search(rf"(?m)(?:^|{mark}) ?'[^'\n]+'(?:{mark}|$)", sample)
     )
-    return Dialect(separator, "'" if single and Dialect(separator, "'").quotes_are_exact(lines) else '"')
+    if single and Dialect(separator, "'").quotes_are_exact(lines):
+        return Dialect(separator, "'")
+    bare = re.sub('"[^"]*"', "", sample) if sample.lstrip().startswith('"') else ""
+    as_in_r = re.search(r"\w", bare) and not re.search(
+        r"[^\W\d]", re.sub("NA|NaN|Inf|TRUE|FALSE|e", "", bare)
+    )
+    return Dialect(separator, quoted=bool(as_in_r) and not request.by_first_edition)
 
 
 def _separator(lines: Sequence[str], expected: Sequence[str]) -> str:
@@ -90,7 +95,7 @@ def _separator(lines: Sequence[str], expected: Sequence[str]) -> str:
 
 
 def _score(rows: Sequence[Sequence[str]], names: set[str]) -> tuple[bool, float, bool]:
-    width = usual_width(rows)
+    width = layout.usual_width(rows)
     named = any(folded(cell.strip()) in names for row in rows[:1] for cell in row)
     regular = sum(len(row) == width for row in rows) / len(rows) if width > 1 else 0.0
     return named, regular, any(is_number(cell.strip()) for cell in rows[-1])
@@ -113,16 +118,36 @@ def open_delimited(text: Iterator[bytes], request: ReadRequest) -> Opened:
     start = start[declared.end() :] if declared else start
     skipped = request.options.skip_rows or 0
     lines = _first_lines(start, skipped)
+    if _is_padded(lines[skipped:], request.options.separator):
+        start, chunks = _unpadded(start), map(_unpadded, chunks)
+        lines = _first_lines(start, skipped)
     # Lines that the user skips may hold anything, an open quote too.
     readable = ["\n"] * min(skipped, len(lines)) + lines[skipped:]
     dialect = find_dialect(readable, request, declared[1].decode() if declared else None)
     rows, starts = _first_rows(readable, dialect, bool(declared))
-    layout = find_layout(rows, request)
-    above = "".join(lines[: starts[layout.first]]).encode()
-    body = _Body(layout.names, dialect, request, starts[layout.first] + bool(declared))
-    parts = body.batches(chain([start[len(above) :]], chunks))
-    decimal = decimal_mark(layout.names, rows[layout.first :], request.columns, dialect.separator)
-    return Opened(layout.names, parts, decimal=decimal, separator=dialect.separator)
+    place = layout.find_layout(rows, request)
+    first_line = starts[min(place.first, len(rows))]
+    body = _Body(place, dialect, request, first_line + bool(declared))
+    parts = body.batches(chain([start[len("".join(lines[:first_line]).encode()) :]], chunks))
+    decimal = layout.decimal_mark(place.names, rows[place.first :], request.columns, dialect.separator)
+    style = Style(decimal=decimal, separator=dialect.separator, quoted=dialect.quoted)
+    return Opened(place.names, parts, captions=place.captions, style=style)
+
+
+def _is_padded(lines: Sequence[str], separator: str | None) -> bool:
+    """Whether a spreadsheet cut a file of semicolons at its decimal commas, and saved it so."""
+    if separator not in (None, ";") or not any(re.fullmatch(r"[^,]*;[^,]*,+\n", line) for line in lines[:5]):
+        return False
+    rows = list(filter(any, csv.reader(lines)))
+    semicolons = {"".join(row).count(";") for row in rows} - {0}
+    return (
+        len(set(map(len, rows))) == 1 and not any(rows[0][1:]) and (len(semicolons) == 1 or bool(separator))
+    )
+
+
+def _unpadded(text: bytes) -> bytes:
+    rows = csv.reader(io.StringIO(text.decode()))
+    return "".join(",".join(row).rstrip(",") + "\n" for row in rows).encode()
 
 
 def _first_lines(text: bytes, skipped: int) -> list[str]:
@@ -131,7 +156,7 @@ def _first_lines(text: bytes, skipped: int) -> list[str]:
         lines.append(line.decode())
         size, filled = size + len(line), filled + (len(lines) > skipped and not line.isspace())
         if (
-            filled >= (SAMPLE_ROWS if size < _SAMPLE_BYTES else _FEWEST_SAMPLED)
+            filled >= (layout.SAMPLE_ROWS if size < _SAMPLE_BYTES else _FEWEST_SAMPLED)
             or len(lines) > skipped + 10_000
         ):
             break
@@ -162,9 +187,9 @@ def _check_quotes(dialect: Dialect, lines: Sequence[str], above: int) -> None:
 class _Body:
     """The rows below the header. `_line` counts the lines that are done."""
 
-    def __init__(self, names: list[str], dialect: Dialect, request: ReadRequest, line: int) -> None:
+    def __init__(self, place: layout.TablePlace, dialect: Dialect, request: ReadRequest, line: int) -> None:
         self._dialect, self._request, self._line = dialect, request, line
-        self._names, self._width = names, len(names)
+        self._place, self._width = place, len(place.names)
         self._held = b""
 
     def batches(self, chunks: Iterator[bytes]) -> Iterator[pa.RecordBatch | Columns]:
@@ -174,74 +199,53 @@ class _Body:
         while following:
             text, self._held = b"".join([self._held, *following] if self._held else following), b""
             following = list(islice(chunks, count))
-            if not following and self._width == 1:
+            if not following and text.endswith(b"\n\n" if self._width > 1 else b"\n"):
                 # In a single column an empty line is a gap, but not after the last row.
-                text = text.rstrip() + b"\n" if text.strip() else b""
+                text = text.rstrip(b"\n" if self._width > 1 else None) + b"\n" if text.strip() else b""
             batch = self._parse_fast(text)
             yield self._parse_slowly(text, final=not following) if batch is None else batch
 
-    def _suits_arrow(self, text: bytes) -> bool:
-        """Arrow knows no runs of spaces, no space before a quote, and no quote that the chunk leaves open."""
-        separator, mark = self._dialect.separator.encode(), self._dialect.quote.encode()
-        if separator == b" " or mark not in text:
-            return separator != b" "
-        if b" " + mark in text and re.search(b"[%b\n] +%b" % (re.escape(separator), mark), b"\n" + text):
-            return False
-        return self._dialect.quotes_are_exact([text[text.rfind(b"\n", 0, -1) + 1 :].decode()])
-
     def _parse_fast(self, text: bytes) -> pa.RecordBatch | None:
-        dialect, lines = self._dialect, int(np.count_nonzero(np.frombuffer(text, np.uint8) == ord("\n")))
-        if (self._request.scoring and lines <= _FEW_LINES) or not self._suits_arrow(text):
+        dialect = self._dialect
+        few = self._request.scoring and len(text) < 2**20 and text.count(b"\n") <= _FEW_LINES
+        if few or dialect.separator == " ":
             return None
-        quoted = dialect.quote.encode() in text
+        columns = cut_cells(text, dialect.separator, dialect.quote, dialect.quoted) or []
         # Rows may end in separators that the header lacks.
-        cells = len(next(dialect.reader([text[: text.find(b"\n")].decode()]), []))
-        names = list(map(str, range(min(max(cells, self._width), self._width + _MOST_SPARE_CELLS))))
-        reading = pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=len(text) + 1)
-        parsing = pyarrow.csv.ParseOptions(delimiter=dialect.separator, quote_char=dialect.quote)
-        parsing.newlines_in_values, parsing.ignore_empty_lines = quoted, self._width > 1
-        converting = pyarrow.csv.ConvertOptions(check_utf8=False, null_values=[""], strings_can_be_null=True)
-        converting.column_types = dict.fromkeys(names, pa.string())
-        try:
-            table = pyarrow.csv.read_csv(pa.py_buffer(text), reading, parsing, converting)
-        except pa.ArrowInvalid:
+        if len(columns) < self._width or any(one.null_count < len(one) for one in columns[self._width :]):
             return None
-        spares = table.columns[self._width :]
-        if (
-            not len(table)
-            or (quoted and len(table) != lines)
-            or any(one.null_count < len(one) for one in spares)
-        ):
-            return None
-        self._line += lines
-        (batch,) = table.combine_chunks().to_batches()
-        batch = batch.select(range(self._width)).rename_columns(self._names)
+        self._line += len(columns[0])
+        batch = pa.RecordBatch.from_arrays(columns[: self._width], self._place.names)
         return batch if self._request.scoring else _without_empty_rows(batch)
 
     def _parse_slowly(self, text: bytes, final: bool) -> Columns:
         """A row that the chunk cuts off, or a possible footer, is held for the next chunk."""
+        if self._dialect.quoted and self._width > 1:
+            text = re.sub(rb'("[^"]*")|(?<![^,;\t|\n])NA(?=[,;\t|\n])', rb"\1", text)
         lines, width = io.StringIO(text.decode(), newline="\n").readlines(), self._width
         rows, notes, done = [], list[int](), 0
         for row, end in self._finished_rows(lines, final):
-            if not notes and (len(row) == width or (len(row) > width and not _has_text(row[width:]))):
-                rows.append(row[:width])
-            elif not _has_text(row):
+            if not notes and (
+                len(row) == width
+                or layout.fits_table(row, self._place, f"line {self._line + end:,}", self._request)
+            ):
+                rows.append(row)
+            elif not layout.has_values(row):
                 rows += [[""]] if width == 1 and not notes else []
-            elif len(row) == 1 and (width > 2 or row[0].startswith("```")) and len(notes) < _FOOTER_LINES:
+            elif self._may_be_note(row) and len(notes) < _FOOTER_LINES:
                 notes.append(done)
             else:
                 raise self._ragged(lines, notes[0] if notes else done)
             done = end
         if notes and final:
-            first = lines[notes[0]].strip()
-            self._request.warnings.append(
-                Notice(
-                    "footer", f"The text below the table, from {EXAMPLES} on, is skipped.", examples=(first,)
-                )
-            )
+            tell_footer(self._request, lines[notes[0]].strip())
         self._hold(lines, notes[0] if notes and not final else done)
-        rows = rows if self._request.scoring else list(filter(_has_text, rows))
-        return dict(zip(self._names, zip(*rows, strict=True), strict=False))
+        return layout.as_columns(self._place.names, rows, self._request)
+
+    def _may_be_note(self, row: list[str]) -> bool:
+        """In a file to be scored, one word alone may be a row that was cut short."""
+        wordy = self._width > 2 and (" " in row[0].strip() or not self._request.scoring)
+        return len(row) == 1 and (wordy or row[0].startswith("```"))
 
     def _finished_rows(self, lines: list[str], final: bool) -> Iterator[tuple[list[str], int]]:
         """Each row, and how many lines are done after it."""
@@ -271,10 +275,6 @@ class _Body:
             "separator must be in quotes. If the header or the separator was mistaken, give `skip_rows` "
             "or `separator`."
         )
-
-
-def _has_text(cells: Sequence[str]) -> bool:
-    return any(map(str.strip, cells))
 
 
 def _without_empty_rows(batch: pa.RecordBatch) -> pa.RecordBatch:

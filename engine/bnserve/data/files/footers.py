@@ -7,7 +7,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from bnserve.core.notices import EXAMPLES, Notice
+from bnserve.core.notices import EXAMPLES
 from bnserve.data.blocks import Columns, columns_of, row_count
 from bnserve.data.cells import numerals
 from bnserve.data.cells.meaning import cell_text
@@ -27,18 +27,16 @@ def without_footer(
     while not request.scoring and end > max(row_count(rows) - _MOST_NOTES, 1) and _is_note(columns, end - 1):
         end -= 1
     if end < row_count(rows):
-        request.warnings.append(
-            Notice(
-                "footer",
-                f"The text below the table, from {EXAMPLES} on, is skipped.",
-                examples=(_text(columns[0][end]),),
-            )
-        )
+        tell_footer(request, _text(columns[0][end]))
     says_total = any(_TOTAL.fullmatch(_text(column[end - 1])) for column in columns[:3])
     if is_whole and says_total and any(_ends_in_its_sum(column[:end]) for column in columns):
-        request.warnings.append(Notice("totals", "The last row holds totals, and is skipped."))
+        request.tell("totals", "The last row holds totals, and is skipped.")
         end -= 1
     return {name: cells[:end] for name, cells in rows.items()} if isinstance(rows, Mapping) else rows[:end]
+
+
+def tell_footer(request: ReadRequest, first: str) -> None:
+    request.tell("footer", f"The text below the table, from {EXAMPLES} on, is skipped.", first)
 
 
 def _is_note(columns: list[Any], row: int) -> bool:

@@ -3,12 +3,12 @@
 import re
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 
 from bnserve.data.blocks import Block, Style, row_count
 from bnserve.data.cells.meaning import words_of
-from bnserve.data.files import arff, json_rows
+from bnserve.data.files import arff, json_rows, statistical
 from bnserve.data.files.columnar import open_arrow, open_parquet
 from bnserve.data.files.content import Content, Source, text_chunks
 from bnserve.data.files.delimited import open_delimited
@@ -22,18 +22,18 @@ _BINARY = (
     (re.compile(rb"PAR1[\x00-\x08\x15]"), open_parquet),
     (re.compile(rb"ARROW1\0|\xff\xff\xff\xff"), open_arrow),
     (re.compile(rb"PK\x03\x04|\xd0\xcf\x11\xe0"), open_workbook),
+    (statistical.START, statistical.open_statistical),
 )
 _OTHER = {
     rb"%PDF-": "a PDF document",
     rb"\x89PNG|\xff\xd8\xff|GIF8[79]a": "an image",
     rb"BZh\d1AY|\xfd7zXZ|\x28\xb5\x2f\xfd|7z\xbc\xaf|Rar!\x1a|\x1f\x8b|.{257}ustar[\0 ]": "an archive",
-    rb"\$FL[23]@\(#\)|<stata_dta>|\0{12}\xc2\xea\x81\x60": "in the format of SPSS, Stata or SAS",
     rb"RD[XA][23]\n|X\n\0\0\0[\x02\x03]": "in the format of R",
     rb"SQLite format 3": "a SQLite database",
     rb"\x80[\x02-\x05]": "a Python pickle",
     rb"(?:\xef\xbb\xbf)?\s*<(?i:!doctype|html|\?xml|table)\b": "HTML or XML",
 }
-_READABLE = "Send CSV, Excel, ARFF, Parquet, Arrow or JSON, gzipped or not."
+_READABLE = "Send CSV, Excel, ARFF, Parquet, Arrow, JSON, SPSS, Stata or SAS, gzipped or not."
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,10 +44,9 @@ class TableFile:
 
     @property
     def style(self) -> Style:
-        options = self.request.options
-        return Style(
-            words_of(options.missing_values), options.decimal or self.opened.decimal, options.date_order
-        )
+        options, found = self.request.options, self.opened.style
+        missing, decimal = words_of(options.missing_values), options.decimal or found.decimal
+        return replace(found, missing_values=missing, decimal=decimal, date_order=options.date_order)
 
     def blocks(self) -> Iterator[Block]:
         """At least one, and none empty. Each brings the warnings that arose since the last."""

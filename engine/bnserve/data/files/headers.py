@@ -1,5 +1,6 @@
 """Whether a row is a header, judged by how its cells compare with those below."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -56,15 +57,20 @@ def is_header(row: Row, below: Grid) -> bool:
     return distinct_cells(row) == filled_cells(row) and (votes.recurring_text < 2 or votes.new_text > 0)
 
 
-def is_units(row: Row, below: Grid) -> bool:
-    """Whether a row under the header holds units, such as kg and cm, above columns of numbers."""
-    if len(below) < 2 or any(cell[0].isdigit() or cell[0] in "<>" for cell in row if cell):
+def is_caption(row: Row, below: Grid) -> bool:
+    """Whether a row under the header holds units or a survey's questions: no cell is like those below it."""
+    if len(below) < 2 or any(_like_a_value(cell, under) for cell, under in zip(row, below[0], strict=False)):
         return False
-    if not any(map(is_quantity, below[0][:_COLUMNS_COMPARED])):
-        return False
-    votes = compare(row, below)
-    lone = len(row) > 2 and votes.text_over_numbers == sum(cell not in _GAPS for cell in row if cell) == 1
-    return (lone or votes.text_over_numbers > 1) and not votes.against
+    votes, words = compare(row, below), [cell for cell in row if cell and cell not in _GAPS]
+    lone = len(row) > 2 and votes.text_over_numbers == len(words) == 1
+    asks = votes.in_favour > 1 and any(word.endswith("?") for word in words)
+    return (lone or asks or votes.text_over_numbers > 1) and not votes.against
+
+
+def _like_a_value(cell: str, under: str) -> bool:
+    """As 12..5 above a number, or p1 above p2."""
+    same_stem = cell.rstrip("0123456789") == under.rstrip("0123456789") != cell
+    return same_stem or (is_quantity(under) and re.fullmatch(r"[<>\d][^/]*", cell) is not None)
 
 
 def is_ruled_line(row: Row) -> bool:

@@ -11,7 +11,7 @@ import orjson
 from bnserve.data.blocks import Records, keys_of
 from bnserve.data.cells.meaning import clean
 from bnserve.data.files.content import check_row_size, whole_lines
-from bnserve.data.files.layout import grid_blocks, open_grid
+from bnserve.data.files.layout import TablePlace, grid_blocks, open_grid
 from bnserve.data.files.opened import Opened, ReadRequest, block_rows, distinct_names
 from bnserve.data.limits import MAX_JSON_OBJECT_BYTES, MAX_JSON_OBJECT_ROWS, MIB, check_shape, check_sparse
 from bnserve.errors import BnserveError, LimitError
@@ -46,10 +46,9 @@ def _open_object(whole: dict[str, Any], request: ReadRequest) -> Opened:
     """Rows under one key, one of the shapes that pandas writes, or else a single row."""
     lists = {key: value for key, value in whole.items() if isinstance(value, list)}
     if "columns" in lists and (rows := lists.get("data", lists.get("rows"))) and isinstance(rows[0], list):
-        names = distinct_names(map(str, lists["columns"] or [""]), request.warnings)
-        return Opened(
-            names, grid_blocks(names, chain.from_iterable(_of_kind(iter([rows]), list)), request), typed=True
-        )
+        names = distinct_names(map(str, lists["columns"] or [""]), request)
+        cells = chain.from_iterable(_of_kind(iter([rows]), list))
+        return Opened(names, grid_blocks(TablePlace(names, 0, len(names)), cells, request), typed=True)
     tables = [key for key, value in lists.items() if all(isinstance(row, dict | list) for row in value[:1])]
     named = [key for key in tables if key in _WRAPPERS]
     if len(named) == 1 or len(tables) == len(lists) == 1:
@@ -57,7 +56,7 @@ def _open_object(whole: dict[str, Any], request: ReadRequest) -> Opened:
     if whole and len(lists) == len(whole):
         if len({len(cells) for cells in lists.values()}) > 1:
             raise BnserveError("The JSON object holds lists of different lengths, so they are not columns.")
-        names = distinct_names(lists, request.warnings)
+        names = distinct_names(lists, request)
         return Opened(names, iter([dict(zip(names, lists.values(), strict=True))]), typed=True)
     if whole and all(isinstance(value, dict) for value in whole.values()):
         return _open_rows(iter([_rows_of_nested(whole)]), request)

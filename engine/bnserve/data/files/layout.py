@@ -1,19 +1,19 @@
 """Finds the table in the first rows of a sheet or a text file: its width, its header and its first row."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from itertools import chain, islice, zip_longest
 from typing import Any
 
 from bnserve.core.column import Column, Decimals
-from bnserve.core.notices import EXAMPLES, Notice
-from bnserve.data.blocks import Columns
+from bnserve.core.notices import EXAMPLES
+from bnserve.data.blocks import Columns, Style
 from bnserve.data.cells.meaning import cell_text, clean, folded, to_cell
 from bnserve.data.cells.numerals import marks_shown, without_bound
 from bnserve.data.files import headers
 from bnserve.data.files.headers import Grid, Row, distinct_cells, filled_cells
-from bnserve.data.files.opened import Opened, ReadRequest, distinct_names
+from bnserve.data.files.opened import Opened, ReadRequest, block_rows, distinct_names
 from bnserve.data.limits import check_shape
 from bnserve.errors import BnserveError, quote
 
@@ -21,15 +21,17 @@ SAMPLE_ROWS = 100
 
 _MOST_DETAIL_ROWS = 12
 _ROWS_FOR_POINTS = 10
-_CELLS_A_BLOCK = 500_000
+_ROWS_A_STRAY = 20
 
 
 @dataclass(frozen=True)
 class TablePlace:
-    """`first` is the position of the first data row. Cells past the last name must be empty."""
+    """`first` is the first data row. Past the names, and up to `width`, lies a margin of empty cells."""
 
     names: list[str]
     first: int
+    width: int
+    captions: Mapping[str, str] = field(default_factory=dict)
 
 
 def find_layout(rows: Grid, request: ReadRequest) -> TablePlace:
@@ -44,31 +46,39 @@ def find_layout(rows: Grid, request: ReadRequest) -> TablePlace:
     header = _header_row(rows, starts, width, request)
     top = _first_data_row(rows, starts, width, request) if header is None else header
     if titles := [next(filter(None, rows[at])) for at in starts if at < top]:
-        request.warnings.append(
-            Notice(
-                "titles",
-                f"These lines above the table are skipped: {EXAMPLES}. Give `skip_rows` to change that.",
-                examples=tuple(titles),
-            )
+        request.tell(
+            "titles",
+            f"These lines above the table are skipped: {EXAMPLES}. Give `skip_rows` to change that.",
+            *titles,
         )
     if header is None:
-        return TablePlace(_names_by_position(width, request), top)
+        return TablePlace(_names_by_position(width, request), top, width)
     below = rows[header + 1 :]
-    names = distinct_names(_header_cells(rows[header], below, request), request.warnings)
-    if below and headers.is_ruled_line(below[0]):
-        request.warnings.append(Notice("dashes", "The row of dashes below the header is skipped."))
-        return TablePlace(names, header + 2)
-    if below and headers.is_units(below[0], below[1:]):
-        units = tuple(filter(None, below[0]))
-        request.warnings.append(
-            Notice(
-                "units",
-                f"The row below the header is taken for units, and is skipped: {EXAMPLES}.",
-                examples=units,
-            )
+    names = distinct_names(_header_cells(rows[header], below, request), request)
+    count = _rows_below_names(names, below, request)
+    captions = {
+        name: cell for row in below[:count][:1] for name, cell in zip(names, row, strict=False) if cell
+    }
+    if count and request.options.header_rows is None:
+        message = (
+            f"Rows below the header are skipped, as they are no data: {EXAMPLES}. Else give `header_rows`."
         )
-        return TablePlace(names, header + 2)
-    return TablePlace(names, header + 1)
+        request.tell("units", message, *captions.values())
+    return TablePlace(names, header + 1 + count, max(len(names), len(rows[header])), captions)
+
+
+def _rows_below_names(names: Sequence[str], below: Grid, request: ReadRequest) -> int:
+    """How many rows hold units, questions or a rule. A prediction skips only what training saw there."""
+    if request.options.header_rows is not None:
+        return request.options.header_rows - 1
+    for count, row in enumerate(below[:2], 1):
+        if any(cell.startswith('{"ImportId"') for cell in row) or (count == 1 and headers.is_ruled_line(row)):
+            return count
+    if not below or not request.scoring or request.by_first_edition:
+        return int(bool(below) and headers.is_caption(below[0], below[1:]))
+    cells = dict(zip(names, below[0], strict=False))
+    same = [cells[one.name] == one.caption for one in request.columns if one.caption and one.name in cells]
+    return int(bool(same) and all(same))
 
 
 def usual_width(rows: Iterable[Row]) -> int:
@@ -146,14 +156,12 @@ def _header_cells(header: Row, below: Grid, request: ReadRequest) -> list[str]:
         len(rows) > 2 and all(len(row) == len(cells) + 1 > 2 for row in rows) and any(row[-1] for row in rows)
     )
     if one_more and len({row[0] for row in rows}) == len(rows):
-        request.warnings.append(
-            Notice(
-                "row_names",
-                "The header is one name short, so the first column is taken for row names, as in R.",
-            )
+        request.tell(
+            "row_names", "The header is one name short, so the first column is taken for row names, as in R."
         )
         return ["", *cells]
-    while not cells[-1] and not any(any(row[len(cells) - 1 : len(cells)]) for row in rows):
+    strays = len(rows) // _ROWS_A_STRAY
+    while not cells[-1] and sum(any(row[len(cells) - 1 : len(cells)]) for row in rows) <= strays:
         cells.pop()
     return cells
 
@@ -169,12 +177,10 @@ def _names_by_position(width: int, request: ReadRequest) -> list[str]:
             )
         return expected if width == len(expected) else features
     if not asked:
-        request.warnings.append(
-            Notice(
-                "no_header",
-                f"The file seems to have no header, so its columns are named '0' to {quote(str(width - 1))}. "
-                "If its first row does name them, give `header` as true.",
-            )
+        request.tell(
+            "no_header",
+            f"The file seems to have no header, so its columns are named '0' to {quote(str(width - 1))}. "
+            "If its first row does name them, give `header` as true.",
         )
     return [str(position) for position in range(width)]
 
@@ -186,61 +192,64 @@ def _is_positional(names: Sequence[str]) -> bool:
 def decimal_mark(
     names: Sequence[str], rows: Grid, trained: Sequence[Column], separator: str | None = None
 ) -> Decimals | None:
-    """The mark on which the first rows agree. Of the `trained` columns, only numeric ones have a say."""
-    if not any("," in "".join(row) for row in rows):
-        rows = rows[:_ROWS_FOR_POINTS]
-    cells = dict(zip(map(folded, names), zip_longest(*rows, fillvalue=""), strict=False))
-    if not trained:
-        return _agreed(map(_marks, cells.values()))
+    """The mark that the first rows of a file to be scored show, in the model's numeric columns."""
     usual = {
         folded(column.name): "," if column.decimal in (",", "either") else "."
         for column in trained
         if column.kind == "numeric" and not column.dates
     }
-    styles = set(usual.values())
-    if len(styles) > 1:
-        # Where training mixed the marks, a column that keeps its own says nothing of the others.
-        return _agreed(_marks(cells.get(name, ())) - {mark} for name, mark in usual.items())
-    shown = [_marks(cells.get(name, ())) for name in usual]
+    if not usual or not any("," in "".join(row) for row in rows):
+        rows = rows[:_ROWS_FOR_POINTS]
+    counts = {folded(one.name) for one in trained if one.decimal is None and one.holds_large_wholes}
+    styles, shown = {mark for name, mark in usual.items() if name not in counts}, set[Decimals]()
+    for name, cells in zip(map(folded, names), zip_longest(*rows, fillvalue=""), strict=False):
+        if name in usual:
+            # Where training mixed the marks, a column that keeps its own says nothing of the others.
+            shown |= marks_shown(map(without_bound, set(cells))) - (
+                {usual[name]} if len(styles) > 1 else set()
+            )
     # A few rows may show no mark. If they are separated as decimal commas call for, training's mark holds.
-    return "," if styles == {","} and separator == ";" and not any(shown) else _agreed(shown)
-
-
-def _marks(cells: Iterable[str]) -> set[Decimals | None]:
-    numbers = (without_bound(cell) for cell in set(cells) if any(map(str.isdigit, cell[-3:])))
-    return marks_shown(numbers) or set()
-
-
-def _agreed(shown: Iterable[set[Decimals | None]]) -> Decimals | None:
-    marks = {mark for of_column in shown for mark in of_column}
-    return marks.pop() if len(marks) == 1 else None
+    if not shown and styles == {","} and separator == ";":
+        return ","
+    return shown.pop() if len(shown) == 1 else None
 
 
 def open_grid(rows: Iterator[Sequence[Any]], request: ReadRequest, typed: bool) -> Opened:
     sample = list(islice(rows, (request.options.skip_rows or 0) + SAMPLE_ROWS))
-    found = find_layout([[cell_text(cell) or "" for cell in row] for row in sample], request)
-    below = sample[found.first :]
+    place = find_layout([[cell_text(cell) or "" for cell in row] for row in sample], request)
+    below = sample[place.first :]
     texts = [[cell.strip() if isinstance(cell, str) else "" for cell in row] for row in below]
-    decimal = decimal_mark(found.names, texts, request.columns)
-    parts = grid_blocks(found.names, chain(below, rows), request, found.first)
-    return Opened(found.names, parts, typed, decimal=decimal)
+    style = Style(decimal=decimal_mark(place.names, texts, request.columns))
+    parts = grid_blocks(place, chain(below, rows), request)
+    return Opened(place.names, parts, typed, captions=place.captions, style=style)
 
 
-def grid_blocks(
-    names: Sequence[str], rows: Iterator[Sequence[Any]], request: ReadRequest, above: int = 0
-) -> Iterator[Columns]:
-    width = len(names)
-    while block := list(islice(rows, max(_CELLS_A_BLOCK // width, 100))):
+def grid_blocks(place: TablePlace, rows: Iterator[Sequence[Any]], request: ReadRequest) -> Iterator[Columns]:
+    names, above = place.names, place.first
+    while block := list(islice(rows, block_rows(4 * len(names)))):
         for number, row in enumerate(block, above + 1):
-            if len(row) < width or _has_values(row[width:]):
+            if len(row) != len(names) and not fits_table(row, place, f"row {number:,}", request):
                 raise BnserveError(
-                    f"Row {number:,} has {'more' if len(row) > width else 'fewer'} cells than the table has "
-                    f"columns. The last is {quote(names[-1])}. If that is a mistake, give `skip_rows`."
+                    f"Row {number:,} has {len(row):,} cells, but the table has {len(names):,} columns. "
+                    "If the header was mistaken, give `skip_rows`."
                 )
         above += len(block)
-        if block := block if request.scoring else list(filter(_has_values, block)):
-            yield dict(zip(names, zip(*block, strict=False), strict=False))
+        yield as_columns(names, block, request)
 
 
-def _has_values(row: Sequence[Any]) -> bool:
+def fits_table(row: Sequence[Any], place: TablePlace, where: str, request: ReadRequest) -> bool:
+    """Whether a row has a cell for each name, and no value past the margin. One in the margin is named."""
+    if strays := list(filter(to_cell, row[len(place.names) : place.width])):
+        message = f"Cells right of the named columns are skipped, such as {EXAMPLES} in {where}."
+        request.tell("stray_cells", message, *strays)
+    return len(row) >= len(place.names) and not has_values(row[place.width :])
+
+
+def as_columns(names: Sequence[str], rows: Sequence[Sequence[Any]], request: ReadRequest) -> Columns:
+    """A row of empty cells is skipped in training, and answered in prediction."""
+    rows = rows if request.scoring else [row for row in rows if has_values(row[: len(names)])]
+    return dict(zip(names, zip(*rows, strict=False), strict=False))
+
+
+def has_values(row: Sequence[Any]) -> bool:
     return any(cell is not None and to_cell(cell) is not None for cell in row)

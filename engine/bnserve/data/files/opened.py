@@ -1,13 +1,14 @@
 """What every format's reader is given, and what it gives back."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
-from bnserve.core.column import Column, Decimals
+from bnserve.core.column import Column
 from bnserve.core.notices import Notice
-from bnserve.data.blocks import Rows
+from bnserve.data.blocks import Rows, Style
 from bnserve.data.cells.meaning import clean
 from bnserve.data.limits import check_shape
 from bnserve.data.options import ReadOptions
@@ -24,9 +25,19 @@ class ReadRequest:
     target: str | None = None
     warnings: list[Notice] = field(default_factory=list)
 
+    def tell(self, code: str, message: str, *examples: object) -> None:
+        """Adds a warning, unless there is one of its kind."""
+        if all(notice.code != code for notice in self.warnings):
+            self.warnings.append(Notice(code, message, examples=examples))
+
     @cached_property
     def expected(self) -> list[str]:
-        return [column.name for column in self.columns]
+        return [column.name for column in self.columns if column.option is None]
+
+    @cached_property
+    def by_first_edition(self) -> bool:
+        """Whether the model dates from before R's quotes, ARFF's date formats and periods were heeded."""
+        return max((column.edition for column in self.columns), default=0) == 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,15 +45,15 @@ class Opened:
     """A file whose header has been read. `names` is None where each row brings its own.
 
     In a `typed` format, text was written as text on purpose. The columns in `nominal` are declared to be
-    categories. `decimal` is the mark that the first rows show, and `separator` that between cells.
+    categories, with their order if they have one. `captions` stood below the names.
     """
 
     names: Sequence[str] | None
     parts: Iterator[Rows]
     typed: bool = False
-    nominal: frozenset[str] = frozenset()
-    decimal: Decimals | None = None
-    separator: str | None = None
+    nominal: Mapping[str, Sequence[Any]] = field(default_factory=dict)
+    captions: Mapping[str, str] = field(default_factory=dict)
+    style: Style = Style()
 
 
 def block_rows(width: int) -> int:
@@ -50,7 +61,7 @@ def block_rows(width: int) -> int:
     return min(max(2_000_000 // max(width, 1), 500), 2**17)
 
 
-def distinct_names(written: Iterable[str], warnings: list[Notice]) -> list[str]:
+def distinct_names(written: Iterable[str], request: ReadRequest) -> list[str]:
     """Clean names. An empty one becomes `unnamed_` and its position from 0; a repeated one gets a number."""
     cleaned = [clean(name) for name in written]
     check_shape(0, len(cleaned))
@@ -66,10 +77,8 @@ def distinct_names(written: Iterable[str], warnings: list[Notice]) -> list[str]:
             taken.add(name)
         names.append(name)
     if renamed := [name for name, given in zip(names, cleaned, strict=True) if given and name != given]:
-        warnings.append(
-            Notice(
-                "repeated_names",
-                f"Some column names are repeated, so the later columns are named {quote_all(renamed)}.",
-            )
+        request.tell(
+            "repeated_names",
+            f"Some column names are repeated, so the later columns are named {quote_all(renamed)}.",
         )
     return names

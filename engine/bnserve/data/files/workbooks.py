@@ -3,18 +3,21 @@
 import re
 import zipfile
 import zlib
+from functools import partial
+from itertools import islice
 from typing import IO
 
-from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
+from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
-from bnserve.core.notices import Notice
+from bnserve.data.cells.meaning import folded
 from bnserve.data.files.content import CHUNK_BYTES, Content
-from bnserve.data.files.layout import open_grid
+from bnserve.data.files.layout import SAMPLE_ROWS, open_grid
 from bnserve.data.files.opened import Opened, ReadRequest
 from bnserve.data.limits import MAX_SHEET_CELLS, MAX_WORKBOOK_BYTES, check_unpacked
 from bnserve.errors import BnserveError, LimitError, quote, quote_all, suggest
 
 _DAMAGE = (CalamineError, zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, ValueError)
+_LONGEST_COVER = 15
 _FILLED_CELL = re.compile(
     rb"""<(?:\w+:)?c\s[^<>]{0,200}?\br=["']([A-Za-z]+)(\d{1,10})["'][^<>]{0,200}(?<!/)>"""
 )
@@ -27,7 +30,7 @@ def open_workbook(content: Content, request: ReadRequest) -> Opened:
             _check_archive(file, content.size, min(content.max_bytes, MAX_WORKBOOK_BYTES))
         file.seek(0)
         with CalamineWorkbook.from_filelike(file) as workbook:
-            sheet = workbook.get_sheet_by_name(_sheet_name(workbook, request), load_merged_cells=False)
+            sheet = _chosen_sheet(workbook, request)
     except BaseException as error:
         # A panic in the reader's Rust code arrives as a class that cannot be imported.
         damaged = isinstance(error, _DAMAGE) or type(error).__name__ == "PanicException"
@@ -41,26 +44,34 @@ def open_workbook(content: Content, request: ReadRequest) -> Opened:
     return open_grid(sheet.iter_rows(empty_as_none=True), request, typed=False)
 
 
-def _sheet_name(workbook: CalamineWorkbook, request: ReadRequest) -> str:
+def _chosen_sheet(workbook: CalamineWorkbook, request: ReadRequest) -> CalamineSheet:
+    """The one that is asked for, or else the first visible one that holds the table and is no cover."""
     sheets = [sheet for sheet in workbook.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
     names = [sheet.name for sheet in sheets if sheet.visible == SheetVisibleEnum.Visible]
-    asked = request.options.sheet
-    if asked is None:
-        if not names:
-            raise BnserveError("The workbook shows no sheet. Name one with `sheet`.")
-        if len(names) > 1:
-            request.warnings.append(
-                Notice(
-                    "other_sheets",
-                    f"The sheet {quote(names[0])} is read. Give `sheet` to read {quote_all(names[1:])}.",
-                )
-            )
-        return names[0]
-    choices = {str(number): name for number, name in enumerate(names, 1)}
-    choices |= {sheet.name.strip().casefold(): sheet.name for sheet in sheets}
-    if asked.strip().casefold() not in choices:
-        raise BnserveError(f"The workbook has no sheet {quote(asked)}. {suggest(asked, names)}")
-    return choices[asked.strip().casefold()]
+    load, asked = partial(workbook.get_sheet_by_name, load_merged_cells=False), request.options.sheet
+    if asked is not None:
+        choices = {str(number): name for number, name in enumerate(names, 1)}
+        choices |= {sheet.name.strip().casefold(): sheet.name for sheet in sheets}
+        if asked.strip().casefold() not in choices:
+            raise BnserveError(f"The workbook has no sheet {quote(asked)}. {suggest(asked, names)}")
+        return load(choices[asked.strip().casefold()])
+    if not names:
+        raise BnserveError("The workbook shows no sheet. Name one with `sheet`.")
+    sheet = next((one for one in map(load, names) if _holds_table(one, request)), None) or load(names[0])
+    if others := [name for name in names if name != sheet.name]:
+        request.tell(
+            "other_sheets",
+            f"The sheet {quote(sheet.name)} is read. Give `sheet` to read {quote_all(others)}.",
+        )
+    return sheet
+
+
+def _holds_table(sheet: CalamineSheet, request: ReadRequest) -> bool:
+    rows = islice(sheet.iter_rows(empty_as_none=True), SAMPLE_ROWS) if sheet.start else ()
+    filled = [{folded(str(cell).strip()) for cell in row if cell is not None} for row in rows]
+    if request.expected and request.options.header is not False and not request.expected[0].isdigit():
+        return any(not row.isdisjoint(map(folded, request.expected)) for row in filled)
+    return sum(len(row) > 2 for row in filled) > 2 or sum(len(row) > 1 for row in filled) > _LONGEST_COVER
 
 
 def _check_archive(file: IO[bytes], size: int, max_bytes: int) -> None:

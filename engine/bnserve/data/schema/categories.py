@@ -14,7 +14,7 @@ from bnserve.core.kernels import Codes
 from bnserve.core.limits import MAX_STATES
 from bnserve.core.network import GAP_STATE
 from bnserve.data.cells.lookup import translate
-from bnserve.data.cells.meaning import Gaps, folded, plain_form, text_of, to_cell
+from bnserve.data.cells.meaning import Gaps, cell_text, folded, plain_form, text_of, to_cell
 from bnserve.data.cells.numerals import is_code, plain_number
 from bnserve.data.cells.vectors import Indexed, narrowest
 from bnserve.data.schema.levels import used_codes
@@ -25,6 +25,8 @@ MOST_UNPOOLED = 1_000
 
 _POOLED_STATE = "(other)"
 _FEW_VALUES = 64
+_FEWEST_LISTS = 6
+_MOST_OPTIONS = 100
 _MOST_CHARACTERS_KEPT = 4_000
 _LETTER_CODE = re.compile(r"[^\W\d_]\d*|(?:([^\W\d_])\W?\1\W?)+")
 _ANSWERS = frozenset("ynmft")
@@ -55,14 +57,17 @@ class States:
         return counts[1:].astype(np.int64).tolist()  # type: ignore[no-any-return]
 
 
-def find_states(vector: Indexed, gaps: Gaps, case_sensitive: bool | None) -> States:
+def find_states(
+    vector: Indexed, gaps: Gaps, case_sensitive: bool | None, order: Sequence[Any] = ()
+) -> States:
+    """States stand in the declared `order`, or else by number and then by the alphabet."""
     values = vector.values
-    simple = len(values) <= _FEW_VALUES and set(map(type, values)) in ({str}, {int}, {bool})
+    simple = not order and len(values) <= _FEW_VALUES and set(map(type, values)) in ({str}, {int}, {bool})
     if simple and sum(map(len, map(str, values))) <= _MOST_CHARACTERS_KEPT:
         states = _simple_states(gaps, case_sensitive, tuple(used_codes(vector.codes, len(values))), *values)
         if states is not None:
             return states
-    return _states(values, vector.counts().tolist(), gaps, case_sensitive)
+    return _states(values, vector.counts().tolist(), gaps, case_sensitive, order)
 
 
 def pool_rare(states: States, counts: Sequence[int]) -> States:
@@ -85,6 +90,22 @@ def pool_rare(states: States, counts: Sequence[int]) -> States:
     )
 
 
+def options_in(text: str, separator: str) -> dict[str, str]:
+    """The options that a cell such as `a;b` lists, by their folded names."""
+    return {folded(option): option for option in map(str.strip, text.split(separator)) if option}
+
+
+def find_options(names: Sequence[str]) -> tuple[str, list[str]] | None:
+    """The separator and the options, if the states are short and long lists of fewer options than states."""
+    for separator in ";|," if len(names) >= _FEWEST_LISTS else "":
+        if 4 * sum(separator in name for name in names) >= len(names):
+            lists = [options_in(name, separator) for name in names]
+            options = {key: option for listed in lists for key, option in listed.items()}
+            if len(set(map(len, lists))) > 1 and len(options) < min(len(names), _MOST_OPTIONS):
+                return separator, sorted(options.values(), key=_order)
+    return None
+
+
 def state_name(text: str) -> str:
     """A value's name as a state. One that is spelt like the gap state gets a backslash."""
     return f"\\{text}" if text.lstrip("\\").casefold() == GAP_STATE else text
@@ -105,7 +126,13 @@ def _simple_states(
     return _states(values, used, gaps, case_sensitive)
 
 
-def _states(values: Sequence[Any], counts: Sequence[int], gaps: Gaps, case_sensitive: bool | None) -> States:
+def _states(
+    values: Sequence[Any],
+    counts: Sequence[int],
+    gaps: Gaps,
+    case_sensitive: bool | None,
+    order: Sequence[Any] = (),
+) -> States:
     cells = [
         cell if count and (cell := to_cell(value)) not in gaps else None
         for value, count in zip(values, counts, strict=True)
@@ -123,7 +150,8 @@ def _states(values: Sequence[Any], counts: Sequence[int], gaps: Gaps, case_sensi
     clashes = [alike[key] for key in sorted(key for key, group in alike.items() if len(group) > 1)]
     sensitive = _case_matters(clashes, weights) if case_sensitive is None else case_sensitive
     groups = [[spelling] for spelling in weights] if sensitive else list(alike.values())
-    groups.sort(key=lambda group: _order(group[0]))
+    ranks = {plain_form(cell_text(value) or ""): rank for rank, value in reversed(list(enumerate(order)))}
+    groups.sort(key=lambda group: (ranks.get(group[0], len(order)), _order(group[0])))
     state_of = {spelling: state for state, group in enumerate(groups) for spelling in group}
     positions = [*(state_of.get(spelling, -1) for spelling in spellings), -1]
     return States(

@@ -6,11 +6,12 @@ from dataclasses import replace
 from typing import Any
 
 import pandas as pd
+import pyarrow as pa
 
 from bnserve.core.column import CodedTable, Column
 from bnserve.core.notices import Notice
 from bnserve.data.blocks import Style
-from bnserve.data.cells.converting import frame_arrays, from_any
+from bnserve.data.cells.converting import declared_states, frame_arrays, from_any
 from bnserve.data.cells.meaning import words_of
 from bnserve.data.files.content import Source
 from bnserve.data.limits import MAX_BYTES
@@ -31,20 +32,25 @@ _MOST_NOTES = 20
 
 
 def code_frame(
-    frame: pd.DataFrame | Mapping[str, Any],
+    frame: pd.DataFrame | pa.Table | Mapping[str, Any],
     overrides: Overrides | None = None,
     target: str | None = None,
     keep: Collection[str] = (),
     exact: Collection[str] = (),
 ) -> CodedTable:
-    """Code a DataFrame, or a mapping of names to Series or arrays. Their types decide the columns' kinds.
+    """Code a DataFrame, an Arrow table or a mapping of names to arrays. Types decide the columns' kinds.
 
     The columns in `keep` only group rows: they are coded whatever they hold, and are of the kind `ignored`.
     Those in `exact` weigh or order the rows: they are read as numbers or dates, and kept in `numbers`.
     """
     overrides = _as_numeric(overrides or {}, exact)
-    arrays = frame_arrays(frame) if isinstance(frame, pd.DataFrame) else frame.values()
-    names = [str(name) for name in (frame.columns.tolist() if isinstance(frame, pd.DataFrame) else frame)]
+    if isinstance(frame, pd.DataFrame):
+        keys, arrays = frame.columns.tolist(), frame_arrays(frame)
+    else:
+        keys, arrays = (
+            (frame.column_names, frame.columns) if isinstance(frame, pa.Table) else (frame, frame.values())
+        )
+    names = list(map(str, keys))
     check_names(names, overrides, target, keep)
     spellings = frame.attrs.get(SPELLING_ATTRIBUTE, {}) if isinstance(frame, pd.DataFrame) else {}
     outcomes, lengths = [], set()
@@ -53,7 +59,7 @@ def code_frame(
         lengths.add(len(array))
         if 0 in lengths:
             raise BnserveError("The table has no rows.")
-        reading = _read_series(name, array, override, spellings.get(name))
+        reading = _read_series(name, array, override, spellings.get(name, {}), name == target)
         outcomes.append(code_reading(reading, override, target, keep, exact))
     if len(lengths) > 1:
         raise BnserveError(f"The columns differ in length: {quote_all(sorted(lengths))}.")
@@ -119,15 +125,15 @@ def _as_numeric(overrides: Overrides, names: Collection[str]) -> Overrides:
 
 
 def _read_series(
-    name: str, array: Any, override: ColumnOverride, spelling: Mapping[str, Any] | None
+    name: str, array: Any, override: ColumnOverride, spelling: Mapping[str, Any], is_target: bool
 ) -> Reading:
-    if spelling is None:
-        return interpret(name, from_any(array), override, _FRAME)
-    fields = dict(spelling)
-    context = Context(Style(words_of(fields.pop("missing_values", None))))
-    reading = interpret(name, from_any(array), override, context)
-    if reading.column.kind == "numeric":
-        reading.column = replace(reading.column, **fields)
+    fields, states = dict(spelling), declared_states(array)
+    plain = not fields and states is None
+    context = _FRAME if plain else Context(Style(words_of(fields.pop("missing_values", None))), states=states)
+    reading = interpret(name, from_any(array), override, context, is_target)
+    if fields:
+        kept = fields if reading.column.kind == "numeric" else {"caption": fields.get("caption")}
+        reading.column = replace(reading.column, **kept)
     return reading
 
 
@@ -144,15 +150,16 @@ def code_reading(
     if column.name in exact:
         return kinds.keep_numbers(column, vector)
     if column.name == target:
-        outcome = kinds.code_target(column, vector, override)
+        outcome = kinds.code_target(column, vector, override, reading.order)
     elif override.kind == "ignored":
         outcome = kinds.CodingResult(Column(column.name, "ignored"))
     else:
-        outcome = kinds.code_feature(column, vector, override)
-    if reading.note is not None:
-        outcome.notes.insert(0, reading.note)
-        # The note says how to mend such a column. Keeping it as text would not help.
-        outcome.left_out = kinds.UNREADABLE if outcome.left_out is kinds.DISTINCT else outcome.left_out
+        outcome = kinds.code_feature(column, vector, override, reading.order)
+    outcome.notes[:0] = reading.notes
+    if outcome.left_out is kinds.DISTINCT and any(note.code == "stray_values" for note in reading.notes):
+        outcome.left_out = (
+            kinds.UNREADABLE
+        )  # The note says how to mend it. Keeping it as text would not help.
     return outcome
 
 
@@ -178,10 +185,14 @@ def coded_table(rows: int, outcomes: Sequence[kinds.CodingResult], warnings: Ite
                 names[0],
             )
         )
+    options = [coded for outcome in outcomes for coded in outcome.options]
+    columns = (*(outcome.column for outcome in outcomes), *(coded.column for coded in options))
+    if options:
+        check_names([column.name for column in columns], {}, None)
     return CodedTable(
         rows,
-        tuple(outcome.column for outcome in outcomes),
-        tuple(outcome.coded for outcome in outcomes if outcome.coded is not None),
+        columns,
+        (*(outcome.coded for outcome in outcomes if outcome.coded is not None), *options),
         tuple(notes),
         {outcome.column.name: outcome.numbers for outcome in outcomes if outcome.numbers is not None},
         {outcome.column.name: outcome.ids for outcome in outcomes if outcome.ids is not None},

@@ -12,8 +12,8 @@ import pyarrow as pa
 
 from bnserve.core.notices import Notice
 from bnserve.data.blocks import Block, Style, columns_of
-from bnserve.data.cells.converting import from_any
-from bnserve.data.cells.lookup import MOST_INDEXED, index_texts, translate
+from bnserve.data.cells.converting import declared_states, from_any
+from bnserve.data.cells.scanning import MOST_INDEXED, index_texts
 from bnserve.data.cells.vectors import Indexed, Numbers, Texts, Vector, holds_only_text, narrowest
 from bnserve.data.files.content import Source
 from bnserve.data.files.formats import TableFile, open_table
@@ -27,34 +27,33 @@ _ALWAYS_INDEXED = 32
 
 
 class _Scratch:
-    """Keeps vectors in a file. Each `put` gives the function that reads its vector back."""
+    """Keeps arrays in memory while there is `room`, and then in a file."""
 
-    def __init__(self, file: IO[bytes]) -> None:
-        self._file = file
+    def __init__(self, file: IO[bytes], room: int) -> None:
+        self._file, self._room = file, room
 
     def put(self, vector: Vector) -> Callable[[], Vector]:
+        """Gives the function that reads the vector back."""
+        if isinstance(vector, Texts):
+            # A slice would keep all the columns of its block alive.
+            texts = self._put(pa.concat_arrays([vector.whole()]))
+            return lambda: Texts(pa.chunked_array([texts()]))
         if isinstance(vector, Indexed):
-            values, codes = vector.values, self._put_numbers(vector.codes)
-            return lambda: Indexed(codes(), values)
-        if isinstance(vector, Numbers):
-            dates, numbers = vector.dates, self._put_numbers(vector.values)
-            return lambda: Numbers(numbers(), dates)
-        batch = pa.record_batch([vector.whole()], [""])
-        schema, data = batch.schema, self._put_bytes(batch.serialize())
-        return lambda: from_any(pa.ipc.read_record_batch(pa.py_buffer(data()), schema).column(0))
+            values, codes = vector.values, self._put(vector.codes.astype(narrowest(len(vector.values))))
+            return lambda: Indexed(np.asarray(codes()), values)
+        dates, numbers = vector.dates, self._put(vector.values)
+        return lambda: Numbers(np.asarray(numbers()), dates)
 
-    def _put_numbers(self, array: Any) -> Callable[[], Any]:
-        if array.dtype.kind == "i" and (largest := max(int(array.max()), -int(array.min()))) < 2**31:
-            array = array.astype(narrowest(largest))
-        dtype, data = array.dtype, self._put_bytes(np.ascontiguousarray(array).data.cast("B"))
-        return lambda: np.frombuffer(data(), dtype)
+    def _put(self, array: Any) -> Callable[[], Any]:
+        self._room -= array.nbytes
+        if self._room >= 0:
+            return lambda: array
+        batch = pa.record_batch([array], [""])
+        schema, start, size = batch.schema, self._file.tell(), self._file.write(batch.serialize())
 
-    def _put_bytes(self, data: Any) -> Callable[[], bytes]:
-        start, size = self._file.tell(), self._file.write(data)
-
-        def read() -> bytes:
+        def read() -> pa.Array:
             self._file.seek(start)
-            return self._file.read(size)
+            return pa.ipc.read_record_batch(pa.py_buffer(self._file.read(size)), schema).column(0)
 
         return read
 
@@ -86,16 +85,16 @@ class _Pieces:
 
 
 class Gathered:
-    """The columns of one or more files. `typed`, `nominal` and `separator` are as in `Opened`."""
+    """The columns of one or more files. `typed`, `nominal` and `captions` are as in `Opened`."""
 
-    def __init__(self, scratch: IO[bytes]) -> None:
+    def __init__(self, scratch: _Scratch) -> None:
         self.rows = 0
         self.style = Style()
         self.typed = True
-        self.nominal: frozenset[str] = frozenset()
-        self.separator: str | None = None
+        self.nominal: dict[str, dict[Any, None]] = {}
+        self.captions: dict[str, str] = {}
         self.warnings: list[Notice] = []
-        self._scratch = _Scratch(scratch)
+        self._scratch = scratch
         self._columns: dict[str, _Pieces] = defaultdict(_Pieces)
 
     @property
@@ -114,8 +113,10 @@ class Gathered:
         before, seen = self.names, set[str]()
         self.style = _joint_style(self.style, file.style) if before else file.style
         self.typed &= file.opened.typed
-        self.nominal |= file.opened.nominal
-        self.separator = self.separator or file.opened.separator
+        self.nominal = {
+            name: dict.fromkeys(states) for name, states in file.opened.nominal.items()
+        } | self.nominal
+        self.captions |= file.opened.captions
         for block in file.blocks():
             seen.update(self._add_block(block))
             yield block.progress
@@ -125,6 +126,8 @@ class Gathered:
     def _add_block(self, block: Block) -> list[str]:
         columns = columns_of(block.rows)
         for name, cells in columns.items():
+            if name in self.nominal:
+                self.nominal[name] |= dict.fromkeys(declared_states(cells) or ())
             pieces = self._columns[name]
             pieces.stored.append((self.rows, self._scratch.put(pieces.compact(from_any(cells)))))
         self.rows += len(block)
@@ -139,10 +142,11 @@ def gather(
     max_bytes: int,
     on_names: Callable[[Sequence[str]], None],
     on_progress: Callable[[float], None] = lambda share: None,
+    held_bytes: int | None = None,
 ) -> Iterator[Gathered]:
     """`on_names` hears the columns' names as soon as they are known, so that it can refuse early."""
-    with SpooledTemporaryFile(_HELD_BYTES) as scratch:
-        table = Gathered(scratch)
+    with SpooledTemporaryFile(1) as scratch:
+        table = Gathered(_Scratch(scratch, held_bytes or _HELD_BYTES))
         for done, (source, options) in enumerate(sources):
             with open_table(source, ReadRequest(options), max_bytes) as file:
                 if file.opened.names is not None and not done:
@@ -203,10 +207,5 @@ def _merged(parts: Sequence[Indexed]) -> Indexed:
         for part in parts
     ]
     dtype = narrowest(len(positions))
-    codes = [
-        np.array([*table, -1], dtype)[part.codes]
-        if dtype is np.int32
-        else translate(part.codes, np.array([*table, -1], np.int16)).astype(dtype, copy=False)
-        for part, table in zip(parts, tables, strict=True)
-    ]
+    codes = [np.array([*table, -1], dtype)[part.codes] for part, table in zip(parts, tables, strict=True)]
     return Indexed(np.concatenate(codes), [value for _, value in positions])

@@ -1,298 +1,326 @@
-"""Decides which columns of a training table hold numbers or dates, and which words are gaps."""
+"""Decides how each column of a training table is read: as numbers, dates, times or text, and with which gaps.
+
+All that is decided goes into the `Column`, so that a prediction reads each cell as training did.
+"""
 
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from bnserve.core.column import Cell, Column, DateOrder, Decimals
+from bnserve.core.column import Cell, Column, Decimals
 from bnserve.core.notices import EXAMPLES, Notice
 from bnserve.data.blocks import Style
 from bnserve.data.cells import dates, numerals
-from bnserve.data.cells.lookup import start_like_codes
-from bnserve.data.cells.meaning import GAP_WORDS, TEXT_GAPS, gaps_of, to_cell, words_of
-from bnserve.data.cells.parsing import (
-    BadCell,
-    Scale,
-    Split,
-    read_each,
-    read_numbers,
-    split_dates,
-    split_numbers,
-)
+from bnserve.data.cells.meaning import TEXT_GAPS, Gaps, cell_text, column_gaps, gaps_of, to_cell, words_of
+from bnserve.data.cells.parsing import BadCell, Scale, Scan, Split, read_each, read_numbers, split_dates
+from bnserve.data.cells.scanning import MOST_INDEXED
 from bnserve.data.cells.vectors import NO_ROWS, Indexed, Numbers, Texts, Vector, holds_only_text
 from bnserve.data.options import NO_OVERRIDE, ColumnOverride
+from bnserve.data.schema import conventions
 from bnserve.data.schema.gathering import Gathered
 from bnserve.errors import BnserveError, quote
 
-# What it says that a cell is text. In a "plain" file nothing, as numbers are text too; in a "typed" one
-# that it is probably no number; in a "declared" column that it is none.
-Typing = Literal["plain", "typed", "declared"]
-
-_PEEKED_VALUES = 24
-_MOST_COMPARED = 5_000
+_EDITION = 2
 _FEW_VALUES = 10
-_MOST_STRAYS = 3
+_SAMPLED_VALUES = 100
 _FEWEST_BESIDE_BOUNDS = 6
-_GROUPED_WITH_A_POINT = re.compile(r"[1-9][0-9]{0,2}\.[0-9]{3}")
 
 
 @dataclass(frozen=True)
 class Context:
-    style: Style = field(default_factory=Style)
-    typing: Typing = "declared"
-    separator: str | None = None
+    """What the source declares. In a "typed" file text is probably no number, and in a "frame" never."""
+
+    style: Style = Style()
+    typing: Literal["plain", "typed", "frame"] = "frame"
+    states: Sequence[Any] | None = None  # set for a declared category, and filled for an ordered one
+    marks: frozenset[Decimals] | None = frozenset()  # the decimal marks of the file, once they are known
+    lenient: bool = False  # a doubt that a training request's `columns` can settle is only a warning
 
 
 @dataclass(eq=False, slots=True)
 class Reading:
-    """A numeric column's `vector` is Numbers, or is Indexed with an array of floats for its values.
-
-    `gap_words` are the words that a numeric column used for gaps.
-    """
+    """A numeric column's `vector` is Numbers, or is Indexed with an array of floats for its values."""
 
     column: Column
     vector: Vector
-    note: Notice | None = None
-    gap_words: frozenset[str] = frozenset()
+    notes: tuple[Notice, ...] = ()
+    order: Sequence[Any] = ()  # of declared states
+    marks: frozenset[Decimals] = frozenset()  # the decimal marks that the column shows
+
+    def noting(self, code: str, message: str, *examples: object) -> "Reading":
+        notice = Notice(code, f"Column {quote(self.column.name)} {message}", self.column.name, examples)
+        return replace(self, notes=(*self.notes, notice))
+
+
+class _NeedsMarks(Exception):
+    """A column's cells leave its decimal mark open, so it waits for the rest of the file to show it."""
 
 
 def interpret_table(
-    table: Gathered, overrides: Mapping[str, ColumnOverride], target: str | None = None
+    table: Gathered, overrides: Mapping[str, ColumnOverride], target: str | None = None, lenient: bool = False
 ) -> Iterator[Reading]:
-    """Numeric columns come first: the words that they use for gaps are gaps in the text columns too."""
-    gap_words: set[str] = set()
-    waiting = []
-    for name in table.names:
+    def read(name: str, marks: frozenset[Decimals] | None) -> Reading:
         override = overrides.get(name, NO_OVERRIDE)
         if override.kind == "ignored":
-            yield Reading(Column(name, "ignored"), NO_ROWS)
-            continue
-        typing: Typing = "declared" if name in table.nominal else "typed" if table.typed else "plain"
-        context = Context(table.style, typing, table.separator)
+            return Reading(Column(name, "ignored"), NO_ROWS)
+        states = list(table.nominal[name]) if name in table.nominal else None
+        context = Context(table.style, "typed" if table.typed else "plain", states, marks, lenient)
         reading = interpret(name, table.column(name), override, context, name == target)
-        gap_words |= reading.gap_words
-        if reading.column.kind == "numeric":
+        if name in table.captions:
+            reading.column = replace(reading.column, caption=table.captions[name])
+        return reading
+
+    marks, waiting = frozenset[Decimals](), []
+    for name in table.names:
+        try:
+            reading = read(name, None)
+            marks |= reading.marks
             yield reading
-        else:
-            waiting.append(replace(reading, vector=NO_ROWS))
-    for reading in waiting:
-        column = reading.column
-        if column.missing_values is None and gap_words:
-            column = replace(column, missing_values=(*TEXT_GAPS, *sorted(gap_words)))
-        yield replace(reading, column=column, vector=table.column(column.name))
+        except _NeedsMarks:
+            waiting.append(name)
+    yield from (read(name, marks) for name in waiting)
 
 
 def interpret(
     name: str, vector: Vector, override: ColumnOverride, context: Context, is_target: bool = False
 ) -> Reading:
-    missing = (
-        context.style.missing_values if override.missing_values is None else words_of(override.missing_values)
-    )
-    asked = override.cuts is not None or override.kind == "numeric"
-    if override.kind == "categorical" or not (
-        asked or isinstance(vector, Numbers) or context.typing != "declared"
+    given, asked = override.missing_values, override.cuts is not None or override.kind == "numeric"
+    missing = context.style.missing_values if given is None else words_of(given)
+    in_frame = context.typing == "frame" and not asked
+    if isinstance(vector, Texts) and in_frame:
+        vector = vector.indexed_within(MOST_INDEXED) or vector
+    column = Column(name, "categorical", override.gaps, missing, edition=_EDITION)
+    reading = text = Reading(column, vector, order=context.states or ())
+    is_category = override.kind == "categorical" or (context.states is not None and not asked)
+    if isinstance(vector, Numbers) and not is_category:
+        column = Column(name, "numeric", override.gaps, missing, dates=vector.dates, edition=_EDITION)
+        reading = Reading(column, vector if missing is None else _numbers(column, vector))
+    elif not (
+        is_category or (in_frame and isinstance(vector, Indexed) and len(vector.values) <= _FEW_VALUES)
     ):
-        return Reading(Column(name, "categorical", override.gaps, missing), vector)
-    if isinstance(vector, Numbers):
-        column = Column(name, "numeric", override.gaps, missing, dates=vector.dates)
-        return Reading(column, vector if missing is None else _numbers(column, vector))
-    column = Column(
-        name, "numeric", override.gaps, missing, date_order=override.date_order or context.style.date_order
-    )
-    is_class = is_target and not asked
-    if isinstance(vector, Indexed) and len(vector.values) > _PEEKED_VALUES and holds_only_text(vector):
-        # Many values are read faster as a column of their own. An error is left to the way that knows rows.
-        with suppress(BadCell):
-            values = Texts(pa.chunked_array([vector.values], pa.large_string()))
-            reading = _TextColumn(column, values, context, asked, is_class).reading()
-            if isinstance(reading.vector, Numbers):
-                vector = Indexed(vector.codes, reading.vector.values)  # type: ignore[arg-type]
-            return replace(reading, vector=vector)
-    try:
-        return _TextColumn(column, vector, context, asked, is_class).reading()
-    except BadCell as bad:
-        raise bad.placed(name) from None
+        try:
+            reading = _TextColumn(text, override, context, asked, is_target and not asked).reading()
+        except (numerals.AmbiguousNumber, conventions.Doubt) as doubt:
+            if not (context.lenient and isinstance(doubt, conventions.Doubt)):
+                raise BnserveError(f"Column {quote(name)}: {doubt}") from None
+            reading = text.noting("doubt", f"cannot be trained on yet. {doubt}", doubt)
+    if reading.column.kind == "numeric" and not is_target:
+        if asked or reading.column.dates or not conventions.CODE_NAME.search(name):
+            return _with_range(reading, asked)
+        reading = text.noting(
+            "codes", "is named as a code, so its numbers are categories. Else give its `kind`."
+        )
+    if reading.column.kind == "categorical" and context.typing == "plain" and missing is None:
+        return _with_gap_markers(reading, context.style.quoted)
+    return reading
 
 
 def _numbers(column: Column, vector: Vector, split: Split | None = None) -> Vector:
-    scale = Scale(column, gaps_of(column.missing_values, True))
+    scale = Scale(column, column_gaps(column))
     if isinstance(vector, Indexed):
         return Indexed(vector.codes, np.array(read_each(vector, scale.read, np.nan), np.float64))  # type: ignore[arg-type]
     return Numbers(read_numbers(vector, scale, split=split), column.dates)
 
 
-class _TextColumn:
-    """It is numeric if every cell is a number or a gap, and likewise for dates. The user may have `asked`."""
+def _with_range(reading: Reading, asked: bool) -> Reading:
+    """Notes the least and the greatest number, once any codes for a gap are taken out."""
+    column, vector = reading.column, reading.vector
+    assert not isinstance(vector, Texts)
+    values = np.asarray(vector.values)
+    span, is_time = conventions.span_of(values), column.dates or column.clock
+    if (
+        span
+        and column.missing_values is None
+        and not is_time
+        and (codes := conventions.gap_codes(values, span, asked))
+    ):
+        values = np.where(np.isin(values, codes), np.nan, values)
+        column, span = replace(column, strays=(*column.strays, *map(str, codes))), conventions.span_of(values)
+        message = (
+            f"has {EXAMPLES} far from its other numbers, as a code for a gap. Else give `missing_values`."
+        )
+        reading = reading.noting("gap_code", message, *codes)
+        reading.vector = replace(vector, values=values)  # type: ignore[arg-type]
+    reading.column = replace(column, period=span) if column.dates else replace(column, span=span)
+    return reading
 
-    def __init__(self, column: Column, vector: Vector, context: Context, asked: bool, is_class: bool) -> None:
-        self._column, self._vector, self._context = column, vector, context
-        self._asked, self._is_class = asked, is_class
-        self._gaps = gaps_of(column.missing_values, True)
-        self._first = self._first_values()
+
+def _with_gap_markers(reading: Reading, quoted: bool) -> Reading:
+    if not (found := conventions.gap_markers(reading.vector, quoted)):
+        return reading
+    reading.column = replace(reading.column, missing_values=(*TEXT_GAPS, *sorted(set(map(str.lower, found)))))
+    message = f"has {EXAMPLES}, which is read as a gap. To keep it as a value, give `missing_values`."
+    return reading.noting("gap_word", message, *found)
+
+
+class _TextColumn:
+    """Reads a column as what most of its values are: numbers, dates or times. The user may have `asked`."""
+
+    def __init__(
+        self, text: Reading, override: ColumnOverride, context: Context, asked: bool, is_class: bool
+    ) -> None:
+        self._text, self._override, self._context = text, override, context
+        self._asked, self._is_class, self._gaps = asked, is_class, gaps_of(text.column.missing_values, True)
+        self._vector = self._cells = vector = text.vector
+        if isinstance(vector, Indexed) and len(vector.values) > 2 * _FEW_VALUES and holds_only_text(vector):
+            # Many values are read faster as a column of their own.
+            self._cells = Texts(pa.chunked_array([vector.values], pa.string()))
+        self._scan = Scan(self._cells)
 
     def reading(self) -> Reading:
-        first = self._first
-        if first and 2 * sum(map(_is_number, first)) >= len(first):
-            return self._as_numbers()
-        if not self._is_class and 2 * sum(map(dates.is_date, map(str, first))) > len(first):
-            return self._as_dates()
-        return self._as_numbers() if self._asked else self._as_text()
+        kinds = Counter(map(conventions.kind_of, _sample(self._scan.others, self._gaps)))
+        kinds["number"] += self._scan.plain
+        kind = max(("number", "date", "time"), key=kinds.__getitem__)
+        allowed = kind == "number" if self._is_class else self._context.typing != "frame" or kind == "time"
+        mostly = kinds[kind] > kinds[None] and kinds.total() - kinds[kind] <= _SAMPLED_VALUES // 2
+        if not (self._asked or (allowed and mostly)):
+            return self._text
+        split = split_dates(self._cells) if kind == "date" else None
+        rest = split.rest if split else self._scan.others.indexed()
+        # Each plain cell is read as one of the examples is, so these few values speak for the whole column.
+        values = _distinct([*([] if split else self._scan.examples), *rest.values], self._gaps)
+        texts = [value for value in values if isinstance(value, str) and conventions.kind_of(value) == kind]
+        fields = {"number": self._as_numbers, "date": self._as_dates, "time": self._as_times}[kind](texts)
+        if fields is None:
+            return self._text
+        strays = () if self._asked else conventions.strays_among(values, kind, fields.get("date_order"))
+        column = replace(self._text.column, kind="numeric", strays=strays, **fields)
+        try:
+            vector = _numbers(column, self._cells, split or self._scan.split(column.decimal))
+        except BadCell as bad:
+            if isinstance(self._vector, Indexed) and self._cells is not self._vector:
+                bad.row = int(np.argmax(self._vector.codes == bad.row))
+            raise bad.placed(column.name) from None
+        if isinstance(self._vector, Indexed) and isinstance(vector, Numbers):
+            vector = Indexed(self._vector.codes, vector.values)  # type: ignore[arg-type]
+        reading = Reading(column, vector, self._text.notes, marks=frozenset(numerals.marks_shown(texts)))
+        return reading if self._asked else self._unless_values_are_lost(reading, kind, rest)
 
-    def _as_numbers(self) -> Reading:
-        first = [numerals.without_bound(value) for value in self._first if isinstance(value, str)]
-        likely = numerals.marks_shown(first) or {self._context.style.decimal}
-        split = split_numbers(self._vector, "," if likely == {","} else None)
-        written = self._values(split.rest.values)
-        rest = self._without_bounds(written)
-        texts, bounds = [value for value in rest if isinstance(value, str)], rest != written
+    def _as_numbers(self, written: list[str]) -> dict[str, Any] | None:
+        texts = list(map(numerals.without_bound, written))
+        bounds, unit = texts != written, None
         if not self._asked:
-            if self._has_codes(texts, split):
-                return self._as_text()
-            if not all(map(_is_number, rest)):
-                return self._with_strays(rest, _is_number, "number")
-            if self._is_meant_as_text(texts) or self._lists_choices(first):
-                return self._as_text()
-        decimal, note = self._decimal(list({*first, *texts}))
-        column = replace(self._column, decimal=decimal, date_order=None, bounds=bounds)
-        if self._context.typing == "typed" and not self._asked and holds_only_text(self._vector):
-            note = Notice(
-                "numbers_as_text",
-                f"Column {quote(column.name)} holds numbers written as text, and is read as numeric.",
-                column.name,
+            # Among a few classes such as <30 and >30, or 10% and 20%, a cell is a name.
+            values = _sample(self._vector, self._gaps) if bounds or self._is_class else []
+            measured = sum(numerals.is_number(str(value)) for value in values) >= _FEWEST_BESIDE_BOUNDS
+            named = bounds and (self._is_class or not (measured or len(values) == _SAMPLED_VALUES))
+            named |= (
+                self._is_class and len(values) <= _FEW_VALUES and None in map(numerals.plain_number, written)
             )
-        reusable = decimal == "either" or (decimal == ",") == (likely == {","})
-        words = {cell.casefold() for cell in map(to_cell, split.rest.values) if isinstance(cell, str)}
-        gap_words = GAP_WORDS & words if column.missing_values is None else frozenset()
-        return Reading(column, _numbers(column, self._vector, split if reusable else None), note, gap_words)
+            if named or any(map(numerals.is_code, texts)) or self._is_meant_as_text(texts):
+                return None
+            unit = conventions.common_unit(texts)
+        return {"decimal": self._decimal(texts), "bounds": bounds, "currency": None if unit == "%" else unit}
 
-    def _without_bounds(self, values: list[Cell]) -> list[Cell]:
-        """Among measurements, <0.5 is a number. Among a few classes such as <30 and >30, it is a name."""
-        measured = not self._is_class and sum(map(_is_number, self._first)) >= _FEWEST_BESIDE_BOUNDS
-        if not (measured or self._asked):
-            return values
-        limits = (numerals.without_bound(value) if isinstance(value, str) else value for value in values)
-        return [limit if _is_number(limit) else value for limit, value in zip(limits, values, strict=True)]
-
-    def _has_codes(self, texts: Sequence[str], split: Split) -> bool:
-        if isinstance(self._vector, Texts) and split.numbers is not None:
-            cells = self._vector.array
-            suspect = np.concatenate([start_like_codes(chunk) for chunk in cells.chunks if len(chunk)])
-            rows = np.flatnonzero(suspect | (split.numbers >= 1e16))
-            if len(rows) and pc.any(pc.match_substring_regex(cells.take(rows), numerals.CODE)).as_py():
+    def _is_meant_as_text(self, texts: list[str]) -> bool:
+        """A typed file's strings are, unless they are quantities. So is 1,2 where decimals have points."""
+        if self._context.typing == "typed" and holds_only_text(self._vector):
+            values = list(map(str, _sample(self._vector, self._gaps)))
+            like_postcodes = all(text.isdigit() and len(text) == len(values[0]) > 3 for text in values)
+            if len(values) <= _FEW_VALUES or like_postcodes or self._is_class:
                 return True
-        return any(map(numerals.is_code, texts))
-
-    def _is_meant_as_text(self, texts: Sequence[str]) -> bool:
-        """Classes such as 10% stay as typed. So do a typed file's strings, unless they are quantities."""
-        if self._is_class and len(self._first) <= _FEW_VALUES and None in map(numerals.plain_number, texts):
-            return True
-        if self._context.typing == "plain" or not holds_only_text(self._vector):
-            return False
-        spellings = list(map(str, self._values(self._vector.indexed().values[:_MOST_COMPARED])))
-        numbers = [pair for pair in map(numerals.readings, spellings) if pair != (None, None)]
-        same_number = len(set(numbers)) < len(numbers)
-        like_postcodes = all(text.isdigit() and len(text) == len(spellings[0]) > 3 for text in spellings)
-        return len(spellings) <= _FEW_VALUES or same_number or like_postcodes or self._is_class
-
-    def _lists_choices(self, texts: Sequence[str]) -> bool:
-        """Where commas separate cells and other numbers have points, a few values such as 1,2 are lists."""
-        other_style = self._context.separator == "," and self._context.style.decimal != ","
-        return other_style and len(texts) <= _FEW_VALUES and numerals.marks_shown(texts) == {","}
-
-    def _decimal(self, texts: list[str]) -> tuple[Decimals | None, Notice | None]:
-        """How to read 1,234 and 1.234: as the column's other numbers show, or else as the file's do."""
-        commas, points = (any(mark in text for text in texts) for mark in ",.")
-        name, separator, own = quote(self._column.name), self._context.separator, numerals.marks_shown(texts)
-        marks = own or {self._context.style.decimal}
-        if len(marks) > 1 or "either" in marks or ("," in marks and not points):
-            return "either", None
-        if "," in marks:
-            return ",", None if own else self._thousands("points", ".")
-        if "." in marks:
-            return "." if commas else None, None
-        if commas and separator == ",":
-            return ".", self._thousands("commas", ",")
-        short = [text for text in texts if not _GROUPED_WITH_A_POINT.fullmatch(text)]
-        if separator == ";" and points and short and all(len(text) < 4 for text in short):
-            raise BnserveError(f"Column {name}: {numerals.AmbiguousNumber(min(set(texts) - set(short)))}")
-        return None, None
-
-    def _thousands(self, marks: str, mark: str) -> Notice:
-        message = (
-            f"The {marks} in column {quote(self._column.name)} are read as thousands separators. "
-            f"If they are decimal marks, give `decimal` as '{mark}'."
+            self._note("numbers_as_text", "holds numbers written as text, and is read as numeric.")
+        style, given = self._context.style, self._override.decimal
+        unusual = (
+            style.separator == ","
+            and "," not in (style.decimal, given)
+            and numerals.marks_shown(texts) == {","}
         )
-        return Notice("thousands", message, self._column.name)
+        return unusual and self._has_few() and self._file_marks() == {"."}
 
-    def _as_dates(self) -> Reading:
-        split = split_dates(self._vector)
-        rest = self._values(split.rest.values)
-        found = {value: dates.readings(str(value)) for value in rest}
-        if not self._asked and (None, None) in found.values():
-            return self._with_strays(rest, lambda value: found[value] != (None, None), "date")
-        order: DateOrder | None = self._column.date_order
-        if order is None and (doubtful := [value for value in rest if len(set(found[value])) > 1]):
-            day_first, month_first = (
-                all(found[value][side] is not None for value in doubtful) for side in (0, 1)
+    def _decimal(self, texts: list[str]) -> Decimals | None:
+        """How to read 1,234 and 1.234: as the column shows, the user says, or else the file shows."""
+        own, given = numerals.marks_shown(texts), self._context.style.decimal
+        mark = self._override.decimal or (min(own) if len(own) == 1 else given)
+        commas, points = (any(sign in text for text in texts) for sign in ",.")
+        if mark is None and (doubtful := next(filter(numerals.is_ambiguous, texts), None)):
+            mark = conventions.decimal_mark(
+                texts, own or self._file_marks(), self._context.style.separator, len(self._vector)
             )
-            if day_first == month_first:
-                return self._undecided(doubtful[0] if day_first else None)
-            order = "dmy" if day_first else "mdy"
-        column = replace(self._column, dates=True, date_order=order)
-        return Reading(column, _numbers(column, self._vector, split))
+            if mark not in doubtful:
+                self._note(
+                    "thousands",
+                    f"has {EXAMPLES}, with a thousands separator. If it is a decimal mark, give `decimal`.",
+                    doubtful,
+                )
+        if (mark == "," and not points) or (mark is None and own):
+            return "either"
+        # With no mark stored, a later 1,234 is an error and no guess.
+        return None if mark == "." and not (commas or given or self._override.decimal) else mark
 
-    def _undecided(self, example: Cell | None) -> Reading:
-        subject = f"Column {quote(self._column.name)}"
-        problem = "Some start with the day and some with the month. Write them all as 2024-01-31."
-        problem, examples = (problem, ()) if example is None else (dates.AMBIGUOUS, (str(example),))
-        if self._asked:
-            raise BnserveError(str(Notice("date_order", f"{subject}: {problem}", examples=examples)))
-        message = f"{subject} is read as text, and not as dates. {problem}"
-        return self._as_text(Notice("date_order", message, self._column.name, examples))
+    def _as_dates(self, texts: list[str]) -> dict[str, Any]:
+        order = self._override.date_order or conventions.date_order(texts, self._context.style.date_order)
+        if period := conventions.span_of_short_years(texts, order):
+            years = " to ".join(dates.date_text(end)[:4] for end in period)
+            self._note("short_years", f"has years of two digits, which are read as from {EXAMPLES}.", years)
+        return {"dates": True, "date_order": order, "period": period}
 
-    def _with_strays(self, values: Sequence[Cell], fits: Callable[[Cell], bool], noun: str) -> Reading:
-        """Says so if only a few values keep the column from being numeric."""
-        strays = [value for value in values if not fits(value)]
-        if self._is_class or len(strays) > max(_MOST_STRAYS, len(self._vector) // 50) or len(self._first) < 3:
-            return self._as_text()
-        return self._as_text(
-            Notice(
-                "stray_values",
-                f"Column {quote(self._column.name)} is read as text, because not every value is a {noun}: "
-                f"it has {EXAMPLES}. List such a value in `missing_values` if it stands for a gap.",
-                self._column.name,
-                tuple(strays),
+    def _as_times(self, texts: list[str]) -> dict[str, Any] | None:
+        # A few are the names of shifts or ratios, and 5m may be metres.
+        if not self._asked and (self._has_few() or not re.search(r":|[hm]\w* ?\d", "\n".join(texts).lower())):
+            return None
+        past_a_day = any(re.fullmatch(r"\d+:\d\d", text) and int(text[:-3]) > 24 for text in texts)
+        return {"clock": "minutes" if past_a_day and any(text.count(":") > 1 for text in texts) else "hours"}
+
+    def _unless_values_are_lost(self, reading: Reading, kind: str, rest: Indexed) -> Reading:
+        """It stays text if its strays are too many to be slips, or if two of its codes are one number."""
+        vector, strays, text = reading.vector, reading.column.strays, replace(self._text, notes=())
+        assert not isinstance(vector, Texts)
+        if strays:
+            cells, listed = self._vector if isinstance(self._vector, Indexed) else rest, set(strays)
+            rows = int(cells.counts()[[cell_text(value) in listed for value in cells.values]].sum())
+            distinct = len(np.unique(vector.values))
+            if self._is_class or not conventions.are_slips(len(strays), rows, distinct, len(vector)):
+                message = (
+                    f"is read as text, because not every value is a {kind}: it has {EXAMPLES}. "
+                    "List such a value in `missing_values` if it stands for a gap."
+                )
+                return (
+                    text if self._is_class or distinct < 4 else text.noting("stray_values", message, *strays)
+                )
+            message = (
+                f"holds {kind}s, but also {EXAMPLES} in {rows:,} of its rows, where it is read as a gap."
             )
+            reading = reading.noting(
+                "stray_gaps", f"{message} To keep such values, give its `kind`.", *strays
+            )
+        if kind != "number" or not (twins := conventions.twins_in(self._vector, vector.values)):
+            return reading
+        if self._context.typing == "typed" or conventions.are_codes(twins, self._vector.indexed()):
+            return text.noting(
+                "codes", f"has {EXAMPLES}, which stay apart as codes. Else give its `kind`.", *twins[0]
+            )
+        return reading.noting(
+            "twins", f"has {EXAMPLES}, as one number. If they are codes, give its `kind`.", *twins[0]
         )
 
-    def _as_text(self, note: Notice | None = None) -> Reading:
-        return Reading(replace(self._column, kind="categorical", date_order=None), self._vector, note)
+    def _note(self, code: str, message: str, *examples: object) -> None:
+        self._text = self._text.noting(code, message, *examples)
 
-    def _first_values(self) -> list[Cell]:
-        if not isinstance(self._vector, Texts):
-            return self._values(self._vector.indexed().values[: 2 * _PEEKED_VALUES])[:_PEEKED_VALUES]
-        cells = self._vector.array
-        start, count = 0, 10 * _PEEKED_VALUES
-        values: list[Cell] = []
-        # A column may start with any number of gaps.
-        while start < len(cells) and len(values) < _PEEKED_VALUES // 2:
-            values = self._values(
-                [*values, *cells[start : start + count].unique()[:_PEEKED_VALUES].to_pylist()]
-            )
-            start, count = start + count, 2 * count
-        return values
+    def _has_few(self) -> bool:
+        return len(_sample(self._vector, self._gaps)) <= _FEW_VALUES
 
-    def _values(self, written: Sequence[Any]) -> list[Cell]:
-        """The distinct cells that are no gaps."""
-        cells = (cell for cell in map(to_cell, written) if cell is not None and cell not in self._gaps)
-        return [cell for _, cell in dict.fromkeys((type(cell), cell) for cell in cells)]
+    def _file_marks(self) -> frozenset[Decimals]:
+        if self._context.marks is None:
+            raise _NeedsMarks
+        return self._context.marks
 
 
-def _is_number(cell: Cell) -> bool:
-    return numerals.is_number(cell) if isinstance(cell, str) else not isinstance(cell, bool)
+def _sample(vector: Vector, gaps: Gaps) -> list[Cell]:
+    """All distinct values that are no gaps, or the first hundred."""
+    rows = most = 2 * _SAMPLED_VALUES
+    if not isinstance(vector, Texts):
+        return _distinct(vector.indexed().values[:most], gaps)[:_SAMPLED_VALUES]
+    while len(found := vector.array[:rows].unique()) < most and rows < len(vector):
+        rows *= 8
+    return _distinct(found[:most].to_pylist(), gaps)[:_SAMPLED_VALUES]
+
+
+def _distinct(written: Sequence[Any], gaps: Gaps) -> list[Cell]:
+    cells = (cell for cell in map(to_cell, written) if cell is not None and cell not in gaps)
+    return [cell for _, cell in dict.fromkeys((type(cell), cell) for cell in cells)]

@@ -1,23 +1,32 @@
 """Decides whether a column is categorical, numeric or left out, and codes it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from bnserve.core.column import CodedColumn, Column
+from bnserve.core.column import Cell, CodedColumn, Column
 from bnserve.core.kernels import Codes, Floats
 from bnserve.core.limits import MAX_CLASSES, MAX_STATES
 from bnserve.core.network import are_cuts, bin_names
 from bnserve.core.notices import EXAMPLES, Notice
-from bnserve.data.cells.lookup import MOST_INDEXED
-from bnserve.data.cells.meaning import NESTED, Gaps, cell_text, gaps_of
+from bnserve.data.cells.meaning import NESTED, Gaps, cell_text, folded, gaps_of, text_of, to_cell
+from bnserve.data.cells.scanning import MOST_INDEXED
 from bnserve.data.cells.vectors import Indexed, Numbers, Texts, Vector
 from bnserve.data.options import ColumnOverride
-from bnserve.data.schema.categories import WIDE, States, find_states, pool_rare
+from bnserve.data.schema.categories import (
+    WIDE,
+    States,
+    find_options,
+    find_states,
+    options_in,
+    pool_rare,
+    state_name,
+)
 from bnserve.data.schema.levels import FEWEST_IDS, find_levels, level_bins, numbers_in, numbers_rows
 from bnserve.errors import BnserveError, LimitError, quote
 
@@ -42,6 +51,7 @@ UNREADABLE = Reason(
 )
 NOT_FLAT = Reason("it holds lists or objects", "they hold lists or objects", False)
 
+_BLANK = "(blank)"
 _MANY = 1_000
 _SAMPLE = 100_000
 # With more distinct values than this share of its cells, an id repeats too seldom to matter.
@@ -52,7 +62,7 @@ _MOST_DISTINCT_IDS = 0.98
 class CodingResult:
     """A column's fate. `left_out` is the reason, where the user did not ask for it.
 
-    `numbers` and `ids` are as in `CodedTable`.
+    `numbers` and `ids` are as in `CodedTable`. `options` are the features that a column of lists becomes.
     """
 
     column: Column
@@ -61,9 +71,12 @@ class CodingResult:
     notes: list[Notice] = field(default_factory=list)
     numbers: Floats | None = None
     ids: Codes | None = None
+    options: Sequence[CodedColumn] = ()
 
 
-def code_feature(column: Column, vector: Vector, override: ColumnOverride) -> CodingResult:
+def code_feature(
+    column: Column, vector: Vector, override: ColumnOverride, order: Sequence[Any]
+) -> CodingResult:
     """`column` says how the cells were read, and which kind they are."""
     if column.kind == "numeric":
         return _code_numbers(column, vector, override)
@@ -76,11 +89,13 @@ def code_feature(column: Column, vector: Vector, override: ColumnOverride) -> Co
     vector = vector.indexed()
     if not asked and len(vector.values) > _MANY and 4 * np.count_nonzero(vector.counts()) > 3 * len(vector):
         return _with_ids(_leave_out(column, DISTINCT), column, vector, len(vector.values))
-    states = find_states(vector, gaps_of(column.missing_values, False), override.case_sensitive)
+    states = find_states(vector, gaps_of(column.missing_values, False), override.case_sensitive, order)
     if not states.names:
         return _leave_out(column, EMPTY)
     if NESTED in states.names:
         return _leave_out(column, NOT_FLAT)
+    if not asked and not order and (found := find_options(states.names)):
+        return _code_options(column, vector, states, *found)
     if len(states.names) >= FEWEST_IDS:
         counts = states.counts(vector)
         distinct = 2 * len(counts) > sum(counts)
@@ -90,12 +105,16 @@ def code_feature(column: Column, vector: Vector, override: ColumnOverride) -> Co
             states = pool_rare(states, counts)
     outcome = _code_states(column, vector, states)
     assert outcome.coded is not None
+    if len(states.names) == 1 and not (states.pooled or asked) and _is_tick_box(column, outcome.coded.codes):
+        return _code_tick_box(outcome.column, outcome.coded.codes, states.labels[0])
     if len(states.names) == 1 and not asked and outcome.coded.codes.min() == 0:
         outcome = _leave_out(column, DISTINCT if states.pooled else CONSTANT)
     return _with_ids(outcome, column, vector, len(states.pooled)) if states.pooled else outcome
 
 
-def code_target(column: Column, vector: Vector, override: ColumnOverride) -> CodingResult:
+def code_target(
+    column: Column, vector: Vector, override: ColumnOverride, order: Sequence[Any]
+) -> CodingResult:
     name = quote(column.name)
     if override.cuts is not None:
         bins = bin_names(override.cuts)
@@ -104,14 +123,23 @@ def code_target(column: Column, vector: Vector, override: ColumnOverride) -> Cod
     if column.kind == "numeric":
         vector = _numbers_as_classes(column, vector)
     vector = vector.indexed()
-    states = find_states(vector, gaps_of(column.missing_values, False), override.case_sensitive)
+    states = find_states(vector, gaps_of(column.missing_values, False), override.case_sensitive, order)
     if NESTED in states.names:
         raise BnserveError(f"The target {name} holds lists or objects, but a class is a single value.")
     if not states.names:
         raise BnserveError(f"The target {name} is empty in every row.")
     _check_classes(name, len(states.names))
     return _code_states(
-        Column(column.name, "categorical", column.gaps, column.missing_values), vector, states
+        Column(
+            column.name,
+            "categorical",
+            column.gaps,
+            column.missing_values,
+            caption=column.caption,
+            edition=column.edition,
+        ),
+        vector,
+        states,
     )
 
 
@@ -185,6 +213,8 @@ def _code_numbers(column: Column, vector: Vector, override: ColumnOverride) -> C
     if levels.distinct == 0:
         return _leave_out(column, EMPTY)
     if override.kind is None and not override.keep:
+        if levels.distinct == 1 and not column.dates and _is_tick_box(column, levels.codes):
+            return _code_tick_box(column, levels.codes, to_cell(levels.lows[0]) or 0)
         if levels.distinct == 1 and levels.codes.min() == 0:
             return _leave_out(column, CONSTANT)
         if not column.dates and numbers_rows(column.name, levels):
@@ -217,6 +247,40 @@ def _code_states(column: Column, vector: Indexed, states: States) -> CodingResul
     return CodingResult(
         column, CodedColumn(column, states.codes(vector), states.names, states.labels), None, notes
     )
+
+
+def _is_tick_box(column: Column, codes: Codes) -> bool:
+    return column.gaps == "auto" and bool(codes.min() < 0)
+
+
+def _code_tick_box(column: Column, codes: Codes, label: Cell) -> CodingResult:
+    """A column with one value, whose blank is the other state."""
+    blank = _BLANK if text_of(label) != _BLANK else f"({_BLANK})"
+    column = replace(column, kind="categorical", blank_state=blank, span=None)
+    states = (state_name(text_of(label)), blank)
+    return CodingResult(column, CodedColumn(column, (codes < 0).astype(np.int8), states, (label, blank)))
+
+
+def _code_options(
+    column: Column, vector: Indexed, states: States, separator: str, options: list[str]
+) -> CodingResult:
+    """Each option of cells such as `a;b` is a feature. An empty cell ticks none."""
+    lists, codes, coded = [options_in(name, separator) for name in states.names], states.codes(vector), []
+    for option in options:
+        own = replace(
+            column,
+            name=f"{column.name}: {option}",
+            option=(column.name, separator, option),
+            blank_state="false",
+            caption=None,
+        )
+        ticked = np.array([*(folded(option) in listed for listed in lists), False], np.int8)
+        coded.append(CodedColumn(own, ticked[codes], ("false", "true"), (False, True)))
+    message = (
+        f"Column {quote(column.name)} lists ticked options, and each of the {len(options)} is a feature. "
+        "To keep its cells whole, give its `kind`."
+    )
+    return CodingResult(column, notes=[Notice("options", message, column.name)], options=coded)
 
 
 def _nearly_all_distinct(vector: Texts) -> bool:

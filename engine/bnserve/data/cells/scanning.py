@@ -1,0 +1,227 @@
+"""The loops over every byte of text: cutting lines into cells, indexing cells, and reading plain numbers.
+
+Arrow can do each, but with it a CSV file takes twice as long as in pandas. These take only the regular cases.
+"""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from bnserve.core.kernels import Floats, Ints, kernel
+
+Bytes = NDArray[np.uint8]
+Words = NDArray[np.uint64]
+
+MOST_INDEXED = 4_096
+# The shapes of a cell: nothing, 0, 12, 1.5, 1,5, 1.234, 1,234, 007, and anything else.
+EMPTY, ZERO, WHOLE, POINT, COMMA, GROUPED_BY_POINT, GROUPED_BY_COMMA, CODE, OTHER = range(9)
+
+_LARGE_STRING = pa.large_string()
+_MIXER = np.uint64(0x9E3779B97F4A7C15)
+_FIRST_BYTES = np.array([2 ** (8 * count) - 1 for count in range(9)], np.uint64)
+_EXACT_DIGITS = 15
+_POWERS = 10.0 ** np.arange(_EXACT_DIGITS + 1)
+_LINE_FEED, _SPACE, _PLUS, _COMMA, _MINUS, _POINT, _ZERO, _NINE, _E, _N, _A = b"\n +,-.09eNA"
+
+
+def cut_cells(text: bytes, separator: str, quote: str, bare_gaps: bool) -> list[pa.Array] | None:
+    """The columns of whole lines, with nulls for empty cells and, with `bare_gaps`, for an unquoted NA.
+
+    None unless each line is a row, all are as wide, and every quote is as RFC 4180 has it.
+    """
+    data, starts = np.frombuffer(text + bytes(8), np.uint8), np.zeros(len(text) + 2, np.uint32)
+    cells, rows, quotes = _find_starts(data[:-8], ord(separator), ord(quote), starts)
+    width = cells // max(rows, 1)
+    if (
+        not cells
+        or cells != rows * width
+        or (data[starts[width : cells + 1 : width] - 1] != _LINE_FEED).any()
+    ):
+        return None
+    out, offsets = np.empty_like(data), np.zeros(cells + 1, np.int32)
+    arguments = (data, _words(data), starts, width, ord(quote), bare_gaps, out, _words(out), offsets)
+    if _copy_columns(*arguments, False) != quotes and _copy_columns(*arguments, True) < 0:
+        return None
+    filled = np.packbits(offsets[1:] != offsets[:-1], bitorder="little")
+    whole = pa.Array.from_buffers(pa.string(), cells, list(map(pa.py_buffer, (filled, offsets, out))))
+    return [whole.slice(start, rows) for start in range(0, cells, rows)]
+
+
+def index_texts(texts: pa.Array, most: int) -> tuple[NDArray[np.int16], Ints] | None:
+    """Each string's code and each code's first row, or None past `most` codes. A null counts as ""."""
+    offsets, data = _bytes_of(texts)
+    codes, firsts = np.empty(len(texts), np.int16), np.empty(min(most, len(texts), MOST_INDEXED), np.int64)
+    count = _index(offsets, _words(data), codes, firsts)
+    return None if count < 0 else (codes, firsts[:count])
+
+
+def scan_numbers(texts: pa.Array) -> tuple[Floats, Bytes, dict[int, str]]:
+    """Each string's number if its mark is a decimal one, its shape, and the first string of each shape."""
+    offsets, data = _bytes_of(texts)
+    numbers, shapes, firsts = np.empty(len(texts)), np.empty(len(texts), np.uint8), np.full(OTHER + 1, -1)
+    if _scan(offsets, data, numbers, shapes, firsts):
+        long = np.isinf(numbers)
+        written = pc.ascii_trim_whitespace(texts.filter(long))
+        written = pc.replace_substring(written, ",", ".") if _COMMA in data else written
+        numbers[long] = written.cast(pa.float64()).to_numpy()
+    spans = ((shape, offsets[row], offsets[row + 1]) for shape, row in enumerate(firsts.tolist()) if row >= 0)
+    return numbers, shapes, {shape: data[start:end].tobytes().decode() for shape, start, end in spans}
+
+
+def warm_up() -> None:
+    cut_cells(b"1\n", ",", '"', False)
+    column = pa.array(["1"])
+    index_texts(column, 1)
+    scan_numbers(column)
+
+
+def _bytes_of(texts: pa.Array) -> tuple[Ints, Bytes]:
+    """Where each string starts, and the last ends, in their bytes. Those go on for a little past the end."""
+    if not len(texts):
+        return np.zeros(1, np.int64), np.zeros(16, np.uint8)
+    texts = texts.fill_null("") if texts.null_count else texts
+    _, offset_bytes, data = texts.buffers()
+    offset_type = np.int64 if texts.type == _LARGE_STRING else np.int32
+    offsets = np.frombuffer(offset_bytes, offset_type)[texts.offset : texts.offset + len(texts) + 1]
+    start, size = offsets.item(0), offsets.item(-1) - offsets.item(0)
+    padded = np.empty(size + 16, np.uint8)
+    padded[:size] = np.frombuffer(data or b"", np.uint8, size, start)
+    return np.subtract(offsets, start, dtype=np.int64), padded
+
+
+def _words(data: Bytes) -> Words:
+    """The eight bytes from each position on, as one number."""
+    return np.ndarray(len(data) - 7, "<u8", data, strides=1)
+
+
+@kernel
+def _find_starts(data: Bytes, separator: int, quote: int, starts: NDArray[np.uint32]) -> tuple[int, int, int]:
+    """Counts cells, lines and quotes. It always writes, and moves on past a cell's end, to spare a branch."""
+    cell, lines, quotes = np.uint64(1), 0, 0
+    for at, byte in enumerate(data):
+        lines += byte == _LINE_FEED
+        quotes += byte == quote
+        starts[cell] = at + 1
+        cell += np.uint64(((byte == separator) | (byte == _LINE_FEED)) & (quotes & 1 == 0))
+    return np.int64(cell) - 1, lines, quotes  # type: ignore[return-value]
+
+
+@kernel
+def _copy_columns(
+    data: Bytes, words: Words, starts: Any, width: int, quote: int, bare_gaps: bool,
+    out: Bytes, out_words: Words, offsets: Any, inner_quotes: bool,
+) -> int:  # fmt: skip
+    """Copies the cells column by column, less their outer quotes. Counts those; -1 means a bad one."""
+    rows, size, outer = (len(offsets) - 1) // width, 0, 0
+    for column in range(width):
+        for row in range(rows):
+            cell = row * width + column
+            start, end = np.int64(starts[np.uint64(cell)]), np.int64(starts[np.uint64(cell + 1)]) - 1
+            quoted = data[np.uint64(start)] == quote
+            if quoted:
+                if data[end - 1] != quote:
+                    return -1
+                start, end, outer = start + 1, end - 1, outer + 2
+            elif bare_gaps and end - start == 2 and data[start] == _N and data[start + 1] == _A:
+                end = start
+            while inner_quotes and start < end:
+                doubled = data[start] == quote
+                if doubled and not (quoted and start + 1 < end and data[start + 1] == quote):
+                    return -1
+                out[size] = data[start]
+                size, start = size + 1, start + 1 + doubled
+            out_words[np.uint64(size)] = words[np.uint64(start)]
+            for done in range(8, end - start, 8):
+                out_words[size + done] = words[start + done]
+            size += int(end - start)
+            offsets[np.uint64(column * rows + row + 1)] = size
+    return outer
+
+
+@kernel
+def _scan(offsets: Ints, data: Bytes, numbers: Floats, shapes: Bytes, firsts: Ints) -> bool:
+    """Up to 15 digits over a power of ten are exact (Clinger, 1990). Says if it left any longer as inf."""
+    any_long = False
+    for row in range(len(numbers) - 1, -1, -1):
+        at, end = offsets[row], offsets[row + 1]
+        while at < end and data[np.uint64(at)] == _SPACE:
+            at += 1
+        while at < end and data[np.uint64(end - 1)] == _SPACE:
+            end -= 1
+        first, empty = data[np.uint64(at)], at == end
+        signed = (first == _MINUS) | (first == _PLUS)
+        start = at = at + signed
+        whole, mark, marked_at = 0, 0, end
+        while at < end:
+            byte = data[np.uint64(at)]
+            if _ZERO <= byte <= _NINE:
+                whole = whole * 10 + (byte - _ZERO)
+            elif not mark and (byte == _POINT or byte == _COMMA):  # noqa: SIM109
+                mark, marked_at = byte, at
+            else:
+                break
+            at += 1
+        before, after = min(marked_at, at) - start, max(at - marked_at - 1, 0)
+        power = end - at - 1 if at < end and data[at] | 32 == _E else 0
+        signed_power = power > 1 and (data[at + 1] == _MINUS or data[at + 1] == _PLUS)
+        plain = 0 < before + after < 40 and (at == end or 0 < power - signed_power <= 3)
+        for digit in range(at + 1 + signed_power, end if plain else 0):
+            plain = plain and _ZERO <= data[digit] <= _NINE
+        padded = data[np.uint64(start)] == _ZERO
+        too_long = power == 3 and not signed_power if power else before > 16
+        if not plain or (mark == _COMMA and not after):
+            shape = EMPTY if empty else OTHER
+        elif not signed and ((padded and before > 1) or (not mark and too_long)):
+            shape = CODE
+        elif not mark:
+            shape = WHOLE if whole else ZERO
+        elif after == 3 and 0 < before <= 3 and not padded and not power:
+            shape = GROUPED_BY_POINT if mark == _POINT else GROUPED_BY_COMMA
+        else:
+            shape = POINT if mark == _POINT else COMMA
+        shapes[row], firsts[shape] = shape, row
+        if shape == EMPTY or shape == OTHER:  # noqa: SIM109
+            numbers[row] = np.nan
+        elif power or before + after > _EXACT_DIGITS:
+            numbers[row], any_long = np.inf, True
+        else:
+            numbers[row] = whole / _POWERS[np.uint64(after)] * (1 - 2 * (first == _MINUS))
+    return any_long
+
+
+@kernel
+def _index(offsets: Ints, words: Words, codes: NDArray[np.int16], firsts: Ints) -> int:
+    """A hash table with linear probing, which hashes and compares eight bytes at a time."""
+    bits = 8
+    while 1 << bits < 4 * len(firsts):
+        bits += 1
+    slots = np.zeros(1 << bits, np.int16)
+    hashes, lengths, count = np.empty(len(firsts), np.uint64), np.empty(len(firsts), np.int64), 0
+    for row in range(len(codes)):
+        start = offsets[row]
+        length = offsets[row + 1] - start
+        # Up to eight bytes, strings of one length have the same hash only if they are equal.
+        mixed = ((words[np.uint64(start)] & _FIRST_BYTES[np.uint64(min(length, 8))]) + np.uint64(1)) * _MIXER
+        for at in range(8, length, 8):
+            mixed = (mixed + (words[start + at] & _FIRST_BYTES[min(length - at, 8)])) * _MIXER
+        slot = mixed >> np.uint64(64 - bits)
+        while slots[slot]:
+            code = np.uint64(slots[slot] - 1)
+            same = hashes[code] == mixed and lengths[code] == length
+            for at in range(8, length if same else 0, 8):
+                differing = words[start + at] ^ words[offsets[firsts[code]] + at]
+                same = same and not differing & _FIRST_BYTES[min(length - at, 8)]
+            if same:
+                break
+            slot = (slot + np.uint64(1)) & np.uint64(len(slots) - 1)
+        if not slots[slot]:
+            if count == len(firsts):
+                return -1
+            firsts[count], hashes[count], lengths[count] = row, mixed, length
+            count += 1
+            slots[slot] = count
+        codes[row] = slots[slot] - 1
+    return count
