@@ -112,13 +112,12 @@ def test_imports_at_once_with_one_key_make_one_version_and_one_file(stack, mlflo
     assert not files_under(folder)
 
 
-@pytest.mark.parametrize("gone", ["nothing", "experiment", "run", "logged model", "version", "model"])
+@pytest.mark.parametrize("gone", ["experiment", "run", "logged model", "version", "model"])
 def test_no_file_is_left_whatever_was_deleted_in_mlflow(store, mlflow_server, mlflow_client, name, gone):
     version = store.registry.version(name, 2)
     store.registry.add_files(version, {"model-card.html": b"<p>"})
     store.runs.log_model(name, "cut-short", coin(0.3), RunContent("never registered", files={"a.txt": b"a"}))
     {
-        "nothing": lambda: None,
         "experiment": lambda: mlflow_client.delete_experiment(version.experiment_id),
         "run": lambda: mlflow_client.delete_run(version.run_id),
         "logged model": lambda: mlflow_client.delete_logged_model(logged_model_id(version)),

@@ -2,10 +2,12 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from bnserve.data.reading import read_blocks
 from bnserve_store.actions.delete import delete_dataset, expire_dataset
 from bnserve_store.actions.evaluate import evaluate_version
 from bnserve_store.actions.import_version import import_version
 from bnserve_store.actions.promote import remove_alias, set_alias
+from bnserve_store.comparison.row_hashes import TrainingRows
 from bnserve_store.errors import Conflict, NotFound
 from tests.stack import upload
 from tests.store.models import coin
@@ -105,6 +107,31 @@ def test_the_comparison_outlives_data_that_has_expired(stack, name, monkeypatch)
     assert (job.promotion["promoted"], job.promotion["rows"]) == (True, len(NEW))
 
 
+def test_hashes_that_the_first_release_kept_still_tell_the_new_rows(stack, name):
+    old = patients(300, 10)
+    dataset = stack.store.datasets.add(upload(csv(old))).id
+    stack.train(name, [dataset])
+    loaded = stack.store.cache.get(name)
+    with_labels = TrainingRows.of(read_blocks(csv(old).encode()), loaded.net.model.columns)
+    stack.store.registry.add_files(loaded.version, {"row-hashes-1.bin": with_labels.hashes.tobytes()})
+    delete_dataset(stack.store, dataset)
+    job = stack.train(name, csv(flipped(old, 0.02), NEW), learner="tan", promote="if_better")
+    assert (job.promotion["rows"], job.promotion["new_rows"]) == (len(NEW), len(NEW))
+
+
+def test_a_champion_with_a_column_of_ticked_options_is_compared_on_its_new_rows(stack, name):
+    def with_symptoms(frame):
+        ticks = np.random.default_rng(len(frame)).random((len(frame), 4)) < 0.5
+        return frame.assign(
+            symptoms=[";".join(np.array(["ache", "cough", "fever", "rash"])[row]) for row in ticks]
+        )
+
+    stack.train(name, csv(with_symptoms(OLD)))
+    assert "symptoms: cough" in stack.store.cache.get(name).net.model.features
+    job = stack.train(name, csv(with_symptoms(OLD), with_symptoms(NEW)), learner="tan", promote="if_better")
+    assert (job.promotion["promoted"], job.promotion["rows"]) == (True, len(NEW))
+
+
 def test_an_imported_champion_has_seen_no_rows(stack, name):
     import_version(stack.store, name, coin(0.5))
     job = stack.train(name, csv(OLD.assign(colour="red")), learner="tan", promote="if_better")
@@ -177,7 +204,9 @@ def test_one_new_row_is_too_little_evidence(stack, name):
             name, csv(OLD, NEW[row : row + 1]), learner="tan", promote="if_better"
         ).promotion
         assert (promotion["promoted"], promotion["new_rows"]) == (False, 1)
-        assert "too little evidence" in promotion["reason"] and "all but 1 of the rows" in promotion["reason"]
+        assert (
+            "too little evidence" in promotion["reason"] and "trained on 300 of these" in promotion["reason"]
+        )
 
 
 def test_a_few_groups_are_too_little_evidence_however_many_rows_they_have(stack, name):

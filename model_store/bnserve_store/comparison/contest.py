@@ -79,8 +79,10 @@ def _champions_classes(champion: Model, challenger: Challenger) -> Ints:
     model = challenger.trained.model
     if model.target is None or model.target != champion.target:
         raise BnserveError("Only two classifiers of the same target have log losses that compare.")
-    absent = [name for name in champion.features if name not in challenger.column_names]
-    if absent and champion.columns:  # an imported network may have nodes that no table has
+    # An imported network has no columns, and may have nodes that no table has.
+    read_from = {one.name: one.option[0] if one.option else one.name for one in champion.columns}
+    needed = {read_from[name] for name in champion.features if name in read_from}
+    if absent := sorted(needed.difference(challenger.column_names)):
         raise BnserveError(f"The data lacks {quote_all(absent)}, which the champion uses.")
     positions = class_positions(model, champion)
     if positions.max() < 0:

@@ -1,13 +1,15 @@
 """A paired test of two models' losses on the same rows.
 
 The estimate is the weighted mean of the rows' differences. Rows of one group are not independent, so its
-standard error is taken from the groups' sums: the cluster-robust estimator (Liang and Zeger 1986).
+standard error is taken from the groups' sums: the cluster-robust estimator (Liang and Zeger 1986). The
+interval is Student's.
 """
 
 from dataclasses import dataclass
 from math import hypot
 
 import numpy as np
+from scipy.special import stdtrit
 
 from bnserve.core.kernels import Floats
 from bnserve.evaluation.comparison import mean_and_error
@@ -35,9 +37,8 @@ def independent_rows(rows: HeldOut) -> float:
 
 
 def paired_difference(differences: Floats, rows: HeldOut) -> Difference:
-    """`differences` has one for each of the `rows`, which must be worth ten independent ones or more."""
+    """`differences` has one for each of the `rows`, which must be worth more than one independent row."""
     count = independent_rows(rows)
     mean, error = map(float, mean_and_error(differences, rows.weights, rows.groups))
-    student = 1.96 + 2.6 / (count - 1)  # within 1% of Student's quantile
-    margin = student * hypot(error, _UNSEEN_LOSS / count)
+    margin = float(stdtrit(count - 1, 0.975)) * hypot(error, _UNSEEN_LOSS / count)
     return Difference(mean, mean - margin, mean + margin)

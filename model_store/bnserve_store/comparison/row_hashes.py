@@ -112,10 +112,13 @@ def training_rows(
 
 def hashed_features(model: Model, among: Collection[str] | None = None) -> list[Column]:
     """Without the ignored columns: row numbers, for one, often change from one export to the next."""
-    features = (
-        column for column in model.columns if column.kind != "ignored" and column.name != model.target
-    )
-    return [column for column in features if among is None or column.name in among]
+    features: dict[str, Column] = {}
+    for column in model.columns:
+        if column.option is not None:  # it is made from a column of lists, which is hashed as text
+            features[column.option[0]] = Column(column.option[0], "categorical")
+        elif column.kind != "ignored" and column.name != model.target:
+            features[column.name] = column
+    return [column for name, column in features.items() if among is None or name in among]
 
 
 def hash_rows(block: Block, columns: Sequence[Column]) -> Hashes:

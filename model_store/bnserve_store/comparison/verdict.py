@@ -97,8 +97,9 @@ def _verdict(contest: Contest, difference: Difference, flattered: bool) -> Verdi
         f"rows: a difference of {difference.mean:+.4f} (95% interval {difference.low:+.4f} to "
         f"{difference.high:+.4f})."
     )
-    if flattered:
-        facts += f" The champion may have been trained on all but {counts['new_rows']:,} of the rows."
+    if flattered and counts["new_rows"] < counts["rows"]:
+        seen = counts["rows"] - counts["new_rows"]
+        facts += f" The champion may have been trained on {seen:,} of these rows."
     if difference.high < 0:
         doubt = _doubt_about_labels(contest)
         return Verdict(doubt is None, f"{doubt or 'It is better.'} {facts}", figures)

@@ -174,16 +174,18 @@ class Registry:
     def check_ours(self, name: str) -> None:
         """Refuse to change a model or an experiment that others keep under this name, on a shared server."""
         self._experiments.check_usable(name)
+        oldest = [version_of(entity, self._links) for entity in self._search_versions(f"name = '{name}'", 1)]
+        if not oldest or oldest[0].origin is not None:
+            return
         if self._search_versions(f"name = '{name}' AND tags.`{ORIGIN_TAG}` LIKE '%'", 1):
             return
-        for oldest in self._search_versions(f"name = '{name}'", 1):
-            try:  # one of our models may have been registered under this name in MLflow's UI
-                self.model_bytes(version_of(oldest, self._links))
-            except Unreadable:
-                raise Conflict(
-                    f"The model {quote(name)} in MLflow is not one of bnserve's, which leaves it alone. "
-                    "Choose another name."
-                ) from None
+        try:  # one of our models may have been registered under this name in MLflow's UI
+            self.model_bytes(oldest[0])
+        except Unreadable:
+            raise Conflict(
+                f"The model {quote(name)} in MLflow is not one of bnserve's, which leaves it alone. "
+                "Choose another name."
+            ) from None
 
     def was_made_by_others(self, name: str) -> bool:
         """Tells it of a registered model that has no version to tell it by."""
