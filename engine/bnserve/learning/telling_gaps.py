@@ -14,6 +14,8 @@ from bnserve.learning.results import Validation
 from bnserve.learning.trials import Trial, run_trials
 
 _MOST_TRAINING_ROWS = 5_000
+# In standard errors of the paired difference.
+_SURELY = 2
 
 
 def telling_gap_notices(
@@ -62,7 +64,6 @@ def _gain_in_words(
     before, after = (log_losses(each.truth, each.posteriors) for each in (unknown, learnt))
     loss, _ = mean_and_error(before, learnt.weights, learnt.groups)
     gain, error = mean_and_error(before - after, learnt.weights, learnt.groups)
-    return (
-        f"On {len(learnt.rows):,} held-out rows, learning from the gaps takes the log loss from {loss:.3f} "
-        f"to {loss - gain:.3f}, give or take {min(float(error), float(loss)):.3f}. "
-    )
+    change = f"the log loss from {loss:.3f} to {loss - gain:.3f}"
+    verdict = "" if gain > _SURELY * error else ", which is no clear gain"
+    return f"On {len(learnt.rows):,} held-out rows, learning from the gaps takes {change}{verdict}. "

@@ -63,7 +63,7 @@ def test_training_says_what_learning_from_gaps_would_gain(learner, evaluation):
     result = trained(table, learner, target="mi", evaluation=evaluation)
     (notice,) = (each for each in result.warnings if each.code == "telling_gaps")
     assert "'troponin' is empty" in notice.message
-    told = [float(figure) for figure in re.search(r"from (\S+) to (\S+),", notice.message).groups()]
+    told = [float(figure) for figure in re.search(r"from (\S+) to (\d+\.\d+)", notice.message).groups()]
     for gaps, loss in zip(("unknown", "learn"), told, strict=True):
         again = trained(table, result.model.learner, target="mi", evaluation={}, gaps=gaps)
         first = again.held_out.take(again.held_out.folds == 0)
