@@ -40,6 +40,7 @@ class Endpoint:
     quick: bool = False
     work: Work = "other"
     takes: Any = None
+    example: Any = None  # a body that works, if `{}` does not
     largest_file: int | None = None
     gives: Any = None
     gives_files: Collection[str] = ()

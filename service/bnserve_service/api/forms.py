@@ -138,12 +138,13 @@ def from_text(kind: type, given: MultiDict[str, str]) -> dict[str, Any]:
         takes_list = isinstance(known.get(name), _LISTS)
         if more and not takes_list:
             raise BnserveError(f"The field {quote(name)} is given more than once.")
+        if not (first or more):  # forms send the fields that were left blank too
+            continue
         if takes_list:
             whole = None if more else json_or_text(first)
             values[name] = whole if isinstance(whole, list) else [first, *more]
-        elif first:  # forms send the fields that were left blank too
-            is_text = isinstance(known.get(name), String)
-            values[name] = first if is_text else json_or_text(first)
+        else:
+            values[name] = first if isinstance(known.get(name), String) else json_or_text(first)
     return values
 
 

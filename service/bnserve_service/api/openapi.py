@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, get_args, get_origin
 
 import flask
 from apispec import APISpec
-from apispec.ext.marshmallow import MarshmallowPlugin, resolver
+from apispec.ext.marshmallow import MarshmallowPlugin
 from flask_smorest import Api
 from marshmallow.validate import Range
 from marshmallow_dataclass.union_field import Union
@@ -28,7 +28,9 @@ VERSION = version("bnserve")
 LONGEST_KEY = 255
 
 _OPENAPI = "3.1.0"
-_BINARY = {"schema": {"type": "string", "format": "binary"}}
+_ABOUT = "Turn a table into a served Bayesian network. Try `/v1/train` first: it makes the model `example`."
+_TEXT: dict[str, Any] = {"type": "string"}
+_BINARY = {"schema": _TEXT | {"format": "binary"}}
 _KEY_HEADER = {
     "in": "header",
     "name": "Idempotency-Key",
@@ -36,10 +38,11 @@ _KEY_HEADER = {
     "schema": {"type": "string", "maxLength": LONGEST_KEY},
 }
 _WORD = "[A-Za-z0-9_-]{1,64}"
+_REF = f"{_WORD}(@{_WORD}|:[1-9][0-9]{{0,8}})?"
 _PATH_PARTS = {
-    "name": ("The model's name.", f"^{_WORD}$"),
-    "alias": ("Such as `champion` or `staging`.", f"^{_WORD}$"),
-    "ref": ("`bank` (champion), `bank@staging` or `bank:3`.", f"^{_WORD}(@{_WORD}|:[1-9][0-9]{{0,8}})?$"),
+    "name": ("The model's name.", "example", f"^{_WORD}$"),
+    "alias": ("Such as `champion` or `staging`.", "staging", f"^{_WORD}$"),
+    "ref": ("`bank` (champion), `bank@staging` or `bank:3`.", "example", f"^{_REF}$"),
 }
 
 
@@ -65,8 +68,7 @@ def create_api(app: flask.Flask) -> Api:
         "title": "bnserve",
         "version": VERSION,
         "openapi_version": _OPENAPI,
-        "info": {"description": "Turn a table into a served Bayesian network."},
-        "marshmallow_plugin": MarshmallowPlugin(_schema_name),
+        "info": {"description": _ABOUT},
     }
     api = Api(app, spec_kwargs=spec)
     api.DEFAULT_ERROR_RESPONSE_NAME = None
@@ -93,14 +95,14 @@ def operation(method: str, endpoint: "Endpoint") -> dict[str, Any]:
     if takes is not None and method == "GET":
         document["parameters"].append({"in": "query", "schema": _schema(takes)})
     elif takes is not None:
-        document["requestBody"] = _request_body(takes)
+        document["requestBody"] = _request_body(takes, {"example": endpoint.example or {}})
     return document
 
 
 def path_parameters(rule: str) -> list[dict[str, Any]]:
     return [
-        {"in": "path", "name": name, "description": text, "schema": {"type": "string", "pattern": pattern}}
-        for name, (text, pattern) in _PATH_PARTS.items()
+        {"in": "path", "name": name, "description": text, "example": one, "schema": _TEXT | {"pattern": form}}
+        for name, (text, one, form) in _PATH_PARTS.items()
         if f"<{name}>" in rule
     ]
 
@@ -125,19 +127,20 @@ def page_type(kind: Any, **more: Any) -> type:
     return make_dataclass(f"{kind.__name__}Page", members.items())
 
 
-def _request_body(kind: Any) -> dict[str, Any]:
+def _request_body(kind: Any, example: dict[str, Any]) -> dict[str, Any]:
     names = field_names(kind)
     if "file" not in names:
-        return {"content": {JSON: {"schema": _schema(kind)}}}
-    content = {MULTIPART: {"schema": _schema(kind)}, "application/octet-stream": _BINARY}
+        return {"content": {JSON: {"schema": _schema(kind), **example}}}
+    # A form's parts are text. Without an empty example, /docs would fill each with a value of its own.
+    form = json_schema(kind)
+    for name in form["properties"].keys() - {"file"}:
+        about = form["properties"][name].get("description", "")
+        form["properties"][name] = _TEXT | {"description": about, "examples": [""]}
+    content = {MULTIPART: {"schema": form}, "application/octet-stream": _BINARY}
     if "rows" in names:
-        content = {JSON: {"schema": type(schema_of(kind))(exclude=["file"])}, **content}
+        content = {JSON: {"schema": type(schema_of(kind))(exclude=["file"]), **example}, **content}
     description = "A file may also be the whole body. The other fields then go in the query string."
     return {"description": description, "required": True, "content": content}
-
-
-def _schema_name(schema: Any) -> str:
-    return str(resolver(schema)) + ("WithoutFile" if getattr(schema, "exclude", None) else "")
 
 
 def _schema(kind: Any) -> Any:

@@ -15,6 +15,8 @@ from bnserve_store.mlflow.datasets import Upload, given_options
 from bnserve_store.records import PAGE_SIZE, Page, page_of, page_span
 from bnserve_store.settings import Settings
 
+EXAMPLE_TABLE = {"rows": [{"temperature": 36 + at / 4, "ill": "yes" if at > 5 else "no"} for at in range(12)]}
+
 
 @dataclass(frozen=True)
 class Paging:

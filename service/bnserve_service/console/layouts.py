@@ -9,6 +9,7 @@ from bnserve_service.api.replies import Reply
 from bnserve_service.routes.questions import answer_of, ask
 
 resource = Resource("layouts", "Where to draw a network's nodes and arcs.", work="question")
+_EXAMPLE = {"nodes": {"ill": {"width": 120, "height": 40}}}
 
 
 @dataclass(frozen=True)
@@ -22,7 +23,7 @@ class LayoutRequest:
     nodes: dict[str, NodeSize] = required("The nodes to place, by name. The others are left out.")
 
 
-@resource.view("POST /v1/models/<ref>/layout", "read", gives=answer_of(Layout, "LaidOut"))
+@resource.view("POST /v1/models/<ref>/layout", "read", gives=answer_of(Layout, "LaidOut"), example=_EXAMPLE)
 def layout(asked: LayoutRequest, ref: str) -> Reply:
     """Place boxes of the given sizes, and route the arcs between them
 

@@ -30,12 +30,13 @@ _TYPES = (JSON, MEDIA_TYPES["csv"], MEDIA_TYPES["parquet"])
 _FORMS = {key: {"type": ["object", "array"]} for key in (*_DATA_KEYS, "params")}
 _REQUEST = {"type": "object", "properties": _FORMS}
 _ANSWER = {"type": "object", "required": ["predictions"]}
+_INVOKING = {"takes": _REQUEST, "gives": _ANSWER, "example": {"dataframe_records": [{}]}}
 _TEXT = ["text/plain"]
 _MLFLOW_VERSION = version("mlflow").encode()
 
 
-@resource.view("POST /invocations", "predict", takes=_REQUEST, gives=_ANSWER)
-@resource.view("POST /v1/models/<ref>/invocations", "predict", takes=_REQUEST, gives=_ANSWER)
+@resource.view("POST /invocations", "predict", **_INVOKING)
+@resource.view("POST /v1/models/<ref>/invocations", "predict", **_INVOKING)
 def invoke(call: Call, ref: str | None = None) -> Reply:
     """Predict from MLflow's JSON forms, CSV or Parquet"""
     if call.media_type not in _TYPES:

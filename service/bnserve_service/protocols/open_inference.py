@@ -17,6 +17,7 @@ _ABOUT = "The Open Inference Protocol v2, as KServe and Triton speak it."
 resource = Resource("open inference", _ABOUT, errors=as_open_inference_error, quick=True)
 
 _OBJECT = {"type": "object"}
+_EXAMPLE = {"inputs": [{"name": "temperature", "shape": [1], "datatype": "FP64", "data": [38.5]}]}
 _REQUEST = {
     "type": "object",
     "required": ["inputs"],
@@ -70,8 +71,8 @@ def model_metadata(name: str, version: str | None = None) -> dict[str, Any]:
     }
 
 
-@resource.view("POST /v2/models/<name>/infer", "predict", takes=_REQUEST)
-@resource.view("POST /v2/models/<name>/versions/<version>/infer", "predict", takes=_REQUEST)
+@resource.view("POST /v2/models/<name>/infer", "predict", takes=_REQUEST, example=_EXAMPLE)
+@resource.view("POST /v2/models/<name>/versions/<version>/infer", "predict", takes=_REQUEST, example=_EXAMPLE)
 def infer(call: Call, name: str, version: str | None = None) -> dict[str, Any]:
     """Predict from one tensor for each column, or from one matrix of all the columns"""
     if "HTTP_INFERENCE_HEADER_CONTENT_LENGTH" in call.environ:

@@ -48,7 +48,7 @@ def get_alias(name: str, alias: str) -> Alias:
     return Alias(name, alias, aliases[alias])
 
 
-@resource.view("PUT /v1/models/<name>/aliases/<alias>", "admin", gives=_MOVED)
+@resource.view("PUT /v1/models/<name>/aliases/<alias>", "admin", gives=_MOVED, example={"version": 1})
 def set_alias(asked: AliasRequest, name: str, alias: str) -> Reply:
     """Point an alias at a version: promote, or roll back
 

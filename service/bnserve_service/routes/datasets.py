@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from bnserve.core.options import option
 from bnserve_service.api.endpoints import Resource
 from bnserve_service.api.replies import Reply, json_reply
-from bnserve_service.api.shared_fields import Paging, TableFields
+from bnserve_service.api.shared_fields import EXAMPLE_TABLE, Paging, TableFields
 from bnserve_service.process.service import current_service, current_store
 from bnserve_store.actions import delete
 from bnserve_store.mlflow.datasets import Dataset
@@ -19,7 +19,7 @@ class DatasetRequest(TableFields):
     filename: str | None = option(None, "A name to list the dataset by. By default, the file's own.")
 
 
-@resource.view("POST /v1/datasets", "train", gives=Dataset, status=201, work="upload")
+@resource.view("POST /v1/datasets", "train", gives=Dataset, status=201, work="upload", example=EXAMPLE_TABLE)
 def add_dataset(asked: DatasetRequest) -> Reply:
     """Upload a table, and see how it reads
 

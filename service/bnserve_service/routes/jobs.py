@@ -12,13 +12,14 @@ from bnserve_service.api.endpoints import Resource, idempotency_key
 from bnserve_service.api.forms import required, texts, values_of
 from bnserve_service.api.openapi import json_schema
 from bnserve_service.api.replies import Reply, json_reply
-from bnserve_service.api.shared_fields import Paging, TableFields
+from bnserve_service.api.shared_fields import EXAMPLE_TABLE, Paging, TableFields
 from bnserve_service.process.service import current_service, current_store
 from bnserve_store.actions.submit import TrainingRequest, submit
 from bnserve_store.jobs.records import Job, Promote, Status
 from bnserve_store.records import Page
 
 resource = Resource("jobs", "Training, which runs on a worker.")
+_EXAMPLE = {"name": "example", "target": "ill", **EXAMPLE_TABLE}
 
 
 @dataclass(frozen=True)
@@ -59,7 +60,9 @@ def _learners() -> list[Learner]:
     ]
 
 
-@resource.view("POST /v1/train", "train", gives=Job, status=202, idempotent=True, work="upload")
+@resource.view(
+    "POST /v1/train", "train", gives=Job, status=202, idempotent=True, work="upload", example=_EXAMPLE
+)
 def train(asked: TrainRequest) -> Reply:
     """Train a new version of a model
 

@@ -17,7 +17,7 @@ from bnserve_service.api.endpoints import Resource
 from bnserve_service.api.forms import texts
 from bnserve_service.api.openapi import ModelAnswer, extended
 from bnserve_service.api.replies import JSON, PIECE_BYTES, TABLE_FORMATS, Reply, long_reply, table_type
-from bnserve_service.api.shared_fields import TableFields
+from bnserve_service.api.shared_fields import EXAMPLE_TABLE, TableFields
 from bnserve_service.process.service import current_service, current_store
 from bnserve_service.protocols.json_rows import prediction_objects, row_bytes
 from bnserve_service.protocols.scoring import Decision, Scoring
@@ -53,17 +53,19 @@ Evaluated = extended("Evaluated", Evaluation)
     "predict",
     quick=True,
     takes=PredictRequest,
+    example={"rows": [{}]},
     gives=Predicted,
     gives_files=TABLE_FORMATS,
 )
 def predict(call: Call, ref: str) -> Reply:
     """The class and its posterior for each row
 
+    A row is like `{"temperature": 38.5}`. An empty one gets each class's prior.
     The answer is in the type that `Accept` names. With a table, `X-Warnings` holds the warnings.
     """
     service = call.service
     loaded, media_type = service.store.cache.get(ref), table_type(call.environ.get("HTTP_ACCEPT"))
-    asked = call.parse(PredictRequest, {"rows", "costs", "class_prior"})
+    asked = call.parse(PredictRequest, {"rows", "file", "costs", "class_prior"})
     asked.check_source(service.settings)
     keep = list(dict.fromkeys(asked.keep))
     scoring = Scoring(service, loaded, asked, len(keep))
@@ -82,7 +84,7 @@ def predict(call: Call, ref: str) -> Reply:
     return reply
 
 
-@resource.view("POST /v1/models/<ref>/evaluate", "train", work="file", gives=Evaluated)
+@resource.view("POST /v1/models/<ref>/evaluate", "train", work="file", gives=Evaluated, example=EXAMPLE_TABLE)
 def evaluate(asked: EvaluateRequest, ref: str) -> Evaluation:
     """Score a version on labelled rows, and log the metrics in MLflow"""
     asked.check_source(current_service().settings, asked.dataset)

@@ -75,6 +75,7 @@ def ask(ref: str, question: Callable[[BayesNet], object]) -> Reply:
     return long_reply(_with_list(answer, name, items), JSON, current_service().settings)
 
 
+_EXPLAINED = answer_of(Explanation, "Explained")
 _SAMPLED = extended("Sampled", ModelAnswer, rows=list[dict[str, str]])
 _BATCH = extended("BatchAnswer", ModelAnswer, answers=list[Answer])
 _ANSWERS = [schema_of(answer_of(Answer, "QueryAnswer")), schema_of(_BATCH)]
@@ -103,7 +104,7 @@ def most_probable(case: Case, ref: str) -> Reply:
     return ask(ref, lambda net: net.most_probable(case.evidence, case.likelihoods))
 
 
-@resource.view("POST /v1/models/<ref>/explain", "predict", gives=answer_of(Explanation, "Explained"))
+@resource.view("POST /v1/models/<ref>/explain", "predict", gives=_EXPLAINED, example={"row": {}})
 def explain(asked: ExplainRequest, ref: str) -> Reply:
     """Why a row gets its class: each feature's weight of evidence, and how unusual the row is"""
     row = _one_row(asked.row)

@@ -3,6 +3,7 @@
 import os
 import re
 
+import httpx
 import pytest
 import schemathesis
 from hypothesis import HealthCheck, Phase, given, settings
@@ -16,7 +17,8 @@ from schemathesis.specs.openapi.checks import (
 )
 
 from tests.examples import LAMP_BIF, PAINT_CSV, RED_ROW, paint_rows
-from tests.service.calls import ok, refused, train
+from tests.service.calls import ok, refused, succeeded, train
+from tests.stack import PATIENCE
 
 EXAMPLES = int(os.environ.get("BNSERVE_TEST_EXAMPLES", 4))
 CHECKS = [not_a_server_error, status_code_conformance, content_type_conformance, response_schema_conformance]
@@ -90,3 +92,20 @@ def test_real_answers_match_their_schemas(schema, http, paint, name):
         assert response.is_success, response.text
         response.request.read()
         schema.find_operation_by_path(method, path).validate_response(response)
+
+
+def test_every_example_body_works(stack):
+    """With the example in each part of its path. Only the default model and a version are ours to name."""
+    api = stack.start_api(default_model="example")
+    with httpx.Client(base_url=api.url, timeout=PATIENCE, trust_env=False) as http:
+        requests = {}
+        for template, operations in ok(http.get("/openapi.json"))["paths"].items():
+            parts = {one["name"]: one.get("example", 1) for one in operations.pop("parameters", ())}
+            for method, operation in operations.items():
+                if body := operation.get("requestBody", {}).get("content", {}).get("application/json"):
+                    requests[method, template.format(**parts)] = body["example"]
+        succeeded(http, http.post("/v1/train", json=requests["post", "/v1/train"]))
+        answers = {where: http.request(*where, json=body) for where, body in requests.items()}
+    api.kill()
+    assert len(answers) >= 15
+    assert {where: answer.text for where, answer in answers.items() if not answer.is_success} == {}
