@@ -14,6 +14,7 @@ import pandas as pd
 
 from benchmarks.data import Unavailable
 from bnserve_cli import Client
+from tests.processes import cpu_seconds
 from tests.stack import Server, Stack, running_mlflow
 
 KEY = "benchmark"
@@ -90,12 +91,7 @@ def train(
     """Returns once the worker is idle again, as it draws a run's pictures after the job has ended."""
     table = features.astype("category").assign(y=classes)
     service.client.train(table, name=name, target="y", learner=learner, evaluation={"folds": 0})
-    used = -1
-    while used != (
-        used := sum(_ticks(pid) for pid in [service.worker.process.pid, *service.worker.children()]) // 3
-    ):
+    pids, used = [service.worker.process.pid, *service.worker.children()], -1.0
+    while (now := sum(map(cpu_seconds, pids))) > used + 0.03:
+        used = now
         time.sleep(0.5)
-
-
-def _ticks(pid: int) -> int:
-    return sum(map(int, Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]))

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from benchmarks.data import Unavailable
 from benchmarks.served import HEADERS, cores
+from tests.processes import cpu_seconds
 
 SECONDS = int(os.environ.get("BNSERVE_BENCHMARK_SECONDS", 4))
 
@@ -28,21 +29,23 @@ end
 
 @dataclass(frozen=True)
 class Post:
-    """A body that is not bytes is sent as JSON."""
+    """A body that is not bytes is sent as JSON. `pid` is the process whose CPU time is to be measured."""
 
     url: str
     body: object
     headers: Mapping[str, str] = field(default_factory=dict)
+    pid: int | None = None
 
 
 @dataclass(frozen=True)
 class Load:
-    """Times are in seconds."""
+    """Times are in seconds. `cpu` is the server's CPU time a request, which other work disturbs least."""
 
     requests: int
     rate: float
     median: float
     slowest_percent: float
+    cpu: float
 
 
 def check_installed() -> None:
@@ -74,11 +77,13 @@ def load(post: Post, connections: int, seconds: int = SECONDS, pinned: bool = Tr
         )
         Path(folder, "body").write_bytes(body)
         Path(folder, "script.lua").write_text(_SCRIPT)
+        before = cpu_seconds(post.pid) if post.pid else 0
         report = subprocess.check_output(command, cwd=folder, text=True)
+        cpu = cpu_seconds(post.pid) - before if post.pid else 0
     requests, duration, median, slowest, failures = map(float, report.splitlines()[-1].split())
     if failures or not requests:
         raise RuntimeError(f"Requests to {post.url} failed:\n{report}")
-    return Load(int(requests), requests / duration * 1e6, median / 1e6, slowest / 1e6)
+    return Load(int(requests), requests / duration * 1e6, median / 1e6, slowest / 1e6, cpu / requests)
 
 
 def best_loads(posts: list[Post], connections: int) -> list[Load]:

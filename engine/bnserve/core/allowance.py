@@ -1,7 +1,7 @@
-"""How a caller bounds inference before it starts, and stops it while it runs.
+"""How a caller bounds reading and inference before it starts, and stops it while it runs.
 
-Inference announces each piece of work with `spend`, in steps of a few nanoseconds. Outside the `with`
-block of an `Allowance`, that does nothing.
+Each piece of work is announced with `spend`, in steps of a few nanoseconds. Outside the `with` block of an
+`Allowance`, that does nothing.
 """
 
 from contextvars import ContextVar
@@ -9,6 +9,7 @@ from math import inf
 from typing import Self
 
 import numpy as np
+from numba.core import event
 
 from bnserve.core.kernels import Flags
 from bnserve.errors import Cancelled
@@ -50,3 +51,17 @@ def spend(steps: float = inf) -> None:
 def stop_flag() -> Flags:
     """For a long kernel, which returns early once `flag[0]` is set. Call `spend(0)` after that kernel."""
     return _current.get().stopped
+
+
+class _Compiling(event.Listener):  # type: ignore[misc]
+    """A kernel's first call compiles or loads it, or waits while another thread does. No limit fits that."""
+
+    def on_start(self, _: object) -> None:
+        if _current.get().steps < inf:
+            raise Cancelled
+
+    def on_end(self, _: object) -> None:
+        pass
+
+
+event.register("numba:compiler_lock", _Compiling())

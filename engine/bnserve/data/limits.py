@@ -1,5 +1,6 @@
 """Limits on a table. Each is checked as the file is read, so a refusal does not wait for its end."""
 
+from bnserve.core.allowance import spend
 from bnserve.errors import LimitError
 
 MIB = 2**20
@@ -22,6 +23,9 @@ MAX_JSON_OBJECT_ROWS = 2_000_000
 MAX_WORKBOOK_BYTES = 1_024 * MIB
 MAX_SHEET_CELLS = 25_000_000
 
+_STEPS_A_COLUMN = 10_000
+_STEPS_A_CELL = 10
+
 
 def check_shape(rows: int, columns: int) -> None:
     for count, limit, noun in (
@@ -31,6 +35,7 @@ def check_shape(rows: int, columns: int) -> None:
     ):
         if count > limit:
             raise LimitError(f"The table has {count:,} {noun} or more; the limit is {limit:,}.")
+    spend(columns * (_STEPS_A_COLUMN + rows * _STEPS_A_CELL))
 
 
 def check_sparse(cells: int, written: int) -> None:
@@ -49,6 +54,7 @@ def check_unpacked(unpacked: int, packed: int, max_bytes: int) -> None:
             f"The file unpacks to more than {MAX_UNPACKING_RATIO} times its size, which is the limit past "
             f"{ALWAYS_UNPACKED_BYTES // MIB} MiB. Send it as CSV that is not compressed."
         )
+    spend(unpacked)
 
 
 def size_text(size: int) -> str:

@@ -69,7 +69,8 @@ class Call:
             if both := in_query.keys() & values.keys():
                 raise BnserveError(f"The field {quote_all(both)} is in both the query string and the body.")
             values.update(in_query)
-        return kind(**values) if values and values.keys() <= unchecked else forms.parse_fields(kind, values)
+        is_plain = values.keys() <= unchecked and isinstance(values.get("file"), FileStorage | None)
+        return kind(**values) if unchecked and is_plain else forms.parse_fields(kind, values)
 
     def body(self) -> IO[bytes]:
         body: IO[bytes] = self.environ["wsgi.input"]

@@ -30,9 +30,9 @@ from bnserve_service.loop.lanes import Lanes
 from bnserve_service.process.request_log import log_request, start_request
 from bnserve_service.process.service import Service
 
-# The most that one request may ask of the loop: together, a few milliseconds.
-_LOOP_BYTES = 2**14
-_LOOP_STEPS = 2**20
+# What a request may ask of the loop at once, and what if it waits its turn: some milliseconds.
+_SMALL_BYTES, _SMALL_STEPS = 2**14, 2**20
+_MEDIUM_BYTES, _MEDIUM_STEPS = 2**18, 2**22
 
 
 class Front:
@@ -40,6 +40,7 @@ class Front:
         self._app = app
         self._service: Service = app.extensions["bnserve"]
         self._lanes = Lanes(self._service.settings)
+        self._turn = asyncio.Lock()
         self._route = lru_cache(maxsize=1024)(self._find_route)
 
     async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
@@ -68,8 +69,11 @@ class Front:
         self._service.access.check(call.environ, endpoint.scope)
         if endpoint.scope != "public":  # so that only a client with a key can fill the disk
             await exchange.receive_body(*call.body_limit(endpoint.takes, endpoint.largest_file))
-        if endpoint.quick and exchange.size <= _LOOP_BYTES:
-            with Allowance(_LOOP_STEPS), suppress(Cancelled):
+        if endpoint.quick and exchange.size <= _MEDIUM_BYTES:
+            if is_medium := exchange.size > _SMALL_BYTES:
+                async with self._turn:
+                    await asyncio.sleep(0)  # one to each round of the loop, so small ones pass between them
+            with Allowance(_MEDIUM_STEPS if is_medium else _SMALL_STEPS), suppress(Cancelled):
                 answer = endpoint.view(call, **arguments)
                 return cast(Reply, endpoint.reply(await answer if inspect.iscoroutine(answer) else answer))
         return await self._on_a_thread(exchange, endpoint, call)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
+from math import inf
 from typing import Any
 
 from bnserve.core.allowance import spend
@@ -51,7 +52,11 @@ def decision_in(parameters: Any) -> Decision:
 
 
 class Scoring:
-    """Holds one version for the whole request, and gathers the warnings of all its blocks."""
+    """Holds one version for the whole request, and gathers the warnings of all its blocks.
+
+    All work, to the writing of the answer, is announced before the first row is counted. So a request that
+    outgrows the event loop, and starts again in Flask, is counted once.
+    """
 
     def __init__(self, service: Service, loaded: Loaded, decision: Decision, kept_columns: int = 0) -> None:
         self.loaded, self.model = loaded, loaded.net.model
@@ -91,12 +96,13 @@ class Scoring:
                 f"This model takes {self._most_rows:,} rows at once, with the columns that are kept. "
                 "Send more as a file to /predict."
             )
-        spend(rows * self._row_steps)  # with the answer's writing: once counted, rows must not start again
+        spend(rows * self._row_steps)
 
     def blocks(self, source: Source, options: ReadOptions) -> Iterator[Block]:
-        spend()  # however small a file is, it may unpack to much
         limit, step = self._service.settings.max_upload_bytes, self._most_rows
         for block in read_blocks(source, options, self.model.columns, self.model.target, max_bytes=limit):
+            is_all = block.progress == 1 and len(block) <= step
+            spend(len(block) * self._row_steps if is_all else inf)
             for start in range(0, len(block), step):
                 yield _part(block, slice(start, start + step))
 

@@ -2,6 +2,7 @@
 
 import threading
 
+import numba
 import numpy as np
 import pytest
 
@@ -34,6 +35,15 @@ def test_work_of_unknown_cost_fits_no_limit():
     net, row, _ = corner_to_corner(4)
     with Allowance(1e30), pytest.raises(Cancelled):
         net.query(row)
+
+
+def test_a_kernel_is_not_compiled_within_a_limit():
+    double = numba.njit(lambda number: 2 * number)
+    with Allowance(1e30), pytest.raises(Cancelled):
+        double(1)
+    assert double(1) == 2
+    with Allowance(0):
+        assert double(2) == 4
 
 
 @pytest.mark.parametrize("side", [12, 14], ids=["gap kernel", "junction tree"])

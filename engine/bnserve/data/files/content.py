@@ -8,12 +8,14 @@ import shutil
 import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack
+from math import inf
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import IO
 
 import chardet
 
+from bnserve.core.allowance import spend
 from bnserve.core.notices import Notice
 from bnserve.data.limits import MAX_ROW_BYTES, MAX_UNPACKING_RATIO, MIB, check_unpacked, size_text
 from bnserve.data.options import ReadOptions
@@ -24,6 +26,8 @@ Source = str | os.PathLike[str] | bytes | bytearray | memoryview | IO[bytes] | I
 CHUNK_BYTES = 4 * MIB
 
 _GZIP = b"\x1f\x8b"
+_ARROW_STREAM = b"\xff\xff\xff\xff"
+_STEPS_A_BYTE = 10
 _UNICODE = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
 # Told apart by content alone, other code pages are too often mistaken.
 _WESTERN = ("cp1252", "iso8859-1")
@@ -44,6 +48,7 @@ class Content:
             raise LimitError(f"The file has {self.size:,} bytes; the limit is {size_text(max_bytes)}.")
         self._raw.seek(0)
         self._packed = self._raw.read(2) == _GZIP
+        spend(inf if self._packed else self.size * _STEPS_A_BYTE)
         self._raw.seek(0)
         self._stream = gzip.GzipFile(fileobj=self._raw, mode="rb") if self._packed else self._raw
         self.start = self.read(512)
@@ -57,6 +62,7 @@ class Content:
         self._stream.seek(0)
 
     def read(self, count: int, to_line_end: bool = False) -> bytes:
+        spend(0)
         try:
             data = self._stream.read(count) + (self._stream.readline(count // 8) if to_line_end else b"")
         except (EOFError, gzip.BadGzipFile, zlib.error) as error:
@@ -67,6 +73,8 @@ class Content:
 
     def seekable(self) -> IO[bytes]:
         """For the formats that are not read from start to end."""
+        if not self.start.startswith(_ARROW_STREAM):
+            spend()  # only opening them tells how much they hold
         if not self._packed:
             return self._raw
         unpacked = self._cleanup.enter_context(TemporaryFile())  # noqa: SIM115
