@@ -25,7 +25,10 @@ def kernel(function: _Function) -> _Function:
 
     A cached kernel does not notice a change in another file, so it calls only code of its own file.
     """
-    return _compiled(function, cache=True, nogil=True)
+    try:
+        return _compiled(function, cache=True, nogil=True)
+    except RuntimeError:  # numba has no folder that it may write to, so each process compiles for itself
+        return _compiled(function, nogil=True)
 
 
 def subkernel(function: _Function) -> _Function:
