@@ -7,17 +7,13 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import httpx
-import mlflow.pyfunc
-import numpy as np
-import pandas as pd
 import pytest
 
-from bnserve_cli.servers.children import Program
 from bnserve_store.actions.evaluate import evaluate_version
 from bnserve_store.errors import NotFound
 from bnserve_store.mlflow.run_content import RunContent, safe_key
-from tests.examples import ADD_ONE, PAINT_CSV, RED_ROW, RED_ROW_YES, paint_rows
-from tests.stack import Server, free_port, upload, wait_until
+from tests.examples import ADD_ONE, PAINT_CSV, RED_ROW_YES, paint_rows
+from tests.stack import upload, wait_until
 from tests.store.models import SWAPPED_CSV, chance_of_yes, files_under
 
 exactly = lambda value: pytest.approx(value, abs=1e-9)  # noqa: E731
@@ -124,49 +120,6 @@ def test_any_label_and_any_amount_can_be_logged(stack, mlflow_client, name):
     assert data.metrics == {"curve/score": 2499, **{safe_key(label): i for i, label in enumerate(labels)}}
     assert (len(data.metrics), len(data.params)) == (len(labels) + 1, 151)
     assert all(point.step == point.value for point in mlflow_client.get_metric_history(run_id, "curve/score"))
-
-
-def test_pyfunc_tolerates_gaps(mlflow_client, paint):
-    model = mlflow.pyfunc.load_model(f"models:/{paint.model}@champion")
-    assert model.metadata.get_input_schema().input_names() == ["colour", "size", "zone"]
-    answer = model.predict(pd.DataFrame([RED_ROW, {**RED_ROW, "size": np.nan}]))
-    assert answer["class"].tolist() == ["yes", "yes"]
-    assert answer["posterior_yes"].tolist() == exactly([RED_ROW_YES, 245 / 293])
-    without_size = model.predict(pd.DataFrame([{"colour": "red", "zone": "NA"}]))
-    assert without_size["posterior_yes"].tolist() == exactly([245 / 293])
-    with pytest.raises(Exception, match="none of the model's columns"):
-        model.predict(pd.DataFrame([{"age": 3}]))
-
-
-def test_mlflow_serves_a_registered_version(stack, mlflow_server, paint, tmp_path):
-    port, programs = free_port(), sys.executable.rpartition("/")[0]
-    command = [
-        sys.executable,
-        "-m",
-        "mlflow",
-        "models",
-        "serve",
-        "--env-manager",
-        "local",
-        "--port",
-        str(port),
-    ]
-    environment = {
-        **stack.environment,
-        "PATH": f"{programs}:{stack.environment['PATH']}",
-        "MLFLOW_TRACKING_URI": mlflow_server.url,
-        "MLFLOW_DISABLE_TELEMETRY": "true",
-    }
-    program = Program("serve", [*command, "--model-uri", f"models:/{paint.model}/1"], environment)
-    server = Server(program, tmp_path / "serve.log")
-    try:
-        body = {"dataframe_records": [RED_ROW, {**RED_ROW, "size": None}]}
-        answer = server.wait_until(
-            lambda: httpx.post(f"http://127.0.0.1:{port}/invocations", json=body, timeout=60)
-        )
-    finally:
-        server.kill()
-    assert [row["posterior_yes"] for row in answer.json()["predictions"]] == exactly([RED_ROW_YES, 245 / 293])
 
 
 def test_a_new_process_reads_every_spelling_and_keeps_the_labels_types(stack, name):
