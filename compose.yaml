@@ -16,7 +16,12 @@ x-bnserve: &bnserve
 x-settings: &settings
   BNSERVE_REDIS_URL: redis://:${REDIS_PASSWORD:?set it in .env}@redis:6379/0
   BNSERVE_MLFLOW_URL: http://mlflow:5000
+  BNSERVE_MLFLOW_TOKEN: ${BNSERVE_API_KEY:?set it in .env}
   BNSERVE_MLFLOW_PUBLIC_URL: http://localhost:${UI_PORT:-5000}
+
+x-keys: &keys
+  BNSERVE_API_KEY: ${BNSERVE_API_KEY:?set it in .env}
+  BNSERVE_API_KEYS: ${BNSERVE_API_KEYS:-}
 
 x-after-stores: &after-stores
   redis: {condition: service_healthy}
@@ -38,10 +43,8 @@ services:
     <<: *bnserve
     command: [bnserve, api]
     environment:
-      <<: *settings
+      <<: [*settings, *keys]
       BNSERVE_HOST: 0.0.0.0
-      BNSERVE_API_KEY: ${BNSERVE_API_KEY:?set it in .env}
-      BNSERVE_API_KEYS: ${BNSERVE_API_KEYS:-}
     ports: ["${API_ADDRESS:-127.0.0.1}:${API_PORT:-8000}:8000"]
     depends_on: *after-stores
     healthcheck:
@@ -64,15 +67,12 @@ services:
 
   mlflow:
     <<: *bnserve
-    command: [mlflow, server, --host, 0.0.0.0, --port, "5000", --workers, "1", --uvicorn-opts, --no-access-log]
+    command: [bnserve, mlflow, --host, 0.0.0.0]
     environment:
-      <<: *database
+      <<: [*database, *keys]
       MLFLOW_ARTIFACTS_DESTINATION: /artifacts
       MLFLOW_SERVER_ALLOWED_HOSTS: mlflow:5000,localhost:*,127.0.0.1:*
-      MLFLOW_SERVER_ENABLE_JOB_EXECUTION: "false"
-      MLFLOW_ENABLE_AI_GATEWAY: "false"
-      MLFLOW_MODEL_CATALOG_URI: ""
-    ports: ["127.0.0.1:${UI_PORT:-5000}:5000"]  # it has no login: keep it on loopback
+    ports: ["127.0.0.1:${UI_PORT:-5000}:5000"]  # it has no TLS: keep it on loopback
     networks: [default, database]
     volumes: [/tmp, "artifacts:/artifacts"]
     depends_on:

@@ -35,6 +35,9 @@ spec:
             - name: BNSERVE_API_KEYS
               valueFrom:
                 secretKeyRef: {name: bnserve, key: BNSERVE_API_KEYS, optional: true}
+            - name: BNSERVE_MLFLOW_TOKEN
+              valueFrom:
+                secretKeyRef: {name: bnserve, key: BNSERVE_API_KEY}
             - name: REDIS_PASSWORD
               valueFrom:
                 secretKeyRef: {name: bnserve, key: REDIS_PASSWORD}

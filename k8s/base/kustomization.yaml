@@ -33,10 +33,7 @@ configMapGenerator:
       - MLFLOW_BACKEND_STORE_URI=postgresql+psycopg://mlflow@postgres:5432/mlflow
       - MLFLOW_ARTIFACTS_DESTINATION=/artifacts
       - MLFLOW_SERVER_ALLOWED_HOSTS=mlflow:5000,localhost:*,127.0.0.1:*
-      - MLFLOW_SERVER_ENABLE_JOB_EXECUTION=false
-      - MLFLOW_ENABLE_AI_GATEWAY=false
       - MLFLOW_DISABLE_TELEMETRY=true
-      - MLFLOW_MODEL_CATALOG_URI=
 
 patches:
   - path: restricted.yaml

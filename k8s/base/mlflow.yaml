@@ -35,10 +35,16 @@ spec:
       containers:
         - name: mlflow
           image: bnserve
-          args: [mlflow, server, --host, 0.0.0.0, --port, "5000", --workers, "1", --uvicorn-opts, --no-access-log]
+          args: [bnserve, mlflow, --host, 0.0.0.0]
           envFrom:
             - configMapRef: {name: mlflow}
           env:
+            - name: BNSERVE_API_KEY
+              valueFrom:
+                secretKeyRef: {name: bnserve, key: BNSERVE_API_KEY}
+            - name: BNSERVE_API_KEYS
+              valueFrom:
+                secretKeyRef: {name: bnserve, key: BNSERVE_API_KEYS, optional: true}
             - name: PGPASSWORD
               valueFrom:
                 secretKeyRef: {name: bnserve, key: POSTGRES_PASSWORD}

@@ -1,4 +1,4 @@
-# MLflow has no login, so these rules are all that guards the models and the data.
+# Each part may reach only the parts that it needs.
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata:

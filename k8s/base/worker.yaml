@@ -20,6 +20,9 @@ spec:
           envFrom:
             - configMapRef: {name: settings}
           env:
+            - name: BNSERVE_MLFLOW_TOKEN
+              valueFrom:
+                secretKeyRef: {name: bnserve, key: BNSERVE_API_KEY}
             - name: REDIS_PASSWORD
               valueFrom:
                 secretKeyRef: {name: bnserve, key: REDIS_PASSWORD}

@@ -45,7 +45,7 @@ def test_our_containers_run_this_release_through_its_entrypoint(base):
 
 def test_every_variable_is_a_setting(base):
     known = {variable_of(field.name) for field in fields(Settings)}
-    for name in ("api", "worker"):
+    for name in ("api", "worker", "mlflow"):
         variables = base.environment(base.containers[name], SECRETS)
         assert {variable for variable in variables if variable.startswith("BNSERVE_")} <= known
 

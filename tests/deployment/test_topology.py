@@ -56,6 +56,7 @@ def test_two_apis_and_two_workers_serve_as_one(topology):
 
 def test_nothing_answers_without_its_secret(topology):
     assert httpx.get(f"{topology.apis[0].url}/v1/models", trust_env=False).status_code == 401
+    assert httpx.get(topology.mlflow.url, trust_env=False).status_code == 401
     with pytest.raises(redis.AuthenticationError):
         redis.Redis(topology.redis.address).ping()
 
@@ -63,7 +64,7 @@ def test_nothing_answers_without_its_secret(topology):
 def test_the_mlflow_ui_answers_to_a_forwarded_port_and_to_no_other_name(topology):
     def status(host):
         url = f"{topology.mlflow.url}/ajax-api/2.0/mlflow/registered-models/search"
-        return httpx.get(url, headers={"Host": host}, trust_env=False).status_code
+        return httpx.get(url, headers={"Host": host}, auth=topology.login, trust_env=False).status_code
 
     assert status("localhost:5000") == 200
     assert status("elsewhere.example:5000") == 403

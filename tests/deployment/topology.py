@@ -37,6 +37,7 @@ class Topology(ExitStack):
             unavailable("Only Linux has a loopback address for each pod.")
         self.manifests, self.image = manifests, image
         self.secrets = {"bnserve": {key: secrets.token_hex(16) for key in SECRET_KEYS}, **other_secrets}
+        self.login = ("anyone", self.secrets["bnserve"]["BNSERVE_API_KEY"])  # for MLflow's UI
         self.folder = Path(self.enter_context(tempfile.TemporaryDirectory(dir="/tmp")))
         self.folder.chmod(0o755)  # PostgreSQL may run as another user
         self._network = f"127.{random.SystemRandom().randrange(1, 255)}.{os.getpid() % 256}"

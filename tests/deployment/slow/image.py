@@ -103,7 +103,9 @@ def test_graphviz_has_its_libraries(topology):
 
 
 def test_mlflow_serves_its_ui(topology):
-    assert "<title>MLflow</title>" in httpx.get(topology.mlflow.url, trust_env=False).text
+    assert (
+        "<title>MLflow</title>" in httpx.get(topology.mlflow.url, auth=topology.login, trust_env=False).text
+    )
 
 
 def test_the_kernels_load_and_run_on_a_processor_of_2008(topology, image):
