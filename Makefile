@@ -7,7 +7,7 @@ INSTALLED := .venv/installed
 demo: $(INSTALLED)
 	$(BIN)/bnserve up --demo --home .bnserve $(ARGS)
 
-test: $(INSTALLED)-dev
+test: $(INSTALLED)-dev .venv/old-mlflow
 	$(BIN)/python -m pytest $(ARGS)
 
 lint: $(INSTALLED)-dev
@@ -26,6 +26,11 @@ constraints: $(BIN)/uv
 $(BIN)/uv:
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet uv
+
+# The tests migrate its database, and see it refused. It runs on the libraries of the current one.
+.venv/old-mlflow: | $(BIN)/uv
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --target $@ --no-deps \
+		mlflow==3.16.1 importlib-metadata==8.7.0 zipp==3.23.0
 
 $(INSTALLED): pyproject.toml constraints.txt | $(BIN)/uv
 	$(BIN)/uv pip install --quiet --python $(BIN)/python --constraint constraints.txt --editable .

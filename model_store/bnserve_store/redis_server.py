@@ -27,7 +27,7 @@ def key(*parts: object) -> str:
 
 
 def connection_options(settings: Settings) -> dict[str, Any]:
-    """What the URL says, as redis-py reads it. Celery is given these, as it would read the URL otherwise."""
+    """What the URL says, as redis-py reads it. Celery is given these, as it reads URLs in another way."""
     try:
         options: dict[str, Any] = parse_url(settings.redis_url)  # type: ignore[no-untyped-call]
         redis.ConnectionPool(**options).make_connection()  # checks the options, and connects to nothing
@@ -91,14 +91,6 @@ class RedisServer:
         """True for one caller in each period, among all processes."""
         with self.connect() as client:
             return bool(client.set(key("turn", task), 1, nx=True, px=int(seconds * 1000)))
-
-    @contextmanager
-    def lock(self, name: str, seconds: float) -> Iterator[None]:
-        """Held by one process at a time, for at most so long."""
-        with self.connect() as client:
-            lock = client.lock(key("lock", name), seconds, sleep=0.02, raise_on_release_error=False)
-            with lock:
-                yield
 
     def _probe(self) -> None:
         """Deletes two keys that never exist. A replica refuses that, and so does a cluster."""

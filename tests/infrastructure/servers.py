@@ -79,7 +79,7 @@ def _copy(source, destination):
 
 
 @contextmanager
-def stock_mlflow(folder, *flags, python=sys.executable, tls=None, **variables):
+def stock_mlflow(folder, *flags, tls=None, **variables):
     """MLflow's own `mlflow server`, with its database and its `artifacts` in the folder."""
     port = free_port()
     options = "--lifespan off --no-access-log"
@@ -96,7 +96,7 @@ def stock_mlflow(folder, *flags, python=sys.executable, tls=None, **variables):
         **variables,
     }
     program = Program(
-        "MLflow", [python, "-m", "mlflow", "server", *stores, *server_options, *flags], environment
+        "MLflow", [sys.executable, "-m", "mlflow", "server", *stores, *server_options, *flags], environment
     )
     server = Server(program, folder / "mlflow.log", f"{'https' if tls else 'http'}://127.0.0.1:{port}")
     server.artifacts = folder / "artifacts"

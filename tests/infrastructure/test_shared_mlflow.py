@@ -56,8 +56,11 @@ def company(authority, default_permission, tmp_path_factory):
         server.call, server.url_of = call, lambda user: server.url.replace("//", f"//{user}:{PASSWORD}@")
         for user in ("ours", "theirs"):
             call("admin", "POST", "users/create", username=user, password=PASSWORD)
-        call("theirs", "POST", "experiments/create", name="forecast")
+        forecast = call("theirs", "POST", "experiments/create", name="forecast")["experiment_id"]
+        run = call("theirs", "POST", "runs/create", experiment_id=forecast)["run"]["info"]
         call("theirs", "POST", "registered-models/create", name="churn")
+        place = {"source": run["artifact_uri"], "run_id": run["run_id"]}
+        call("theirs", "POST", "model-versions/create", name="churn", **place)
         call("theirs", "POST", "registered-models/create", name="Their model (v2)")
         yield server
 
@@ -99,19 +102,21 @@ def test_an_ordinary_user_trains_promotes_and_deletes(company, http):
     wait_until(lambda: served() == 1)
 
     assert {"paint", "lamp"} <= {model["name"] for model in http.get("/v1/models").json()["items"]}
+    http.delete("/v1/models/lamp").raise_for_status()
+    assert http.post("/v1/models/lamp/import", files={"file": LAMP_BIF}).json()["version"] == 2
     for name in ("paint", "lamp"):
         http.delete(f"/v1/models/{name}").raise_for_status()
     for one in http.get("/v1/datasets").json()["items"]:
         http.delete(f"/v1/datasets/{one['id']}").raise_for_status()
+    assert http.get("/v1/models/paint").status_code == 404
     assert not {"table", "model.bnserve"} & {path.name for path in company.artifacts.rglob("*")}
 
 
 @pytest.mark.parametrize("name", ["churn", "forecast"])
-def test_another_teams_name_is_refused_for_good_and_left_alone(company, http, name):
+def test_another_teams_name_is_refused_at_once_and_left_alone(company, http, name):
     trained = http.post("/v1/train", data={"name": name, **PAINT}, files={"file": PAINT_CSV})
     imported = http.post(f"/v1/models/{name}/import", files={"file": LAMP_BIF})
-    job = wait_until(lambda: (now := http.get(trained.headers["Location"]).json())["error"] and now)
-    assert (job["status"], "does not let" in job["error"], imported.status_code) == ("failed", True, 403)
+    assert {trained.status_code, imported.status_code} <= {403, 409}, (trained.text, imported.text)
     assert http.delete(f"/v1/models/{name}").status_code in (403, 404, 409)
     assert company.call("theirs", "GET", "registered-models/get", name="churn")
 

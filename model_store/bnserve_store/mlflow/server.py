@@ -54,7 +54,7 @@ class MlflowServer:
         self._breaker = Breaker("MLflow", self._timeout)
         self._address = settings.mlflow_url.rstrip("/")  # httpx's `base_url` parses each address thrice
         user = httpx.URL(self._address).username
-        self._own_experiment = settings.mlflow_data_experiment or f"bnserve.data.{user}".rstrip(".")
+        self._own_experiment = settings.mlflow_data_experiment or f"bnserve.data.{user or 'default'}"
         self._own_roots: list[str] = []
         try:
             self._http = httpx.Client(
@@ -85,7 +85,13 @@ class MlflowServer:
 
     def get(self, endpoint: str, **query: Any) -> Json:
         given = {name: value for name, value in query.items() if value is not None}
-        return self._json("GET", _API + endpoint, params=given)
+        try:
+            return self._json("GET", _API + endpoint, params=given)
+        except Denied as denied:
+            # A login that hides other people's models gives this same answer for a name that is free.
+            if endpoint in ("registered-models/get", "model-versions/get"):
+                raise NotFound(str(denied)) from None
+            raise
 
     def send(self, endpoint: str, method: str = "POST", /, **body: Any) -> Json:
         headers = {"Content-Type": "application/json"}
