@@ -205,4 +205,6 @@ def _refusal(response: httpx.Response) -> ApiError:
         detail = str(orjson.loads(response.read())["detail"])
     except (ValueError, KeyError, TypeError):
         detail = f"The server answered {status} {response.reason_phrase}."
-    return ApiError(detail + " Set BNSERVE_API_KEY." * (status == 401), status)
+    if status == httpx.codes.UNAUTHORIZED:
+        detail += " Set BNSERVE_API_KEY."
+    return ApiError(detail, status)

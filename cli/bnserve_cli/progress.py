@@ -24,7 +24,7 @@ class Bar:
             return
         if fraction is None and self._is_measured:  # rich cannot take a task's total away
             progress.remove_task(progress.task_ids[0])
-        [task] = progress.task_ids or [progress.add_task("", total=None)]
+        task = progress.task_ids[0] if progress.task_ids else progress.add_task("", total=None)
         self._is_measured = fraction is not None
         total = 1 if self._is_measured else None
         progress.update(task, description=printable(stage), completed=fraction, total=total)

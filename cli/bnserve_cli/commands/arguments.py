@@ -42,8 +42,8 @@ def pairs(read: Callable[[str], Any] = str) -> Callable[..., dict[str, Any] | No
         joined: dict[str, Any] = {}
         for text in texts:
             found = _pair(text, read)
-            for name in found.keys() & joined.keys():
-                raise click.BadParameter(f"{quote(name)} is given twice.")
+            if repeated := found.keys() & joined.keys():
+                raise click.BadParameter(f"{quote(min(repeated))} is given twice.")
             joined |= found
         return joined or None
 

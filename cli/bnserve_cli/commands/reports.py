@@ -22,7 +22,7 @@ def headline(metrics: Mapping[str, float]) -> list[float | None]:
 
 def minute(time: str | None) -> str | None:
     """RFC 3339 in UTC, as local time to the minute."""
-    return time and f"{datetime.fromisoformat(time).astimezone():%Y-%m-%d %H:%M}"
+    return None if time is None else f"{datetime.fromisoformat(time).astimezone():%Y-%m-%d %H:%M}"
 
 
 def show_scores(terminal: "Terminal", scores: Json) -> None:
@@ -30,7 +30,7 @@ def show_scores(terminal: "Terminal", scores: Json) -> None:
     names = [name for name in metrics if not name.endswith("_std") and "_known_" not in name]
     if names:
         terminal.line()
-        rows = [[name, _whole(metrics[name], name), metrics.get(f"{name}_std")] for name in names]
+        rows = [[name, _count_as_int(metrics[name], name), metrics.get(f"{name}_std")] for name in names]
         terminal.table(["metric", "value", "spread"], rows)
     if levels := [name.removeprefix("log_loss_known_") for name in metrics if "log_loss_known_" in name]:
         terminal.line()
@@ -109,5 +109,5 @@ def _values(column: Json) -> str:
     )
 
 
-def _whole(value: float, name: str) -> float:
+def _count_as_int(value: float, name: str) -> float:
     return int(value) if name in ("arcs", "parameters", "features", "rows") else value

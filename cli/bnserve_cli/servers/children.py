@@ -89,7 +89,7 @@ class Children:
                 continue
             if not self._lacked_room(program, process.returncode):
                 raise self._death(name, process.returncode)
-            guardian.stop([guardian.Child(program.rank, process.pid, 0)])  # what is left of its group
+            guardian.kill_group(process.pid)
             self._tell_guardian(name, None)
             del self._running[name]
             self._awaiting_room.append(program)

@@ -26,15 +26,23 @@ class Child(NamedTuple):
 
 def stop(children: Sequence[Child]) -> None:
     for rank in sorted({child.rank for child in children}):
-        running = [
-            child.pid for child in children if child.rank == rank and _send(child.pid, child.stop_signal)
-        ]
+        of_this_rank = [child for child in children if child.rank == rank]
+        for child in of_this_rank:
+            _send(child.pid, child.stop_signal)
         deadline = time.monotonic() + _GRACE_SECONDS
-        while any(_send(pid, 0) for pid in running) and time.monotonic() < deadline:
+        while any(_is_alive(child.pid) for child in of_this_rank) and time.monotonic() < deadline:
             time.sleep(0.02)
-        for child in children:
-            if child.rank == rank:
-                _send(-child.pid, signal.SIGKILL)  # whatever is left of its group
+        for child in of_this_rank:
+            kill_group(child.pid)
+
+
+def kill_group(leader: int) -> None:
+    """Ends whatever processes a server has left behind."""
+    _send(-leader, signal.SIGKILL)
+
+
+def _is_alive(pid: int) -> bool:
+    return _send(pid, 0)  # signal 0 only asks whether the process is there
 
 
 def _send(pid: int, number: int) -> bool:
