@@ -18,7 +18,7 @@ from bnserve_store.settings import Settings
 from bnserve_store.store import Store
 from bnserve_worker import attempt, chores
 from bnserve_worker.report_queue import ReportQueue
-from bnserve_worker.stores import patient_store
+from bnserve_worker.stores import worker_store
 
 _log = logging.getLogger(__name__)
 
@@ -49,20 +49,20 @@ def serve() -> None:
 
 @app.task(name=TRAIN_TASK)  # type: ignore[untyped-decorator]
 def train(job_id: str) -> None:
-    attempt.run(patient_store(), job_id, _reports)
+    attempt.run(worker_store(), job_id, _reports)
 
 
 @app.task(name=REPORT_TASK)  # type: ignore[untyped-decorator]
 def report(name: str, number: int) -> None:
     with suppress(BnserveError, Unavailable):  # the version is gone, or will have to do without
-        loaded = patient_store().loader.load_original(name, number)
+        loaded = worker_store().loader.load_original(name, number)
         _reports.add(loaded.version, loaded.net.model, None)
 
 
 @app.task(name=EXPIRE_TASK)  # type: ignore[untyped-decorator]
 def expire(dataset_id: str) -> None:
     with suppress(Unavailable):  # it will be asked for again
-        expire_dataset(patient_store(), dataset_id)
+        expire_dataset(worker_store(), dataset_id)
 
 
 def _start_logging(**_: object) -> None:
@@ -71,7 +71,7 @@ def _start_logging(**_: object) -> None:
 
 
 def _start_chores(**_: object) -> None:
-    chores.start(patient_store())
+    chores.start(worker_store())
     _log.info("The worker is ready.", extra={"jobs_at_once": settings.worker_jobs})
 
 

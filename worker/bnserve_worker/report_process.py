@@ -18,10 +18,10 @@ def main() -> None:
     os.nice(10)  # before the slow imports
     with loading_libraries():
         from bnserve_worker.report.files import report_files
-        from bnserve_worker.stores import patient_store
+        from bnserve_worker.stores import worker_store
 
     log_as_json(Settings.from_environment())
-    registry = patient_store().registry
+    registry = worker_store().registry
     with suppress(EOFError, pickle.UnpicklingError):  # the parent has ended, perhaps in mid-message
         while True:
             version, model, trained = pickle.load(sys.stdin.buffer)
