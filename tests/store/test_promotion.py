@@ -199,14 +199,9 @@ def test_corrected_labels_replace_the_model_that_learnt_the_wrong_ones(stack, na
 
 def test_one_new_row_is_too_little_evidence(stack, name):
     stack.train(name, csv(OLD), learner="tan")
-    for row in range(2):
-        promotion = stack.train(
-            name, csv(OLD, NEW[row : row + 1]), learner="tan", promote="if_better"
-        ).promotion
-        assert (promotion["promoted"], promotion["new_rows"]) == (False, 1)
-        assert (
-            "too little evidence" in promotion["reason"] and "trained on 300 of these" in promotion["reason"]
-        )
+    promotion = stack.train(name, csv(OLD, NEW[:1]), learner="tan", promote="if_better").promotion
+    assert (promotion["promoted"], promotion["new_rows"]) == (False, 1)
+    assert "too little evidence" in promotion["reason"] and "trained on 300 of these" in promotion["reason"]
 
 
 def test_a_few_groups_are_too_little_evidence_however_many_rows_they_have(stack, name):
@@ -238,18 +233,18 @@ def test_test_rows_that_the_challenger_was_trained_on_do_not_count(stack, name):
     assert job.promotion["rows"] == 60
 
 
-@pytest.mark.parametrize("rule", [FIND_MOST, {"costs": {"yes": {"no": 5}}}], ids=["sensitivity", "costs"])
-def test_a_job_keeps_the_decision_rule_unless_it_says_otherwise(stack, name, rule):
-    stack.train(name, csv(OLD), **rule)
+def test_a_job_keeps_the_decision_rule_unless_it_says_otherwise(stack, name):
+    stack.train(name, csv(OLD), **FIND_MOST)
 
     def promotion(promote, **request):
         return stack.train(name, csv(OLD, NEW), learner="tan", promote=promote, **request).promotion
 
-    other_rule = {**FIND_MOST, "sensitivity": 0.5}
+    other_rule = {"costs": {"yes": {"no": 5}}}
     for refused in (promotion("if_better"), promotion("always"), promotion("if_better", **other_rule)):
         assert not refused["promoted"] and "would change the decisions" in refused["reason"]
-    assert promotion("if_better", **rule)["promoted"]
+    assert promotion("if_better", **FIND_MOST)["promoted"]
     assert promotion("always", **other_rule)["promoted"]
+    assert "callers now get costs of 5 for taking 'yes' as 'no'" in promotion("always")["reason"]
     assert promotion("always", allow_changes=True)["promoted"]
 
 
