@@ -8,6 +8,7 @@ import pandas as pd
 from bnserve.bayes_net import BayesNet
 from bnserve.core.model import Model, check_model
 from bnserve.core.network import Network, Variable
+from bnserve.core.pooling import Density, Pooling
 from bnserve.data.cells import lookup
 from bnserve.data.options import ColumnOverride
 from bnserve.data.schema.coding import code_frame
@@ -62,11 +63,13 @@ def warm_questions() -> None:
 
 
 def _small_net() -> BayesNet:
-    """Five nodes in a loop, which takes every step of compiling a junction tree."""
+    """Five nodes in a loop, which takes every step of compiling a junction tree; and a density."""
     variables = tuple(Variable(name, ("on", "off")) for name in "abcde")
     parents = ((), (0,), (1,), (0,), (2, 3))
     tables = tuple(np.full((2,) * (len(some) + 1), 0.5) for some in parents)
-    return BayesNet(Model.of_network(Network(variables, parents, tables), "a"))
+    density = Density({"b": np.eye(2, 1)}, (0, 1), np.full(2, 0.5), np.eye(2, 1), np.ones((1, 1, 1)), 5.0)
+    model = Model.of_network(Network(variables, parents, tables), "a")
+    return BayesNet(replace(model, pooling=Pooling(np.ones(2), np.zeros(2), (density,))))
 
 
 def _question(net: BayesNet, table: pd.DataFrame) -> None:

@@ -8,9 +8,11 @@ from typing import Any
 import numpy as np
 
 from bnserve.core.column import Cell, Column
+from bnserve.core.descriptive import descriptive
 from bnserve.core.kernels import Floats, Ints
 from bnserve.core.limits import check_model_size
 from bnserve.core.network import Network, Variable, check_network, check_variable, reachable
+from bnserve.core.pooling import Density, Pooling, check_pooling, is_finite
 from bnserve.errors import BnserveError, quote, suggest
 
 
@@ -27,17 +29,6 @@ class Member:
 
 
 @dataclass(frozen=True, eq=False)
-class Pooling:
-    """Makes the class posterior a product of the members' own, each with its gaps summed out.
-
-    log P(class | evidence) = bias[class] + sum of exponents[m] log P_m(class | evidence) + a constant.
-    """
-
-    exponents: Floats
-    bias: Floats
-
-
-@dataclass(frozen=True, eq=False)
 class Model:
     """A frozen model, safe to share between threads.
 
@@ -48,7 +39,8 @@ class Model:
 
     `columns` describes the training table, and is empty for an imported network. `labels` are the target's
     states as the user typed them. With `costs[true, predicted]`, the predicted class is the one of least
-    expected cost. `details` is what the learner reported, as JSON values.
+    expected cost. Costs that were set to reach a sensitivity name its `positive_class`. `details` is what the
+    learner reported, as JSON values.
     """
 
     variables: tuple[Variable, ...]
@@ -61,6 +53,7 @@ class Model:
     costs: Floats | None = None
     learner: str = "imported"
     details: Mapping[str, Any] = field(default_factory=dict)
+    positive_class: int | None = descriptive(None)
 
     @classmethod
     def of_network(cls, network: Network, target: str | None = None) -> "Model":
@@ -76,7 +69,7 @@ class Model:
                 f"The model pools its networks to predict {quote(self.target)}, and no other target."
             )
         labels = self.variables[self.index[target]].states
-        return replace(self, target=target, labels=labels, pooling=None, costs=None)
+        return replace(self, target=target, labels=labels, pooling=None, costs=None, positive_class=None)
 
     @cached_property
     def index(self) -> Mapping[str, int]:
@@ -101,17 +94,23 @@ class Model:
             used = set(self.members[0].network.index)
         elif self.target is not None:
             used = set().union(*(_connected(member.network, self.target) for member in self.members))
+        used |= {name for density in self.densities for name in density.scores}
         if self.columns:
             used &= {column.name for column in self.columns}
         return tuple(name for name in self.index if name in used and name != self.target)
 
     @property
+    def densities(self) -> tuple[Density, ...]:
+        return () if self.pooling is None else self.pooling.densities
+
+    @property
     def cells(self) -> int:
-        return sum(member.network.cells for member in self.members)
+        return sum(member.network.cells for member in self.members) + sum(one.cells for one in self.densities)
 
     @property
     def free_parameters(self) -> int:
-        return sum(member.network.free_parameters for member in self.members)
+        counted = sum(member.network.free_parameters for member in self.members)
+        return counted + sum(one.cells for one in self.densities)
 
     @property
     def size(self) -> dict[str, float]:
@@ -181,19 +180,14 @@ def _check_classes(model: Model) -> None:
     if model.target is not None and model.target not in model.index:
         raise BnserveError(f"The target {quote(model.target)} is not a variable of the model.")
     count = 0 if model.target is None else len(model.target_variable.states)
-    if len(model.labels) != count or not (model.costs is None or _is_finite(model.costs, (count, count))):
+    if len(model.labels) != count or not (model.costs is None or is_finite(model.costs, (count, count))):
         raise BnserveError("The model's labels or costs do not fit its classes.")
-    if (pooling := model.pooling) is not None and not (
-        count > 0
-        and _is_finite(pooling.bias, (count,))
-        and _is_finite(pooling.exponents, (len(model.members),))
-        and pooling.exponents.min() > 0
-    ):
-        raise BnserveError("The model's pooling does not fit its classes and networks.")
-
-
-def _is_finite(values: Floats, shape: tuple[int, ...]) -> bool:
-    return values.shape == shape and bool(np.isfinite(values).all())
+    if model.positive_class is not None and model.positive_class not in range(count):
+        raise BnserveError("The model's positive class is not one of its classes.")
+    if model.pooling is not None:
+        features = set(model.features)
+        states = {one.name: len(one.states) for one in model.variables if one.name in features}
+        check_pooling(model.pooling, len(model.members), count, states)
 
 
 def _connected(network: Network, name: str) -> set[str]:

@@ -13,9 +13,10 @@ import numpy as np
 from bnserve.core.column import Cell, Column
 from bnserve.core.kernels import Floats
 from bnserve.core.limits import check_table_size
-from bnserve.core.model import Member, Model, Pooling
+from bnserve.core.model import Member, Model
 from bnserve.core.network import Network, Variable
 from bnserve.core.notices import Notice
+from bnserve.core.pooling import Pooling
 from bnserve.errors import BnserveError, quote, quote_all
 from bnserve.formats.document import from_document, from_json, read_inline, to_document, to_json
 from bnserve.formats.syntax.names import Spelling, has_bin_names, with_spelt_bins

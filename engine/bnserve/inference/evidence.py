@@ -40,6 +40,14 @@ class Evidence:
         codes[node] = UNOBSERVED
         return Evidence(codes, {other: logs for other, logs in self.log_likelihoods.items() if other != node})
 
+    def certain(self) -> "Evidence":
+        """Without the likelihoods, but for those that leave a single state, which count as observing it."""
+        codes = self.codes.copy()
+        for node, logs in self.log_likelihoods.items():
+            settled = (np.isfinite(logs).sum(axis=1) == 1) & (codes[node] < 0)
+            codes[node, settled] = logs[settled].argmax(axis=1)
+        return Evidence(codes)
+
     def informed(self, row: int) -> list[int]:
         """The nodes that have evidence of either kind in a row."""
         soft = [node for node, logs in self.log_likelihoods.items() if logs[row].any()]

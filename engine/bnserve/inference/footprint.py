@@ -29,5 +29,6 @@ def compiled_bytes(model: Model) -> int:
         + _BYTES_PER_STATE * states
         + _BYTES_PER_NODE * len(families)
         + _BYTES_PER_ARC * sum(map(len, families))
+        + 8 * copies * sum(table.size for one in model.densities for table in one.scores.values())
         + each_network * len(model.members)
     )

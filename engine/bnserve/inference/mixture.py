@@ -9,7 +9,7 @@ import numpy as np
 from bnserve.core.kernels import Codes, Floats, Ints
 from bnserve.core.model import Model
 from bnserve.inference.classify.class_scores import ClassScorer, TooWide
-from bnserve.inference.classify.pooling import log_class_posteriors, log_sum
+from bnserve.inference.classify.pooling import Pool, log_sum
 from bnserve.inference.evidence import Columns, Evidence
 from bnserve.inference.exact.junction_tree import HARD_ROW_STEPS, count_steps
 from bnserve.inference.exact.propagation import POSTERIORS
@@ -45,6 +45,10 @@ class Mixture:
         return [(log_weight, self._member(index)) for index, log_weight in logs if log_weight > -np.inf]
 
     @cached_property
+    def pool(self) -> Pool:
+        return Pool(self.model)
+
+    @cached_property
     def feature_nodes(self) -> Ints:
         return np.array([self.model.index[name] for name in self.model.features], np.int64)
 
@@ -70,10 +74,14 @@ class Mixture:
         """The evidence with one more likelihood on the class, which makes its posterior the pooled one."""
         if self.model.pooling is None:
             return evidence
-        log_joint = self._class_scores(evidence.without(self.class_node))
+        given = evidence.without(self.class_node)
+        if self.model.pooling.partial:
+            # The blends were fitted to observed states, so likelihoods act through the mixture alone.
+            given = given.certain()
+        log_joint = self._class_scores(given)
         mixed = log_sum(log_joint + self.log_weights[:, np.newaxis, np.newaxis], axis=0)
         with np.errstate(invalid="ignore"):
-            logs = log_class_posteriors(self.model, log_joint)
+            logs = self.pool.log_posteriors(log_joint, given.codes[self.feature_nodes])
             logs -= mixed - log_sum(mixed, axis=1)[:, np.newaxis]
         logs[~np.isfinite(logs)] = -np.inf
         logs += evidence.log_likelihoods.get(self.class_node, 0.0)
@@ -119,7 +127,12 @@ class Mixture:
         """As `log_class_joint`, but for a constant where a member has no weight."""
         codes = evidence.codes[self.feature_nodes]
         on_features = np.count_nonzero(codes >= 0) == np.count_nonzero(evidence.codes >= 0)
-        if self._scorer is not None and on_features and not evidence.log_likelihoods:
+        # The other nodes cannot change a network's class posterior, but may change its weight in a mixture.
+        if (
+            self._scorer is not None
+            and (on_features or len(self.mixed) == 1)
+            and not evidence.log_likelihoods
+        ):
             with suppress(TooWide):
                 log_joint = self._scorer.log_joint(codes)
                 shares = np.array([member.binned(evidence)[1] for _, member in self.mixed])

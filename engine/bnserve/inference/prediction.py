@@ -14,8 +14,8 @@ from bnserve.data.encoding.encoder import Data, Encoder, GapRule
 from bnserve.errors import BnserveError
 from bnserve.inference.approximate.importance import TOO_RARE
 from bnserve.inference.classify.class_scores import ClassScorer, TooWide
-from bnserve.inference.classify.decisions import Classes, decide
-from bnserve.inference.classify.pooling import pool
+from bnserve.inference.classify.decisions import Classes, decide, keeping_positives
+from bnserve.inference.classify.pooling import Pool
 from bnserve.inference.mixture import Mixture
 
 _SCORES_A_BLOCK = 2**20
@@ -47,7 +47,7 @@ class Predictor:
         self.model = model
         self.scorer = ClassScorer(model)
         self._target = model.target_variable
-        self._weights = np.array([member.weight for member in model.members])
+        self.pool = Pool(model)
         self._block = max(1, _SCORES_A_BLOCK // (len(model.members) * len(model.labels)))
 
     @cached_property
@@ -78,10 +78,16 @@ class Predictor:
         encoded = self.encoder.encode(rows, gaps)
         first_row = rows.first_row if isinstance(rows, Block) else 0
         posteriors, errors = self.posteriors(encoded.codes, first_row)
+        choices = decide(posteriors, matrix)
         if class_prior is not None:
             posteriors, errors = self._for_population(posteriors, errors, self.classes.prior(class_prior))
             _refuse_impossible(posteriors, first_row, "under this class_prior")
-        choices = decide(posteriors, matrix)
+            positive = self.model.positive_class if costs is None else None
+            choices = (
+                decide(posteriors, matrix)
+                if positive is None
+                else keeping_positives(choices, posteriors, positive)
+            )
         return Predictions(
             posteriors, choices, errors is None, errors, encoded.warnings, encoded.gaps, encoded.unseen
         )
@@ -96,7 +102,7 @@ class Predictor:
             if block_errors is not None:
                 errors = np.zeros_like(posteriors) if errors is None else errors
                 errors[block] = block_errors
-            if not pool(log_joint, self._weights, self.model.pooling, posteriors[block]):
+            if not self.pool.fill(log_joint, codes[:, block], posteriors[block]):
                 _refuse_impossible(posteriors[block], first_row + first, "under this model")
         return posteriors, errors
 

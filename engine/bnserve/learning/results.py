@@ -5,9 +5,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from bnserve.core.kernels import Floats
-from bnserve.core.model import Member, Model, Pooling
+from bnserve.core.model import Member, Model
 from bnserve.core.network import Variable
 from bnserve.core.notices import Notice
+from bnserve.core.pooling import Pooling
 from bnserve.evaluation.results import HeldOut, Scores
 
 

@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 from bnserve import BayesNet, BayesNetClassifier, BnserveError, read_network, write_network
-from bnserve.core.model import Pooling
+from bnserve.core.pooling import Pooling
 from bnserve.errors import BnserveWarning
 from bnserve.formats.interchange import export_model, import_model
 from bnserve.formats.stored import dump_model

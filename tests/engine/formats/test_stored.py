@@ -8,8 +8,9 @@ import numpy as np
 import pytest
 
 from bnserve.core.column import Column
-from bnserve.core.model import Member, Model, Pooling
+from bnserve.core.model import Member, Model
 from bnserve.core.network import Network, Variable, bin_names
+from bnserve.core.pooling import Pooling
 from bnserve.errors import BnserveError
 from bnserve.formats.interchange import export_model, import_model
 from bnserve.formats.stored import FORMAT_VERSION, MAGIC, dump_model, load_model

@@ -2,8 +2,10 @@
 
 import numpy as np
 from scipy.special import softmax
+from scipy.stats import multivariate_t
 
 from bnserve.core.model import state_map
+from bnserve.inference.classify.densities import LEAST_RATIO
 
 
 def member_joint(model, network):
@@ -39,6 +41,32 @@ def weighed(model, joint, names, evidence, likelihoods):
     return joint
 
 
+def density_ratios(density, seen):
+    """P(class | evidence) / P(class). `seen` maps names to the model's state numbers."""
+    known = np.concatenate([[name in seen] * table.shape[1] for name, table in density.scores.items()])
+    point = np.concatenate([table[seen.get(name, 0)] for name, table in density.scores.items()])[known]
+    logs = np.log(density.weights)
+    for component, mean in enumerate(density.means if known.any() else ()):
+        scale = density.scales[min(component, len(density.scales) - 1)][np.ix_(known, known)]
+        logs[component] += multivariate_t(mean[known], scale, density.degrees_of_freedom).logpdf(point)
+    prior = np.bincount(density.classes, density.weights) / density.weights.sum()
+    return np.bincount(density.classes, softmax(logs)) / prior
+
+
+def pooled_posterior(model, member_scores, seen):
+    """From each member's P(class, evidence)."""
+    pooling = model.pooling
+
+    def beyond_the_best(names):
+        return sum(sorted(pooling.information.get(name, 0) for name in names if name in model.features)[:-1])
+
+    known = beyond_the_best(seen) / beyond_the_best(model.features) if pooling.partial else 1
+    knots = [blend.known for blend in pooling.blends]
+    logs = np.log([*member_scores, *(density_ratios(one, seen) + LEAST_RATIO for one in pooling.densities)])
+    logits = np.array([blend.bias + blend.exponents @ logs for blend in pooling.blends])
+    return softmax([np.interp(known, knots, of_class) for of_class in logits.T])
+
+
 def joint_with(model, evidence=(), likelihoods=()):
     """P(state, evidence) for every joint state of the model's variables."""
     features = [name for name in model.index if name != model.target]
@@ -51,9 +79,19 @@ def joint_with(model, evidence=(), likelihoods=()):
         return joint
     target = model.index[model.target]
     if model.pooling is not None and joint.any():
-        logs = np.log([marginal(one, target) for one in joints])
-        pooled = softmax(model.pooling.bias + model.pooling.exponents @ logs)
-        joint = joint * along(joint, target, pooled * joint.sum() / marginal(joint, target))
+        seen = {v.name: v.states.index(evidence[v.name]) for v in model.variables if v.name in evidence}
+        if model.pooling.partial:
+            # A likelihood acts through the mixture alone, unless it leaves only one state.
+            for name in {*likelihoods} - {*seen}:
+                if len(possible := np.flatnonzero([*likelihoods[name].values()])) == 1:
+                    seen[name] = possible[0]
+            hard = {name: model.variables[model.index[name]].states[state] for name, state in seen.items()}
+            joints = [
+                weighed(model, member_joint(model, one.network), features, hard, ()) for one in model.members
+            ]
+        scores = np.array([marginal(one, target) for one in joints])
+        mixed = [member.weight for member in model.members] @ scores
+        joint = joint * along(joint, target, pooled_posterior(model, scores, seen) * mixed.sum() / mixed)
     return weighed(model, joint, [model.target], evidence, likelihoods)
 
 

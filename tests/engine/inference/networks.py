@@ -3,8 +3,9 @@
 import numpy as np
 
 from bnserve.core.column import Column
-from bnserve.core.model import Member, Model, Pooling, check_model
+from bnserve.core.model import Member, Model, check_model
 from bnserve.core.network import GAP_STATE, Network, Variable, bin_names
+from bnserve.core.pooling import Blend, Density, Pooling
 
 
 def network_of(**nodes):
@@ -64,6 +65,26 @@ def random_pooling(random, members, classes):
     return Pooling(random.uniform(0.2, 1, members), random.normal(0, 0.3, classes))
 
 
+def random_density(random, variables, classes, components=2):
+    scores = {v.name: random.normal(size=(len(v.states), random.integers(1, 3))) for v in variables}
+    width, count = sum(table.shape[1] for table in scores.values()), classes * components
+    roots = random.normal(size=(random.choice([1, count]), width, width))
+    scales, means = roots @ roots.mT / width + 0.2 * np.eye(width), random.normal(0, 0.5, (count, width))
+    weights = random.dirichlet(np.full(count, 3))
+    return Density(scores, tuple(range(classes)) * components, weights, means, scales, random.uniform(3, 30))
+
+
+def random_blends(random, members, features, classes):
+    """A pooling with a density, whose exponents depend on what is known."""
+    *partial, whole = [
+        Blend(known, random.uniform(0, 1, members + 1), random.normal(0, 0.3, classes))
+        for known in (0, 0.4, 1)
+    ]
+    information = {feature.name: random.uniform(0.1, 1) for feature in features}
+    densities = (random_density(random, features, classes),)
+    return Pooling(whole.exponents, whole.bias, densities, tuple(partial), information)
+
+
 def random_model(seed):
     """One network with zeros, a mixture of several, or a pooled ensemble. The target is `v0`."""
     random = np.random.default_rng(seed)
@@ -97,7 +118,9 @@ def random_ensemble(random):
         target.states,
         tuple(Column(v.name, "categorical" if v.cuts is None else "numeric") for v in variables),
         {v.name: random.dirichlet(np.full(len(v.states), 2.0)) for v in variables[1:]},
-        random_pooling(random, len(members), len(target.states)),
+        random_pooling(random, len(members), len(target.states))
+        if random.integers(3) == 0
+        else random_blends(random, len(members), variables[1:], len(target.states)),
     )
     check_model(model)
     return model

@@ -134,15 +134,17 @@ def test_next_test(seed, targets):
     found = BayesNet(model).next_test(as_typed(evidence), targets)
     inputs = model.index.keys() if targets else set(model.features)
     assert {test.feature for test in found.tests} == inputs - {*row, *asked, "v0"}
-    before = np.hstack([posterior(model, name, row) for name in asked])
     for test in found.tests:
         chances = posterior(model, test.feature, row)
+        if model.variables[model.index[test.feature]].gap_state:
+            chances = chances[:-1] / chances[:-1].sum()
         assert [outcome.probability for outcome in test.outcomes] == approx(chances[chances > 0])
-        bits = 0
-        for outcome in test.outcomes:
-            after = np.hstack(
-                [posterior(model, name, {**row, test.feature: outcome.state}) for name in asked]
-            )
+        afters = [
+            np.hstack([posterior(model, name, {**row, test.feature: outcome.state}) for name in asked])
+            for outcome in test.outcomes
+        ]
+        before, bits = chances[chances > 0] @ afters, 0
+        for outcome, after in zip(test.outcomes, afters, strict=True):
             assert [p for name in asked for p in outcome.posteriors[name].values()] == approx(after, abs=1e-9)
             bits += outcome.probability * after[after > 0] @ np.log2(after[after > 0] / before[after > 0])
         assert test.information == approx(bits, abs=1e-9)

@@ -14,6 +14,7 @@ from bnserve.data.blocks import Block
 from bnserve.formats.interchange import import_model
 from bnserve.inference.classify import class_scores
 from bnserve.inference.prediction import Predictor
+from tests.engine.inference.enumeration import pooled_posterior
 from tests.engine.inference.networks import random_network
 from tests.engine.tables import fit, random_categories, spiral
 from tests.examples import LAMP_BIF
@@ -33,8 +34,7 @@ def enumerated(model, seen):
     if model.pooling is None:
         joint = np.array([member.weight for member in model.members]) @ scores
     else:
-        logits = model.pooling.bias + model.pooling.exponents @ np.log(scores)
-        joint = np.exp(logits - logits.max())
+        joint = pooled_posterior(model, scores, seen)
     return joint / joint.sum() if joint.any() else None
 
 

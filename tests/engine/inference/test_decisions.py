@@ -53,6 +53,9 @@ def test_a_wanted_sensitivity_holds_on_new_rows():
     assert (ruled.predict_proba(new) == plain.predict_proba(new)).all()
     assert ruled.metrics_["balanced_accuracy"] > plain.metrics_["balanced_accuracy"] + 0.1
     assert not ruled.warnings_
+    for share in (0.01, 0.5):
+        elsewhere = ruled.network_.predict(new[new["y"] == 1], class_prior={0: 1 - share, 1: share})
+        assert 0.8 < elsewhere.choices.mean() < 0.92
 
 
 def test_training_costs_are_stored_and_can_be_overridden():

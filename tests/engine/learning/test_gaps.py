@@ -12,7 +12,7 @@ from bnserve.learning.parameters import selective_gaps
 from tests.engine.learning.tables import noisy_copy, states_of, trained, with_gaps, words
 from tests.shared_data import data_path
 
-COUNTING = [name for name in LEARNERS if name not in ("auto", "ensemble", "expert")]
+COUNTING = [name for name in LEARNERS if name != "expert"]
 
 
 def prior_of(result, node):

@@ -141,7 +141,7 @@ def true_auc(result, new):
     return roc_auc_score(new["y"], posteriors(result, new)[:, 1])
 
 
-@pytest.mark.parametrize("learner", ["kdb", "tan"])
+@pytest.mark.parametrize("learner", ["ensemble", "tan"])
 @pytest.mark.parametrize(("name", "prefix"), [("patient_id", None), ("who", "p")])
 def test_a_repeated_id_groups_the_rows(patients, learner, name, prefix):
     known, new = patients

@@ -54,6 +54,12 @@ def decide(posteriors: Floats, costs: Floats | None) -> Ints:
     return np.asarray(posteriors.argmax(axis=1) if costs is None else (posteriors @ costs).argmin(axis=1))
 
 
+def keeping_positives(choices: Ints, posteriors: Floats, positive: int) -> Ints:
+    """Choose anew among the other classes only: a sensitivity does not depend on the prevalence."""
+    others = np.where(np.arange(posteriors.shape[1]) == positive, -1.0, posteriors)
+    return np.where(choices == positive, positive, others.argmax(axis=1))
+
+
 def _mapping(value: Any, name: str) -> Mapping[Any, Any]:
     if not isinstance(value, Mapping):
         raise BnserveError(f"{name} must map classes to values, but is {quote(value)}.")

@@ -11,7 +11,7 @@ from bnserve.core.kernels import UNOBSERVED, Codes, Floats, Ints
 from bnserve.core.notices import in_words
 from bnserve.data.encoding.encoder import GapRule
 from bnserve.inference.classify.decisions import decide
-from bnserve.inference.classify.pooling import log_class_posteriors, log_sum
+from bnserve.inference.classify.pooling import log_sum
 from bnserve.inference.evidence import Evidence
 from bnserve.inference.exact.junction_tree import HARD_ROW_STEPS, check_steps
 from bnserve.inference.mixture import Mixture
@@ -119,7 +119,7 @@ class Explainer:
 
     def _log_posteriors(self, codes: Codes) -> tuple[Floats, bool]:
         log_joint, errors = self._predictor.log_joint(codes)
-        return log_class_posteriors(self._model, log_joint), errors is not None
+        return self._predictor.pool.log_posteriors(log_joint, codes), errors is not None
 
     def _rarity(
         self, case: Evidence, log_probability: float, steps: float

@@ -15,7 +15,7 @@ from bnserve.core.network import Variable
 from bnserve.core.notices import in_words
 from bnserve.data.encoding.encoder import GapRule
 from bnserve.errors import BnserveError, LimitError, quote, quote_all
-from bnserve.inference.classify.pooling import log_class_posteriors, log_sum
+from bnserve.inference.classify.pooling import log_sum
 from bnserve.inference.evidence import Columns, Evidence
 from bnserve.inference.exact.junction_tree import check_steps
 from bnserve.inference.mixture import Mixture
@@ -25,6 +25,7 @@ from bnserve.inference.questions.queries import MAX_ANSWER_CELLS, Posteriors, by
 from bnserve.inference.solver import Errors
 
 MAX_JOINT_CELLS = 2**24
+_BLOCK_CELLS = 2**22
 _LEAST_COST = 1e-100
 _NOISE_BITS = 1e-13
 
@@ -91,7 +92,7 @@ class Adviser:
         after = np.hstack([self._after(case, target, tests, errors) for target in targets.nodes])
         asked = [self._model.variables[node] for node in targets.nodes]
         ranked = [
-            _ranked(self._model.variables[node], cost, chances[span], asked, before, after[span])
+            _ranked(self._model.variables[node], cost, chances[span], asked, after[span])
             for node, span, cost in zip(tests.nodes, map(tests.span, tests.nodes), prices, strict=True)
         ]
         doubts = [sampling_warning(min(part.effective_samples.min() for part in errors))] if errors else []
@@ -119,6 +120,8 @@ class Adviser:
         inputs = (
             [model.index[name] for name in model.features] if targets.nodes == (class_node,) else self._inputs
         )
+        if marked := {node for node, one in enumerate(model.variables) if one.diagnosis_observation}:
+            inputs = [node for node in inputs if node in marked]
         return [
             node for node in inputs if case.codes[node, 0] < 0 and targets.at[node] < 0 and node != class_node
         ]
@@ -178,24 +181,41 @@ class Adviser:
                 logs[:] = (np.log(found.posteriors.T) + found.log_evidence).reshape(logs.shape)
                 errors += [found.errors] if found.errors else []
             if len(fixed) == 1:
-                return np.exp(log_class_posteriors(self._model, joint))
-            return self._through_the_class(joint, int(case.codes[mixture.class_node, 0]))
+                return self._pooled(joint, case, tests)
+            return self._through_the_class(joint, case, tests)
 
-    def _through_the_class(self, joint: Floats, known_class: int) -> Floats:
+    def _pooled(self, joint: Floats, case: Evidence, tests: Columns) -> Floats:
+        """From the logs `joint[member, outcome, state]` to the pooled `posterior[outcome, state]`."""
+        mixture, posteriors = self._mixture, np.empty(joint.shape[1:])
+        step = max(_BLOCK_CELLS // len(mixture.sizes), 1)
+        for block in (slice(first, first + step) for first in range(0, tests.width, step)):
+            nodes = tests.owners[block]
+            codes = np.repeat(case.codes, len(nodes), axis=1)
+            codes[nodes, np.arange(len(nodes))] = tests.states[block]
+            posteriors[block] = np.exp(
+                mixture.pool.log_posteriors(joint[:, block], codes[mixture.feature_nodes])
+            )
+        return posteriors
+
+    def _through_the_class(self, joint: Floats, case: Evidence, tests: Columns) -> Floats:
         """From the logs `joint[member, outcome, class, state]` to `posterior[outcome, state]`."""
         mixed = log_sum(joint + self._mixture.log_weights.reshape(-1, 1, 1, 1), axis=0)
         given_class = np.exp(mixed - log_sum(mixed, axis=2)[:, :, np.newaxis])
-        if known_class >= 0:
+        if (known_class := case.codes[self._mixture.class_node, 0]) >= 0:
             return np.asarray(given_class[:, known_class])
-        classes = np.exp(log_class_posteriors(self._model, log_sum(joint, axis=3)))
+        classes = self._pooled(log_sum(joint, axis=3), case, tests)
         return np.asarray(np.einsum("oc,oct->ot", classes, np.nan_to_num(given_class)))
 
 
 def _ranked(
-    feature: Variable, cost: float, chances: Floats, asked: list[Variable], before: Floats, after: Floats
+    feature: Variable, cost: float, chances: Floats, asked: list[Variable], after: Floats
 ) -> RankedTest:
-    possible = np.flatnonzero((chances > 0) & np.isfinite(after).all(axis=1))
-    bits = float(chances[possible] @ _bits(after[possible], before))
+    """A test is worth what its result tells, given that it is done: who gets tested is no result."""
+    results = len(chances) - feature.gap_state
+    possible = np.flatnonzero(((chances > 0) & np.isfinite(after).all(axis=1))[:results])
+    if feature.gap_state and len(possible):
+        chances = chances / chances[possible].sum()
+    bits = float(chances[possible] @ _bits(after[possible], chances[possible] @ after[possible]))
     information = bits if bits > _NOISE_BITS else 0.0
     outcomes = tuple(
         Outcome(feature.states[state], float(chances[state]), by_state(asked, after[state]))

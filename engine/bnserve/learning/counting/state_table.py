@@ -46,8 +46,8 @@ class StateTable:
         return self.rows if self.weights is None else float(self.weights.sum())
 
     @cached_property
-    def evidence(self) -> Floats:
-        """What each row is worth as independent evidence: its weight, or one."""
+    def row_weights(self) -> Floats:
+        """The weights, or ones."""
         return np.ones(self.rows) if self.weights is None else self.weights
 
     @property

@@ -1,36 +1,46 @@
-"""The two stages of `ensemble`: draw the members; then weigh their product and correct it."""
+"""The default learner. It fits each source of evidence, and then learns how much each counts.
+
+| Source | What it is good at |
+|---|---|
+| `backbone` | The whole table, and rows of which little is known |
+| `members` | Interactions, thresholds and categories |
+| `densities` | Smooth and additive effects |
+| `correctors` | What the others, blended, still get wrong |
+"""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from itertools import takewhile
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from bnserve.core.kernels import Codes, Floats, Ints
-from bnserve.core.model import Member, Pooling, state_map
+from bnserve.core.kernels import Floats
+from bnserve.core.model import Member, state_map
 from bnserve.core.network import Network, Variable
 from bnserve.core.options import option
+from bnserve.core.pooling import Blend, Density, Pooling
 from bnserve.learning.control import Control
 from bnserve.learning.counting.families import count_family
 from bnserve.learning.counting.state_table import StateTable
 from bnserve.learning.discretize.binning import numeric_variable
-from bnserve.learning.discretize.cuts import quantile_positions
+from bnserve.learning.learners.ensemble.backbone import fit_backbone, search_backbone
+from bnserve.learning.learners.ensemble.bags import Split, network_scorer
+from bnserve.learning.learners.ensemble.blending import (
+    CORRECTORS,
+    KNOTS,
+    Sources,
+    blend_partial_rows,
+    blend_whole_rows,
+)
 from bnserve.learning.learners.ensemble.correctors import fit_correctors
-from bnserve.learning.learners.ensemble.members import Bag, draw_member
+from bnserve.learning.learners.ensemble.densities import DensityFitter, fit_clustered, fit_linear
+from bnserve.learning.learners.ensemble.members import draw_members
 from bnserve.learning.parameters.counted import state_shares
-from bnserve.learning.parameters.left_out import Singles, left_out_prior, of_true_class, posteriors_of
 from bnserve.learning.problem import TrainingProblem
 from bnserve.learning.results import Fitted, Report
 
-_BAGS = 4
-_MOST_BAG_ROWS = 150_000
-_MOST_SCORED_ROWS = 200_000
-_MOST_SCORES = 2_000_000
-_CALIBRATION_SCORES = 100_000
-_MOST_CELLS = 2**24
-_MOST_MEMBER_CELLS = 2**21
-# A higher power would sharpen complete rows, but be overconfident on rows with gaps. Correctors do it safely.
-_POWERS = (0.001, 1.25)
+# The bins of a number are no wider than this, in standard deviations of a density's scores.
+_SCORE_STEP = 0.15
+_POWERS = ("backbone_power", "power", "linear_power", "clustered_power")
 
 
 @dataclass(frozen=True)
@@ -45,125 +55,81 @@ class EnsembleOptions:
     )
 
 
-@dataclass(frozen=True, eq=False)
-class DrawnMembers:
-    """`scores[bag, class, row]` is the mean leave-one-out score, on `scored`, of each bag's members.
-
-    Bag `b` holds every row of `scored` but those at `b`, `b + 4` and so on.
-    """
-
-    data: StateTable
-    networks: list[Network]
-    scored: StateTable
-    scores: Singles
-
-
 def learn(problem: TrainingProblem, options: EnsembleOptions, control: Control) -> Fitted:
     data = problem.states(control.step(0.0, 0.1, "discretize"), own_bins=True)
-    drawn = draw_members(data, options, control.step(0.1, 0.6, "structure"))
-    return pool_and_correct(drawn, options, control.step(0.6, 1.0, "tables"))
+    if data.weights is not None and data.groups is None and not data.tallied:
+        # Whatever its weight, a row is left out whole, or it would be predicted from the rest of itself.
+        data = replace(data, groups=np.arange(data.rows))
+    # The draws are only there to make the members differ. One table gives one model, whatever the seed.
+    control = replace(control, seed=0)
+    split, searching = Split.of(data, control.rng(0)), control.step(0.1, 0.5, "structure")
+    graph = search_backbone(split.data, searching.part(0, 0.3).with_time_share(0.3))
+    drawn = draw_members(split, options.members, options.max_parents, searching.part(0.3, 1))
 
-
-def draw_members(data: StateTable, options: EnsembleOptions, control: Control) -> DrawnMembers:
-    rng, classes = control.rng(0), int(data.sizes[data.class_node])
-    shuffled = rng.permutation(data.rows)
-    scored_rows = shuffled[: min(_MOST_SCORED_ROWS, _MOST_SCORES // classes)]
-    count = min(_BAGS, options.members)
-    turns = np.arange(data.rows) % _BAGS
-    bags = [Bag(data, np.sort(shuffled[turns != bag][:_MOST_BAG_ROWS])) for bag in range(count)]
-    bags = [bag if len(bag.rows) else Bag(data, shuffled) for bag in bags]
-    most_cells = min(_MOST_MEMBER_CELLS, _MOST_CELLS // options.members)
-
-    def draw_bag(bag: int) -> tuple[list[Network], Singles]:
-        networks: list[Network] = []
-        total = np.zeros((classes, len(scored_rows)), np.float32)
-        numbers = range(bag, options.members, count)
-        for number in numbers:
-            if number and control.out_of_time():
-                break
-            control.report((bag + len(networks) / len(numbers)) / count)
-            network, scores = draw_member(
-                bags[bag], number, scored_rows, options.max_parents, most_cells, control.seed
-            )
-            networks.append(network)
-            total += scores
-        return networks, total / np.float32(max(len(networks), 1))
-
-    filled = takewhile(lambda drawn: drawn[0], control.map(draw_bag, range(count)))
-    networks, scores = zip(*filled, strict=True)
-    return DrawnMembers(
-        data=data,
-        networks=[network for own in networks for network in own],
-        scored=data.take(scored_rows),
-        scores=np.array(scores),
+    fitting = control.step(0.5, 1.0, "tables")
+    fitters = [DensityFitter(split, fit) for fit in (fit_linear, fit_clustered)]
+    sources = Sources(
+        backbone=[
+            network_scorer(data, [fit_backbone(graph, fitting.part(0, 0), bag.rows)]) for bag in split.bags
+        ],
+        members=[network_scorer(data, networks) for networks in drawn.on_bags],
+        densities=[fitter.on_bags(fitting.part(0, 0)) for fitter in fitters],
     )
+    exponents, bias, posteriors = blend_whole_rows(split, sources, drawn.left_out)
+    correctors = fit_correctors(split.scored, posteriors, options.max_correctors, fitting.part(0.2, 0.8))
+    exponents, biases = blend_partial_rows(split, sources, correctors, exponents, bias, control.rng(3))
+
+    backbone = fit_backbone(graph, fitting.part(0.9, 1))
+    of_backbone, of_members, *of_densities, of_correctors = exponents.T
+    networks = [backbone, *drawn.networks, *(corrector.network for corrector in correctors)]
+    count = len(drawn.networks)
+    of_networks = np.array([of_backbone, *[of_members / count] * count, *[of_correctors] * len(correctors)]).T
+    used = [
+        (fitter.on_all(fitting.part(1, 1)), own)
+        for fitter, own in zip(fitters, of_densities, strict=True)
+        if own.any()
+    ]
+
+    # Each network's posterior holds its own class prior. The bias takes those out, and puts in the table's.
+    priors = [network.tables[network.index[problem.spec.target or ""]] for network in networks[: 1 + count]]
+    priors += [corrector.class_prior for corrector in correctors]
+    biases += np.log(state_shares(data, data.class_node)) - of_networks @ np.log(priors)
+    of_all = np.column_stack([of_networks, *(own for _, own in used)])
+    *partial, whole = map(Blend, KNOTS.tolist(), of_all, biases)
+
+    variables, shares, densities = _on_common_bins(data, networks, [density for density, _ in used])
+    names = [data.variables[node].name for node in data.features]
+    information = dict(zip(names, split.information.tolist(), strict=True))
+    pooling = Pooling(whole.exponents, whole.bias, densities, tuple(partial), information)
+    members = (Member(backbone), *(Member(network, 0.0) for network in networks[1:]))
+    powers = dict(zip(_POWERS, exponents[-1, :CORRECTORS].tolist(), strict=True))
+    report = Report({"members": count, "correctors": len(correctors), **powers})
+    return Fitted(variables, members, shares, pooling, report)
 
 
-def pool_and_correct(drawn: DrawnMembers, options: EnsembleOptions, control: Control) -> Fitted:
-    data, count = drawn.data, len(drawn.networks)
-    prior = left_out_prior(data, drawn.scored)
-    power = _honest_power(drawn, prior)
-    posteriors = posteriors_of(prior + power * drawn.scores.mean(axis=0, dtype=np.float64))
-    correctors = fit_correctors(
-        drawn.scored, np.ascontiguousarray(posteriors.T), options.max_correctors, control
-    )
-
-    # With nothing observed, every member gives its own class prior. The bias leaves the table's.
-    bias = (1 - power) * np.log(state_shares(data, data.class_node))
-    bias -= sum(np.log(corrector.class_prior) for corrector in correctors)
-    pooling = Pooling(np.array([power / count] * count + [1.0] * len(correctors)), bias)
-    members = [Member(network, 1 / count) for network in drawn.networks]
-    members += [Member(corrector.network, 0.0) for corrector in correctors]
-    variables, shares = _common_variables(data, [member.network for member in members])
-    report = Report({"members": count, "correctors": len(correctors), "power": power})
-    return Fitted(variables, tuple(members), shares, pooling, report)
-
-
-def _honest_power(drawn: DrawnMembers, prior: Singles) -> float:
-    """The power of the members' geometric mean that will predict new rows best.
-
-    Leaving a row out of the counts does not undo its say in the choice of features, cuts and parents. How
-    much that flatters is measured between members that had the row in their bag and those that did not.
-    """
-    bags, classes, rows = drawn.scores.shape
-    some = np.arange(min(rows, _CALIBRATION_SCORES // classes))
-    labels, turns = drawn.scored.codes[drawn.data.class_node], some % _BAGS
-
-    def power_under(scoring_bags: Ints) -> float:
-        own = some[scoring_bags < bags]
-        return _best_power(prior[:, own], drawn.scores[scoring_bags[own], :, own].T, labels[own])
-
-    together = _best_power(prior[:, some], drawn.scores[:, :, some].mean(axis=0), labels[some])
-    without, within = power_under(turns), power_under((turns + 1) % _BAGS)
-    return max(together * min(without / within, 1.0), _POWERS[0])
-
-
-def _best_power(prior: Singles, scores: Singles, labels: Codes) -> float:
-    """Minimise the log loss of `prior + power * scores`, with a slight pull towards one, by bisection."""
-    scores = scores - of_true_class(scores, labels)
-    low, high = _POWERS
-    for _ in range(10):
-        power = (low * high) ** 0.5
-        slope = np.vdot(posteriors_of(prior + np.float32(power) * scores), scores) + power - 1
-        low, high = (power, high) if slope < 0 else (low, power)
-    return float((low * high) ** 0.5)
-
-
-def _common_variables(
-    data: StateTable, networks: Sequence[Network]
-) -> tuple[tuple[Variable, ...], dict[str, Floats]]:
-    """Each variable on the union of the networks' cuts, and the share of the rows in each of its states."""
+def _on_common_bins(
+    data: StateTable, networks: Sequence[Network], densities: Sequence[Density]
+) -> tuple[tuple[Variable, ...], dict[str, Floats], tuple[Density, ...]]:
+    """Each variable on all the cuts that are needed, each state's share, and the densities on those."""
     used: dict[str, set[float]] = {}
     for variable in (variable for network in networks for variable in network.variables):
         used.setdefault(variable.name, set()).update(variable.cuts or ())
+    scores = {name: table for density in densities for name, table in density.scores.items()}
     variables, shares = list(data.variables), {}
     for node, fine in enumerate(data.variables):
-        counts = count_family(data, (node,))[: len(fine.states)]
         if node in data.adjustable and fine.cuts:
-            median = fine.cuts[quantile_positions(counts[: data.bins(node)], 2)[0] - 1]
-            variables[node] = numeric_variable(
-                fine.name, sorted(used.get(fine.name) or [median]), fine.gap_state
-            )
-        merged = np.bincount(state_map(fine, variables[node]), counts) + 0.5
-        shares[fine.name] = merged / merged.sum()
-    return tuple(variables), shares
+            if fine.name in scores:
+                steps = np.diff(scores[fine.name][: data.bins(node), 0] // _SCORE_STEP)
+                used[fine.name].update(np.array(fine.cuts)[steps != 0].tolist())
+            variables[node] = numeric_variable(fine.name, sorted(used[fine.name]), fine.gap_state)
+        counts, states = (
+            count_family(data, (node,))[: len(fine.states)] + 1e-9,
+            state_map(fine, variables[node]),
+        )
+        merged = np.bincount(states, counts)
+        shares[fine.name] = (merged + 1e-3) / (merged + 1e-3).sum()
+        if fine.name in scores:
+            columns = [np.bincount(states, counts * column) / merged for column in scores[fine.name].T]
+            scores[fine.name] = np.column_stack(columns)
+    rebinned = (replace(one, scores={name: scores[name] for name in one.scores}) for one in densities)
+    return tuple(variables), shares, tuple(rebinned)

@@ -1,25 +1,34 @@
-"""One network of the ensemble, with its own drawn order of features, cuts and parents."""
+"""The ensemble's members: k-dependence classifiers, each with its own drawn order, cuts and parents.
+
+They follow the ensemble of selective classifiers of Zhang, Petitjean and Buntine (2020).
+"""
 
 from dataclasses import dataclass
-from functools import cached_property
+from itertools import takewhile
 
 import numpy as np
 
 from bnserve.core.kernels import Floats, Ints
+from bnserve.core.limits import MAX_TABLE_CELLS
 from bnserve.core.network import Network
 from bnserve.learning.control import Control
-from bnserve.learning.counting.information import class_information, pair_gains
-from bnserve.learning.counting.state_table import StateTable, some_rows
+from bnserve.learning.counting.information import pair_gains
+from bnserve.learning.counting.state_table import StateTable
 from bnserve.learning.discretize.coarsening import coarsen, grid_counts
-from bnserve.learning.discretize.cuts import drawn_positions, mdl_positions
+from bnserve.learning.discretize.cuts import drawn_positions
+from bnserve.learning.learners.ensemble.bags import BAGS, Bag, Split
 from bnserve.learning.parameters.class_backoff import ClassFamily
 from bnserve.learning.parameters.counted import network_of, state_shares
-from bnserve.learning.parameters.left_out import Singles, odds_of, of_true_class
+from bnserve.learning.parameters.left_out import Singles, mean_over_rows, odds_of, of_true_class
 from bnserve.learning.search.k_tree import MOST_TABLE_CELLS, grow, prune
 
 MOST_FEATURES = 100
 # The least and the most depth of cutting, taken in turn. Coarse members afford more parents.
 _CUT_DEPTHS = ((2, 2), (2, 3), (3, 6), (2, 6), (1, 2), (3, 3), (2, 6))
+# In the tables of all the members together: 8 MB, unless there are very many classes or members.
+_MOST_CELLS = 2**20
+_MOST_CELLS_A_CLASS = 2**15
+_USUAL_MEMBERS = 16
 _PARENT_NOISE = 0.7
 _CELLS_A_ROW = 4
 _PAIRED_ROWS = 10_000
@@ -30,45 +39,67 @@ _SOFTENING = np.float32(0.7)
 
 
 @dataclass(frozen=True, eq=False)
-class Bag:
-    """The rows on which some members make their choices. Their tables count all the rows."""
+class DrawnMembers:
+    """Each member makes its choices on one bag. Its tables in `networks` count all the rows.
 
-    data: StateTable
-    rows: Ints
+    `on_bags[bag]` has that bag's members again, counted on the bag alone. `left_out[bag, class, row]` is
+    their mean log P(features | class) for the scored rows, each row being taken out of the counts.
+    """
 
-    @cached_property
-    def states(self) -> StateTable:
-        return self.data.take(self.rows)
-
-    def some(self, most: int, rng: np.random.Generator) -> Ints:
-        return self.rows[some_rows(len(self.rows), most, rng)]
-
-    @cached_property
-    def information(self) -> Floats:
-        """What each of the table's `features` says about the class, above zero."""
-        positions = {node: mdl_positions(grid_counts(self.states, node))[0] for node in self.data.adjustable}
-        binned = coarsen(self.states, positions)
-        return np.maximum(class_information(binned, unbiased=True)[self.data.features], 0) + 1e-4
+    networks: list[Network]
+    on_bags: list[list[Network]]
+    left_out: Singles
 
 
-def draw_member(
+def draw_members(split: Split, members: int, most_parents: int, control: Control) -> DrawnMembers:
+    classes, count = int(split.data.sizes[split.data.class_node]), min(BAGS, members)
+    most_cells = max(_MOST_CELLS, _MOST_CELLS_A_CLASS * classes) // min(members, _USUAL_MEMBERS)
+    most_cells = min(most_cells, MAX_TABLE_CELLS // members)
+
+    def draw_bag(bag: int) -> list[tuple[Network, Network, Singles]]:
+        numbers, drawn = range(bag, members, count), []
+        for turn, number in enumerate(numbers):
+            if number and control.out_of_time():
+                break
+            control.report((bag + turn / len(numbers)) / count)
+            drawn.append(
+                _draw_member(
+                    split.bags[bag], number, split.scored_rows, most_parents, most_cells, control.seed
+                )
+            )
+        return drawn
+
+    filled = list(takewhile(bool, control.map(draw_bag, range(count))))
+    return DrawnMembers(
+        [network for drawn in filled for network, _, _ in drawn],
+        [[network for _, network, _ in drawn] for drawn in filled],
+        np.array([np.mean([scores for _, _, scores in drawn], axis=0) for drawn in filled]),
+    )
+
+
+def _draw_member(
     bag: Bag, number: int, scored_rows: Ints, most_parents: int, most_cells: int, seed: int
-) -> tuple[Network, Singles]:
-    """A network, and its log P(features | class) as `[class, row]`, each scored row being left out."""
+) -> tuple[Network, Network, Singles]:
+    """A network counted on all rows, the same counted on the bag, and its left-out scores."""
     control = Control(seed)
     rng = control.rng(1, number)
     data = _draw_states(bag, _CUT_DEPTHS[number % len(_CUT_DEPTHS)], most_cells, rng)
     count, classes = data.class_node, int(data.sizes[-1])
 
-    cells = min(MOST_TABLE_CELLS, most_cells // max(count, 1), max(_CELLS_A_ROW * data.rows, 64 * classes))
-    paired = data.take(bag.some(_PAIRED_ROWS, rng))
+    cells = min(
+        MOST_TABLE_CELLS, most_cells // max(count, 1), max(int(_CELLS_A_ROW * data.total), 64 * classes)
+    )
+    inside = data.take(bag.rows)
+    paired = inside.sample(_PAIRED_ROWS, rng)
     gains = pair_gains(paired, range(count), count, control, unbiased=True, most_cells=cells)
     gains *= np.exp(rng.normal(scale=_PARENT_NOISE, size=gains.shape))
     families = grow(data, gains, most_parents, cells)
 
-    sample = data.take(bag.some(min(_PRUNING_ROWS, max(_PRUNING_SCORES // classes, 100)), rng))
+    sample = inside.sample(min(_PRUNING_ROWS, max(_PRUNING_SCORES // classes, 100)), rng)
     families, strength = prune(data, families, sample, lambda scores: _squared_error(scores, sample))
-    return _network(data, families, strength), _scores(data.take(scored_rows), families, strength)
+    recounted = [ClassFamily.count(inside, family.node, family.parents.tolist()) for family in families]
+    scores = _scores(data.take(scored_rows), families, strength)
+    return _network(data, families, strength), _network(inside, recounted, strength), scores
 
 
 def _draw_states(bag: Bag, depths: tuple[int, int], most_cells: int, rng: np.random.Generator) -> StateTable:
@@ -89,12 +120,12 @@ def _draw_states(bag: Bag, depths: tuple[int, int], most_cells: int, rng: np.ran
     return coarsen(data.select(order), positions)
 
 
-def _squared_error(scores: Singles, sample: StateTable) -> Singles:
-    """Summed over the rows, less a constant."""
+def _squared_error(scores: Singles, sample: StateTable) -> Floats:
+    """The mean over the rows, less a constant."""
     odds = odds_of(scores * _SOFTENING)
     totals, truth = odds.sum(axis=-2), of_true_class(odds, sample.codes[sample.class_node])
     squares = np.einsum("...cr,...cr->...r", odds, odds)
-    return np.asarray(((squares / totals - 2 * truth) / totals).sum(axis=-1))
+    return mean_over_rows((squares / totals - 2 * truth) / totals, sample)
 
 
 def _network(data: StateTable, families: list[ClassFamily], strength: float) -> Network:

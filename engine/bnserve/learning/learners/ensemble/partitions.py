@@ -1,4 +1,8 @@
-"""The search for a few features, coarsely cut, in whose cells the predictions so far are most wrong."""
+"""The search for a few features, coarsely cut, in whose cells the predictions so far are most wrong.
+
+It grows an oblivious tree (Kohavi 1994): each new cut splits every cell. A cut is judged as in Chen and
+Guestrin (2016), by what a damped Newton step would gain, the sum over the cells of gradient² / curvature.
+"""
 
 from collections.abc import Mapping
 from math import prod
@@ -38,7 +42,8 @@ def find_partition(
     data: StateTable, posteriors: Floats, rows: Ints, features: list[int], rng: np.random.Generator
 ) -> Partition:
     """Add one cut or feature at a time, each splitting every cell, while a Newton step gains from it."""
-    sampled, terms = _sample_residuals(posteriors, data.codes[data.class_node], rows, rng.random(len(rows)))
+    labels, draws = data.codes[data.class_node], rng.random(len(rows))
+    sampled, terms = _sample_residuals(posteriors, labels, data.row_weights, rows, draws)
     residuals = _Residuals(data, sampled, terms)
     offered = min(max(round(_CANDIDATE_SHARE * len(features)), 3), _MOST_CANDIDATES)
     partition: dict[int, tuple[int, ...]] = {}
@@ -106,14 +111,19 @@ def _refine(
 
 
 @kernel
-def _sample_residuals(posteriors: Floats, labels: Codes, rows: Ints, draws: Floats) -> tuple[Ints, Singles]:
-    """Rows drawn by how badly they are predicted, each weighed so that sums stay unbiased."""
+def _sample_residuals(
+    posteriors: Floats, labels: Codes, weights: Floats, rows: Ints, draws: Floats
+) -> tuple[Ints, Singles]:
+    """Rows drawn by how badly they are predicted, and their terms.
+
+    The terms are divided by the chance of the draw, so that sums stay unbiased (Horvitz and Thompson 1952).
+    """
     classes = posteriors.shape[1]
     # Of two classes, one tells all.
     width = 1 if classes == 2 else classes
     chances, total = np.empty(len(rows)), 0.0
     for place, row in enumerate(rows):
-        chances[place] = np.sqrt(max(1 - posteriors[row, labels[row]], 0.0)) + 1e-3
+        chances[place] = weights[row] * (np.sqrt(max(1 - posteriors[row, labels[row]], 0.0)) + 1e-3)
         total += chances[place]
     scale, count = _SEARCHED_ROWS / total, 0
     for place in range(len(rows)):
@@ -123,10 +133,11 @@ def _sample_residuals(posteriors: Floats, labels: Codes, rows: Ints, draws: Floa
     count = 0
     for place, row in enumerate(rows):
         if draws[place] < chances[place]:
+            weight = weights[row] / chances[place]
             for label in range(width):
                 probability = posteriors[row, label]
-                terms[count, label] = ((labels[row] == label) - probability) / chances[place]
-                terms[count, width + label] = probability * (1 - probability) / chances[place]
+                terms[count, label] = weight * ((labels[row] == label) - probability)
+                terms[count, width + label] = weight * probability * (1 - probability)
             sampled[count] = row
             count += 1
     return sampled, terms
@@ -134,6 +145,7 @@ def _sample_residuals(posteriors: Floats, labels: Codes, rows: Ints, draws: Floa
 
 @kernel
 def _gain_of_states(codes: Codes, slots: int, cells: Ints, count: int, terms: Singles) -> float:
+    """The gain from splitting each of `count` cells by all the states of a feature."""
     starts, sums = np.empty(slots, np.int64), np.empty(slots * count * terms.shape[1], np.float32)
     for code in range(slots):
         starts[code] = code * count
@@ -146,7 +158,11 @@ def _gain_of_states(codes: Codes, slots: int, cells: Ints, count: int, terms: Si
 def _best_cut(
     codes: Codes, bins: int, first: float, step: float, end: int, cells: Ints, count: int, terms: Singles
 ) -> tuple[float, int]:
-    """The best of the cuts at `first`, `first + step` and so on before `end`. Gaps get cells of their own."""
+    """The best of the cuts at `first`, `first + step` and so on before `end`, and its gain.
+
+    The terms are added up for each stretch between two cuts, and then cumulated, so that each cut's sums
+    below and above it are at hand. Gaps get cells of their own.
+    """
     positions, starts = np.empty(bins, np.int64), np.empty(bins + 1, np.int64)
     cuts, width = 0, terms.shape[1]
     for code in range(bins):
