@@ -226,6 +226,15 @@ def test_the_losses_are_weighted(stack, name):
     assert job.promotion["log_loss"] == pytest.approx(job.metrics["log_loss"])
 
 
+def test_the_weights_and_groups_of_a_test_dataset_do_not_make_a_few_rows_many(stack, name):
+    stack.train(name, csv(OLD))
+    table, few = csv(NEW.assign(w=1, clinic=range(len(NEW)))), patients(12, 11)
+    for test in (csv(few.assign(w=250.5)), csv(*[few.assign(clinic=range(12))] * 30)):
+        evaluation = {"dataset": stack.store.datasets.add(upload(test)).id, "group": "clinic"}
+        job = stack.train(name, table, learner="tan", promote="if_better", weight="w", evaluation=evaluation)
+        assert not job.promotion["promoted"] and job.promotion["reason"].endswith("there are 12.")
+
+
 def test_test_rows_that_the_challenger_was_trained_on_do_not_count(stack, name):
     stack.train(name, csv(OLD))
     test = stack.store.datasets.add(upload(csv(NEW, patients(60, 7)))).id

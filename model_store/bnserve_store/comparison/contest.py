@@ -1,7 +1,7 @@
 """Scores the champion on the rows that a challenger held out, and tells which of them are new to it."""
 
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -48,6 +48,8 @@ def hold_contest(champion: Champion, challenger: Challenger) -> Contest:
     own_rows = None
     if challenger.training_blocks is not None:
         own_rows = TrainingRows.of(challenger.training_blocks, hashed_features(ours, challenger.column_names))
+        if held_out.groups is None and (held_out.row_weights % 1).any():  # such weights count no cases
+            held_out = replace(held_out, groups=held_out.rows)
 
     count, first = len(held_out.rows), 0
     chances = np.zeros(count)

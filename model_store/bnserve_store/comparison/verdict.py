@@ -42,9 +42,10 @@ class Contest:
     champion_auc: float | None
 
     def reweighted(self, factors: Floats) -> "Contest":
-        """With each row's weight multiplied by its factor, and without the rows whose factor is zero."""
-        kept = factors > 0
-        rows = replace(self.challenger, weights=self.challenger.row_weights * factors).take(kept)
+        """With each row's weight multiplied by its factor, and without the rows that then have none."""
+        weights = self.challenger.row_weights * factors
+        kept = weights > 0
+        rows = replace(self.challenger, weights=weights).take(kept)
         return Contest(
             rows, self.champion_chances[kept], self.new[kept], self.freshness[kept], self.champion_auc
         )
