@@ -6,6 +6,7 @@ beside that as well.
 """
 
 import io
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -22,6 +23,19 @@ ARROW = "application/vnd.apache.arrow.stream"
 CONNECTIONS = 16
 PEER = "MLServer"
 POSTERIORS = {"outputs": [{"name": "predict_proba"}]}
+ONE_ROW_TARGETS = {"JSON objects": 5, "CSV in and out": 1, "Arrow in and out": 1}
+MANY_ROWS_TARGETS = {"JSON objects": 1, "the same matrix": 2, "CSV in and out": 1, "Arrow in and out": 3}
+
+
+@dataclass(frozen=True)
+class Target:
+    """A server, and its one process that answers."""
+
+    url: str
+    pid: int
+
+    def post(self, path: str, body: object, headers: dict[str, str] | None = None) -> Post:
+        return Post(self.url + path, body, headers or {}, self.pid)
 
 
 def run() -> list[Row]:
@@ -30,45 +44,40 @@ def run() -> list[Row]:
     with served() as service:
         train(service, "codes", codes, classes)
         train(service, "words", in_words(codes), classes)
-        url = service.api.url
-        with mlserver(codes, classes) as peer:
-            rows = [*one_row(url, peer.url, codes[:1]), *many_rows(url, peer.url, codes[:1000])]
-        with mlflow_serve(codes, classes) as peer:
+        api = Target(service.api.url, *service.api.children())
+        with mlserver(codes, classes) as server:
+            peer = Target(server.url, server.process.pid)
+            rows = [*one_row(api, peer, codes[:1]), *many_rows(api, peer, codes[:1000])]
+        with mlflow_serve(codes, classes) as server:
             for size in (1, 1000):
-                rows += mlflow_bodies(url, peer.url, codes[:size])
+                rows += mlflow_bodies(api.url, server.url, codes[:size])
     return rows
 
 
-def one_row(ours: str, theirs: str, codes: pd.DataFrame) -> list[Row]:
+def one_row(ours: Target, theirs: Target, codes: pd.DataFrame) -> list[Row]:
     peer, posts = peer_matrix(theirs, codes), forms(ours, codes)
     peers, *loads = best_loads([peer, *posts.values()], CONNECTIONS)
     peer_alone, alone = best_loads([peer, posts["JSON objects"]], 1)
     rows = [
-        rate_row(f"One row a request, {form}", load, peers, 2 if form == "JSON objects" else None)
-        for form, load in zip(posts, loads, strict=True)
-    ]
-    return [
-        rows[0],
-        Row("Median latency of the same, one connection", alone.median, "s", PEER, peer_alone.median, 2),
+        Row("Median latency of one row, one connection", alone.median, "s", PEER, peer_alone.median, 2),
         Row("99th percentile, 16 connections", loads[0].slowest_percent, "s", PEER, peers.slowest_percent),
-        *rows[1:],
     ]
+    for form, load in zip(posts, loads, strict=True):
+        rows += rate_and_cpu(f"One row a request, {form}", load, peers, ONE_ROW_TARGETS.get(form))
+    return rows
 
 
-def many_rows(ours: str, theirs: str, codes: pd.DataFrame) -> list[Row]:
+def many_rows(ours: Target, theirs: Target, codes: pd.DataFrame) -> list[Row]:
     posts, text = forms(ours, codes), text_tensors(in_words(codes))
-    peer_text = Post(f"{theirs}/v2/models/words/infer", {**text, **POSTERIORS})
-    own_text = Post(f"{ours}/v2/models/words/infer", text)
-    peers, peers_text, owns_text, *rest = best_loads(
+    peer_text = theirs.post("/v2/models/words/infer", {**text, **POSTERIORS})
+    own_text = ours.post("/v2/models/words/infer", text)
+    peers, peers_text, owns_text, *loads = best_loads(
         [peer_matrix(theirs, codes), peer_text, own_text, *posts.values()], CONNECTIONS
     )
-    loads, text_peer = dict(zip(posts, rest, strict=True)), f"{PEER}, named text columns"
-    return [
-        rate_row("1,000 rows a request, the same matrix", loads.pop("the same matrix"), peers, 2),
-        rate_row("1,000 rows a request, the same named text columns", owns_text, peers_text, 2, text_peer),
-        rate_row("1,000 rows a request, JSON objects", loads["JSON objects"], peers_text, 2, text_peer),
-        *(rate_row(f"1,000 rows a request, {form}", load, peers) for form, load in loads.items()),
-    ]
+    rows = rate_and_cpu("1,000 rows a request, the same named text columns", owns_text, peers_text, 2)
+    for form, load in zip(posts, loads, strict=True):
+        rows += rate_and_cpu(f"1,000 rows a request, {form}", load, peers, MANY_ROWS_TARGETS.get(form))
+    return rows
 
 
 def mlflow_bodies(ours: str, theirs: str, codes: pd.DataFrame) -> list[Row]:
@@ -85,22 +94,22 @@ def mlflow_bodies(ours: str, theirs: str, codes: pd.DataFrame) -> list[Row]:
     return rows
 
 
-def forms(url: str, codes: pd.DataFrame) -> dict[str, Post]:
-    words, predict = in_words(codes), f"{url}/v1/models/words/predict"
+def forms(server: Target, codes: pd.DataFrame) -> dict[str, Post]:
+    words, predict = in_words(codes), "/v1/models/words/predict"
     holed = words.astype(object).where(np.random.default_rng(1).random(words.shape) > 0.3, None)
     split = {"dataframe_split": words.to_dict("split", index=False)}
     return {
-        "JSON objects": Post(predict, {"rows": words.to_dict("records")}),
-        "JSON objects with 30% gaps": Post(predict, {"rows": holed.to_dict("records")}),
-        "the same matrix": Post(f"{url}/v2/models/codes/infer", matrix(codes)),
-        "MLflow's protocol": Post(f"{url}/v1/models/words/invocations", split),
-        "CSV in and out": Post(predict, words.to_csv(index=False).encode(), both_ways("text/csv")),
-        "Arrow in and out": Post(predict, arrow_stream(words), both_ways(ARROW)),
+        "JSON objects": server.post(predict, {"rows": words.to_dict("records")}),
+        "JSON objects with 30% gaps": server.post(predict, {"rows": holed.to_dict("records")}),
+        "the same matrix": server.post("/v2/models/codes/infer", matrix(codes)),
+        "MLflow's protocol": server.post("/v1/models/words/invocations", split),
+        "CSV in and out": server.post(predict, words.to_csv(index=False).encode(), both_ways("text/csv")),
+        "Arrow in and out": server.post(predict, arrow_stream(words), both_ways(ARROW)),
     }
 
 
-def peer_matrix(url: str, codes: pd.DataFrame) -> Post:
-    return Post(f"{url}/v2/models/codes/infer", {**matrix(codes), **POSTERIORS})
+def peer_matrix(server: Target, codes: pd.DataFrame) -> Post:
+    return server.post("/v2/models/codes/infer", {**matrix(codes), **POSTERIORS})
 
 
 def matrix(codes: pd.DataFrame) -> dict[str, object]:
@@ -127,3 +136,7 @@ def both_ways(media_type: str) -> dict[str, str]:
 
 def rate_row(work: str, ours: Load, theirs: Load, target: float | None = None, peer: str = PEER) -> Row:
     return Row(work, ours.rate, "a second", peer, theirs.rate, target, higher_is_better=True)
+
+
+def rate_and_cpu(work: str, ours: Load, theirs: Load, target: float | None) -> list[Row]:
+    return [rate_row(work, ours, theirs, target), Row("Its CPU time", ours.cpu, "s", PEER, theirs.cpu)]

@@ -10,7 +10,9 @@ from bnserve.core.model import Model, check_model
 from bnserve.core.network import Network, Variable
 from bnserve.core.pooling import Density, Pooling
 from bnserve.data.cells import lookup
+from bnserve.data.files.uniform_rows import load_json
 from bnserve.data.options import ColumnOverride
+from bnserve.data.reading import read_blocks
 from bnserve.data.schema.coding import code_frame
 from bnserve.evaluation.folds import Evaluation
 from bnserve.learning.learners.table import LEARNERS
@@ -50,6 +52,9 @@ def warm_predictions() -> None:
     net = _small_net()
     net.predict([dict.fromkeys("bcde", "on")])
     net.predict([{"b": "on"}, {}])
+    net.predict(load_json(b'{"rows": [%b{"b": "on"}]}' % (b'{"b": "on"}, ' * 2000))["rows"])
+    for block in read_blocks(b"b,c\n" + b"on,off\n" * 100, columns=net.model.columns):
+        net.predict(block)
 
 
 def warm_questions() -> None:

@@ -17,10 +17,10 @@ from gunicorn.app.base import BaseApplication
 from gunicorn.glogging import Logger
 from uvicorn_worker import UvicornWorker
 
-from bnserve_service.addresses import check_port, host_and_port
 from bnserve_service.loop.connection import Connection
 from bnserve_service.process.access import Access
 from bnserve_service.process.request_log import start_logging
+from bnserve_store.process.addresses import check_port, host_and_port
 from bnserve_store.process.startup import loading_libraries
 from bnserve_store.settings import Settings, variable_of
 

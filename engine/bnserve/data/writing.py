@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import lru_cache
 from typing import Any, Literal
 
 import pyarrow as pa
@@ -76,7 +77,7 @@ def _writer(sink: io.BytesIO, schema: pa.Schema, format: Format) -> Any:
 
 
 def _without_formulas(batch: pa.RecordBatch) -> pa.RecordBatch:
-    names = _as_text(pa.array(batch.schema.names, pa.string())).to_pylist()
+    names = _names_as_text(tuple(batch.schema.names))
     columns = []
     for name, column in zip(names, batch.columns, strict=True):
         try:
@@ -86,6 +87,11 @@ def _without_formulas(batch: pa.RecordBatch) -> pa.RecordBatch:
         except pa.ArrowException:
             raise BnserveError(f"Column {quote(name)} holds {column.type}, which CSV cannot.") from None
     return pa.RecordBatch.from_arrays(columns, names)
+
+
+@lru_cache(maxsize=16)  # Arrow compiles its pattern anew for each call
+def _names_as_text(names: tuple[str, ...]) -> list[str]:
+    return list(_as_text(pa.array(names, pa.string())).to_pylist())
 
 
 def _as_text(cells: pa.Array) -> pa.Array:

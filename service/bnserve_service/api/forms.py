@@ -15,6 +15,7 @@ from werkzeug.datastructures import FileStorage, MultiDict
 from werkzeug.exceptions import BadRequest
 
 from bnserve.core.options import parse, schema_of
+from bnserve.data.files.uniform_rows import load_json
 from bnserve.errors import BnserveError, LimitError, quote, quote_all
 
 AS_A_FILE = "Send a larger table as a file."
@@ -117,7 +118,7 @@ def _has_more_containers(data: bytes, most: int) -> bool:
 
 def _load(data: bytes, allow_nan: bool) -> Any:
     try:
-        return orjson.loads(data)
+        return load_json(data)
     except ValueError:
         if not (allow_nan and b"NaN" in data):
             raise

@@ -136,7 +136,7 @@ def _request_body(kind: Any, example: dict[str, Any]) -> dict[str, Any]:
     for name in form["properties"].keys() - {"file"}:
         about = form["properties"][name].get("description", "")
         form["properties"][name] = _TEXT | {"description": about, "examples": [""]}
-    content = {MULTIPART: {"schema": form}, "application/octet-stream": _BINARY}
+    content: dict[str, Any] = {MULTIPART: {"schema": form}, "application/octet-stream": _BINARY}
     if "rows" in names:
         content = {JSON: {"schema": type(schema_of(kind))(exclude=["file"]), **example}, **content}
     description = "A file may also be the whole body. The other fields then go in the query string."

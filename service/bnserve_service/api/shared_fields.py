@@ -8,6 +8,7 @@ from typing import Any
 import orjson
 
 from bnserve.core.options import option
+from bnserve.data.files.uniform_rows import UniformRows
 from bnserve.data.reading import ReadOptions
 from bnserve.errors import BnserveError, LimitError, quote_all
 from bnserve_service.api.forms import AS_A_FILE, file_field, objects
@@ -55,7 +56,7 @@ class TableFields(ReadOptions):
         if self.missing_values and any(isinstance(word, list | dict) for word in self.missing_values):
             raise BnserveError("'missing_values' takes words and numbers.")
         if given == ["rows"]:
-            if not isinstance(self.rows, list):
+            if not isinstance(self.rows, list | UniformRows):
                 raise BnserveError("'rows' must be a list of objects.")
             check_rows(len(self.rows), settings)
 
@@ -63,7 +64,7 @@ class TableFields(ReadOptions):
         if self.file is not None:
             return Upload(self.file.stream, self.read_options, self.file.filename or None)
         try:
-            return Upload(BytesIO(orjson.dumps(self.rows)), self.read_options)
+            return Upload(BytesIO(orjson.dumps(list(self.rows))), self.read_options)
         except orjson.JSONEncodeError:
             raise BnserveError("A cell must be text, a number, true, false or null.") from None
 

@@ -111,7 +111,7 @@ def _as_json(scoring: Scoring, blocks: Iterable[Block | Records], keep: Sequence
 
 def _carried(rows: Block | Records, keep: Sequence[str]) -> dict[str, pa.Array]:
     if keep and not isinstance(rows, Block):
-        _check_kept(rows, keep)
+        _check_kept(rows := list(rows), keep)
     block = rows if isinstance(rows, Block) else Block(rows)
     return {name: block.column(name) for name in keep}
 
@@ -121,7 +121,7 @@ def _kept(rows: Block | Records, keep: Sequence[str]) -> Callable[[slice], Recor
     if isinstance(rows, Block):
         table = pa.table(_carried(rows, keep))
         return lambda span: table[span].to_pylist()
-    _check_kept(rows, keep)
+    _check_kept(rows := list(rows), keep)
     return lambda span: [{name: row.get(name) for name in keep} for row in rows[span]]
 
 

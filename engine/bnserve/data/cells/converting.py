@@ -93,6 +93,8 @@ def _from_numpy(array: NDArray[Any]) -> Vector:
 
 
 def from_arrow(array: pa.Array | pa.ChunkedArray) -> Vector:
+    if isinstance(array, pa.DictionaryArray) and len(array.dictionary) <= MOST_INDEXED:
+        return from_dictionary(array)
     array = pa.chunked_array([array]) if isinstance(array, pa.Array) else array
     kind, types = array.type, pa.types
     if isinstance(kind, pa.OpaqueType) and kind.type_name == "numeric":  # PostgreSQL's, which comes as text

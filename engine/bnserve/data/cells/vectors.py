@@ -106,12 +106,13 @@ def narrowest(count: int) -> type[np.signedinteger[Any]]:
     return np.int8 if count < 2**7 else np.int16 if count < 2**15 else np.int32
 
 
-def from_dictionary(array: pa.ChunkedArray) -> Indexed:
-    if array.num_chunks == 0:
-        return NO_ROWS
-    merged = array.combine_chunks() if array.num_chunks > 1 else array.chunk(0)
-    indices = merged.indices
+def from_dictionary(array: pa.DictionaryArray | pa.ChunkedArray) -> Indexed:
+    if isinstance(array, pa.ChunkedArray):
+        if array.num_chunks == 0:
+            return NO_ROWS
+        array = array.combine_chunks() if array.num_chunks > 1 else array.chunk(0)
+    indices = array.indices
     if not pa.types.is_signed_integer(indices.type):
         indices = indices.cast(pa.int64())
     codes = (indices.fill_null(-1) if indices.null_count else indices).to_numpy()
-    return Indexed(codes, merged.dictionary.to_pylist())
+    return Indexed(codes, array.dictionary.to_pylist())

@@ -17,6 +17,7 @@ from bnserve.data.blocks import Records, keys_of
 from bnserve.data.cells.converting import frame_arrays, from_any
 from bnserve.data.cells.meaning import ABSENT, clean, folded, to_cell
 from bnserve.data.cells.vectors import Cells
+from bnserve.data.files.uniform_rows import UniformRows
 from bnserve.errors import BnserveError, quote, quote_all
 
 _MOST_KEYS_COMPARED = 10
@@ -46,6 +47,8 @@ class Names:
     def inputs_in(self, data: Any, first_row: int) -> InputCells:
         if type(data) is list:
             return self._of_records(data, first_row)
+        if isinstance(data, UniformRows) and not self.known.isdisjoint(data.columns):
+            return self._of_columns(list(data.columns), data.columns.values(), len(data))
         if isinstance(data, pd.DataFrame):
             return self._of_columns(data.columns.tolist(), frame_arrays(data), len(data))
         if isinstance(data, pa.RecordBatch | pa.Table):

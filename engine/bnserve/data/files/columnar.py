@@ -19,6 +19,7 @@ from bnserve.errors import BnserveError, quote
 _PANDAS_INDEX = re.compile(r"__index_level_\d+__")
 # Cells of up to this many bytes are bounded by the limits on a table's shape, however well they pack.
 _SHORT_CELL = 64
+_TEXT_TYPES = (pa.string(), pa.large_string(), pa.binary())
 _ZSTD_AND_LZ4 = (0xFD2FB528, 0x184D2204)
 
 pa.array(pd.array([], "period[D]"))  # From its first period on, pandas has told Arrow of its types.
@@ -124,7 +125,9 @@ def _size_past_short_cells(cells: pa.Array) -> int:
         size = np.frombuffer(cells.buffers()[1], "<i4", 4 * len(cells))[::4].sum(dtype=np.int64)
     elif types.is_run_end_encoded(kind):
         size = len(cells) * cells.values.nbytes // len(cells.values)
-    elif types.is_dictionary(kind) and kind.value_type in (pa.string(), pa.large_string(), pa.binary()):
+    elif types.is_dictionary(kind) and kind.value_type in _TEXT_TYPES:
+        if len(cells.dictionary.buffers()[2] or b"") <= _SHORT_CELL:
+            return 0
         lengths = pc.binary_length(cells.dictionary)
         is_short = (pc.max(lengths).as_py() or 0) <= _SHORT_CELL
         size = 0 if is_short else pc.sum(lengths.take(cells.indices), min_count=0).as_py()
