@@ -15,6 +15,8 @@ from bnserve.core.network import Network, Variable, check_network, check_variabl
 from bnserve.core.pooling import Density, Pooling, check_pooling, is_finite
 from bnserve.errors import BnserveError, quote, suggest
 
+_AUTHORED = ("imported", "expert")
+
 
 @dataclass(frozen=True, eq=False)
 class Member:
@@ -85,6 +87,18 @@ class Model:
         """Every arc that some member of the mixture has."""
         mixed = (member.network for member in self.members if member.weight > 0)
         return list(dict.fromkeys(arc for network in mixed for arc in network.arcs))
+
+    @cached_property
+    def unsettled_arcs(self) -> frozenset[tuple[str, str]]:
+        """The arcs that might as well point the other way, for all that is known.
+
+        An author's arcs are taken as meant. A classifier's point the way that its learner always points
+        them, so none is settled.
+        """
+        settled = self.members[0].network.settled_arcs
+        if settled is None and self.learner in _AUTHORED:
+            return frozenset()
+        return frozenset(self.arcs).difference(settled or ())
 
     @cached_property
     def features(self) -> tuple[str, ...]:

@@ -46,6 +46,9 @@ class Network:
 
     A network that was learnt has `experience`: for each row of each table in turn, how many cases it rests
     on. A row times its experience gives its counts, the prior's included: its Dirichlet distribution.
+
+    A search lists as `settled_arcs` those whose direction the data or the user's constraints compel, each as
+    the names of its parent and child. `Model.unsettled_arcs` has the rule for all other networks.
     """
 
     variables: tuple[Variable, ...]
@@ -53,6 +56,7 @@ class Network:
     tables: tuple[Floats, ...]
     name: str = "network"
     experience: Floats | None = descriptive(None)
+    settled_arcs: tuple[tuple[str, str], ...] | None = descriptive(None)
 
     def __post_init__(self) -> None:
         for table in self.tables:

@@ -12,11 +12,15 @@ Graph = Mapping[int, tuple[int, ...]]
 
 @dataclass(frozen=True, eq=False)
 class Structure:
-    """One graph a network, over the nodes of `data`: the learner's own table, if it chose other bins."""
+    """One graph a network, over the nodes of `data`: the learner's own table, if it chose other bins.
+
+    `settled_arcs` is as in `Network`.
+    """
 
     data: StateTable
     graphs: tuple[Graph, ...]
     report: Report = field(default_factory=Report)
+    settled_arcs: tuple[tuple[str, str], ...] | None = None
 
 
 def parents_by_place(graph: Graph) -> tuple[tuple[int, ...], ...]:

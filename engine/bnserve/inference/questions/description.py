@@ -35,13 +35,15 @@ class Node:
 class Arc:
     """`strength` is the bits that the parent tells about the child, once its other parents are known.
 
-    It is the weighted mean over the networks, and `share` is the weight of those that have the arc.
+    It is the weighted mean over the networks, and `share` is the weight of those that have the arc. Its
+    direction is `settled` if an author drew it, or if the data or the user's constraints compel it.
     """
 
     parent: str
     child: str
     strength: float
     share: float
+    settled: bool = True
 
 
 @dataclass(frozen=True)
@@ -155,10 +157,11 @@ def _arcs(mixture: Mixture) -> tuple[tuple[Arc, ...], bool]:
             strengths[arc] += float(member.weight) * value
             shares[arc] += float(member.weight)
     names = list(model.index)
-    ranked = sorted(strengths, key=lambda arc: -strengths[arc])
-    return tuple(
-        Arc(names[arc[0]], names[arc[1]], strengths[arc], min(shares[arc], 1.0)) for arc in ranked
-    ), exact
+    described = []
+    for arc in sorted(strengths, key=lambda arc: -strengths[arc]):
+        ends = names[arc[0]], names[arc[1]]
+        described.append(Arc(*ends, strengths[arc], min(shares[arc], 1.0), ends not in model.unsettled_arcs))
+    return tuple(described), exact
 
 
 def _markov_blanket(model: Model) -> tuple[str, ...]:

@@ -73,7 +73,9 @@ def learn(problem: TrainingProblem, options: ExpertOptions, control: Control) ->
     """Fit tables to the user's arcs, or refit those of the network that the problem starts from."""
     if problem.base is None:
         return from_search(_given_graph, fit_graph)(problem, options, control)
-    network = only_network(problem.base)
+    network, unsettled = only_network(problem.base), problem.base.unsettled_arcs
+    if unsettled:  # New tables settle no direction.
+        network = replace(network, settled_arcs=tuple(arc for arc in network.arcs if arc not in unsettled))
     observed = Observed.of(evidence_codes(problem.columns, network.variables, problem.rows), problem.weights)
     return refit(network, options.prior_weight, observed, options, control.step(0.0, 1.0, "tables"))
 

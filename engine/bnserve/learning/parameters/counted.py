@@ -1,5 +1,6 @@
 """Networks from graphs, with tables estimated from counts."""
 
+from dataclasses import replace
 from functools import reduce
 from math import prod
 
@@ -51,7 +52,8 @@ def fit_counted(structure: Structure, options: TableOptions, control: Control, m
         if len(graphs) > 1:  # Only a single network can be refitted.
             return Member(network_of(data, graph, tables), 1 / len(graphs))
         cases = [own[node].experience(strength) if node in own else others[node].experience for node in nodes]
-        return Member(network_of(data, graph, tables, np.concatenate(cases)))
+        network = network_of(data, graph, tables, np.concatenate(cases))
+        return Member(replace(network, settled_arcs=structure.settled_arcs))
 
     members = tuple(control.map(fit, range(len(graphs))))
     left_out = [node for node in range(len(data.variables)) if node not in graphs[0]]

@@ -30,6 +30,11 @@ class SearchOptions(TableOptions):
     blanket_only: bool = option(False, "Keep only the class's Markov blanket.")
     max_rows: int = option(200_000, "The search samples a longer table. Tables use all rows.", at_least=100)
 
+    @property
+    def puts_class_first(self) -> bool:
+        """Then arcs point the way that suits a classifier, and the search settles no direction."""
+        return self.augment
+
 
 def needed_columns(options: SearchOptions) -> list[str]:
     return ends_of(options.required)
@@ -83,6 +88,11 @@ class Constraints:
         allowed = among & self._varies & self._varies[node] & ~(self._tiers > self._tiers[node])
         allowed[self._barred[node]] = False
         return np.flatnonzero(allowed)
+
+    def may_turn(self, parent: int, child: int) -> bool:
+        """Whether an arc is allowed to point the other way."""
+        is_held = parent in self.required[child] or self._tiers[child] > self._tiers[parent]
+        return not (is_held or child in self._barred[parent])
 
 
 def _tier_numbers(options: SearchOptions) -> dict[str, int]:

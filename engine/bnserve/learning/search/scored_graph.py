@@ -9,6 +9,7 @@ from bnserve.learning.counting.families import table_budget
 from bnserve.learning.counting.state_table import StateTable
 from bnserve.learning.results import Report
 from bnserve.learning.search.constraints import Constraints, SearchOptions
+from bnserve.learning.search.equivalence import compelled_arcs
 from bnserve.learning.search.family_scores import FamilyScores
 from bnserve.learning.search.width import narrow_graph
 from bnserve.learning.structure import Structure
@@ -38,7 +39,10 @@ def structure_of(
     most_cells: int = MAX_ELIMINATION_CELLS,
 ) -> Structure:
     """Cut the graph down as the options and exact inference demand, and add its score to the report."""
-    required = Constraints(data, options).required
+    constraints = Constraints(data, options)
+    required = constraints.required
+    # Before any arc is cut, as a cut could leave a collider that the data do not have.
+    compelled = set() if options.puts_class_first else compelled_arcs(parents, constraints.may_turn)
     if options.blanket_only:
         parents = _blanket(parents, data.class_node, required)
     strengths = {
@@ -60,7 +64,8 @@ def structure_of(
         {**found.details, "score": options.score, "strongest_arcs": arcs[:MOST_REPORTED_ARCS]},
         (*found.warnings, *warnings),
     )
-    return Structure(data, (graph,), report)
+    settled = [(names[parent], names[child]) for parent, child in sorted(compelled) if parent in graph[child]]
+    return Structure(data, (graph,), report, tuple(settled))
 
 
 def _blanket(

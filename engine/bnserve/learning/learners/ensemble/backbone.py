@@ -36,6 +36,12 @@ _TELLING_SHARE = 0.25
 _MOST_PARENTS = 4
 
 
+class _ClassFirst(bayesian_search.BayesianSearchOptions):
+    """These constraints suit a classifier. They are not what anyone knows of causes."""
+
+    puts_class_first = True
+
+
 def search_backbone(grid: StateTable, control: Control) -> Structure:
     data = coarsen(grid, {node: _positions(grid_counts(grid, node)) for node in grid.adjustable})
     names = [variable.name for variable in data.variables]
@@ -43,7 +49,7 @@ def search_backbone(grid: StateTable, control: Control) -> Structure:
     information = class_information(data, unbiased=True)
     least = _TELLING_SHARE * information[data.features].max(initial=0)
     telling = {node for node in data.features if information[node] >= least and _bears_on_class(data, node)}
-    options = bayesian_search.BayesianSearchOptions(
+    options = _ClassFirst(
         required=tuple((target, names[node]) for node in sorted(telling)),
         tiers=((target,), tuple(name for name in names if name != target)),
         max_rows=_SEARCHED_ROWS,
