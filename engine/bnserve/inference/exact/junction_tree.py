@@ -17,6 +17,7 @@ from bnserve.errors import LimitError
 from bnserve.inference.evidence import Columns, Evidence
 from bnserve.inference.exact.propagation import (
     COUNTS,
+    FAMILIES,
     HIGHEST_FLOOR,
     MAXIMUM,
     POSTERIORS,
@@ -166,8 +167,8 @@ class _Call(NamedTuple):
             or (most_steps and self.row_weights.shape != (rows,))
         ):
             raise AssertionError("The evidence does not fit the tree.")
-        shape = (1, len(self.tables.values)) if self.job == COUNTS else (rows, self.targets.width)
-        sums = np.zeros(shape if most_steps else (0, 0))
+        width = len(self.tables.values) if self.job in (COUNTS, FAMILIES) else self.targets.width
+        sums = np.zeros((1 if self.job == COUNTS else rows, width) if most_steps else (0, 0))
         done = Pass(np.empty(rows), np.empty(rows), sums, np.zeros((nodes, rows * self.draws), np.int16))
         spend()
         propagate(

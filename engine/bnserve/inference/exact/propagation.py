@@ -24,7 +24,7 @@ from numpy.typing import NDArray
 from bnserve.core.kernels import Codes, Flags, Floats, Ints, kernel, subkernel
 
 # What to do once the messages are collected.
-POSTERIORS, COUNTS, MAXIMUM, DRAWS = range(4)
+POSTERIORS, COUNTS, MAXIMUM, DRAWS, FAMILIES = range(5)
 
 HIGHEST_FLOOR = 0.5
 _TINY = 1e-280
@@ -111,7 +111,8 @@ def propagate(
     """Fill `log_evidence[row]`, with NaN past a limit, and `steps[row]`, with inf past `most_cells`.
 
     `likelihood_at[node]` and `posterior_at[node]` are columns of `log_likelihoods` and `sums`, or -1.
-    COUNTS adds to the one row of `sums`. MAXIMUM and DRAWS fill `states[node, :]`, an equal share a row.
+    COUNTS adds to the one row of `sums`. FAMILIES gives each row its own counts, and none to barren nodes.
+    MAXIMUM and DRAWS fill `states[node, :]`, an equal share a row.
     Once `stopped[0]` is set it returns, and what it has filled means nothing.
     """
     plan, bucket = _new_plan(graph), _new_bucket(graph.sizes)
@@ -141,8 +142,8 @@ def propagate(
             share = states.shape[1] // codes.shape[1]
             _choose(graph, tables.values, plan, up, bucket.block, job == DRAWS, states, row * share, share)
             continue
-        counting = job == COUNTS
-        out, weight = (sums[0], row_weights[row]) if counting else (sums[row], 1.0)
+        counting = job in (COUNTS, FAMILIES)
+        out, weight = (sums[0], row_weights[row]) if job == COUNTS else (sums[row], 1.0)
         for node in graph.order[::-1]:
             if stopped[0]:
                 return
@@ -153,7 +154,7 @@ def propagate(
                 )
             elif at >= 0:
                 out[at + plan.state[node]] = 1.0
-            if counting and plan.axis_start[node] == plan.axis_end[node]:
+            if counting and plan.kept[node] and plan.axis_start[node] == plan.axis_end[node]:
                 out[plan.base[node]] += weight
 
 
@@ -176,7 +177,8 @@ def _read_row(
             for column in range(likelihood_at[node], likelihood_at[node] + sizes[node]):
                 soft |= log_likelihoods[row, column] != 0
         needed = job == COUNTS or posterior_at[node] >= 0
-        plan.state[node], plan.soft[node], plan.needed[node], plan.first[node] = state, soft, needed, -1
+        plan.state[node], plan.soft[node], plan.first[node] = state, soft, -1
+        plan.needed[node] = needed or job == FAMILIES
         plan.kept[node] = needed or soft or state >= 0 or job == MAXIMUM
 
 
