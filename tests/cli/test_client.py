@@ -1,8 +1,10 @@
 import io
 import json
 
+import duckdb
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 
 from bnserve import BayesNetClassifier
@@ -48,6 +50,15 @@ def test_pandas_own_types_give_the_model_that_python_gives(client, name):
     assert set(client.model(name)["features"]) == set(frame)
     assert client.predict(name, frame)["posterior_1"].tolist() == near(expected)
     assert client.predict(name, frame.to_dict("records"))["posterior_1"].tolist() == near(expected)
+
+
+@pytest.mark.filterwarnings("ignore::bnserve.errors.BnserveWarning")
+def test_arrow_streams_train_and_are_scored(client, name):
+    table = pl.DataFrame(paint_rows())
+    client.train(table, name=name, target="y", learner="naive_bayes", options={"smoothing": 1})
+    expected = client.predict(name, PAINT)["posterior_yes"].tolist()
+    for stream in (table, duckdb.from_arrow(table.to_arrow())):
+        assert client.predict(name, stream)["posterior_yes"].tolist() == near(expected)
 
 
 def test_predictions_line_up_with_the_frame(client, paint):

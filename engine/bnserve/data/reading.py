@@ -6,14 +6,16 @@ from typing import Any, cast
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from bnserve.core.column import Column
 from bnserve.core.notices import Notice
 from bnserve.core.options import parse
 from bnserve.data.blocks import Block, Records, keys_of
 from bnserve.data.cells.dates import MICROSECONDS_A_DAY
-from bnserve.data.cells.meaning import NESTED, gaps_of, to_cell
-from bnserve.data.cells.vectors import Indexed
+from bnserve.data.cells.meaning import NESTED, Gaps, clean, gaps_of, to_cell
+from bnserve.data.cells.scanning import take_texts
+from bnserve.data.cells.vectors import Indexed, Texts, Vector, holds_only_text
 from bnserve.data.files.content import Source
 from bnserve.data.files.formats import open_table
 from bnserve.data.files.opened import ReadRequest
@@ -29,6 +31,9 @@ from bnserve.errors import quote, warn
 __all__ = ["Block", "ReadOptions", "Source", "column_names", "read_blocks", "read_table"]
 
 _DEFAULTS = ReadOptions()
+_FEW_TEXTS = 100
+_STRING = pa.large_string()
+_TEXT = pd.Series([""]).dtype  # `object` before pandas 3
 _SPELLING = ("missing_values", "decimal", "date_order", "bounds", "clock", "strays", "currency", "caption")
 
 
@@ -110,28 +115,55 @@ def _numbers(reading: Reading) -> Any:
 def _typed(numbers: Any, dates: bool) -> Any:
     if dates:
         return np.round(numbers * MICROSECONDS_A_DAY).astype("datetime64[us]")
-    whole = numbers.dtype.kind == "i" or all(map(_are_whole, (numbers[:1], numbers)))
+    whole = numbers.dtype.kind == "i" or (float(numbers[0]).is_integer() and _are_whole(numbers))
     return np.require(numbers, np.int64 if whole else np.float64, "W")
 
 
 def _are_whole(numbers: Any) -> bool:
-    return bool(((np.abs(numbers) < 2**53) & (numbers == np.floor(numbers))).all())
+    return bool((numbers == np.floor(numbers)).all() and np.abs(numbers).max() < 2**53)
+
+
+def _texts(vector: Vector, gaps: Gaps) -> Any:
+    """Clean text. Of many values, Python visits only those that may change."""
+    if isinstance(vector, Indexed) and len(vector.values) < _FEW_TEXTS:
+        texts = pa.array(
+            [None if (text := clean(value)) in gaps else text for value in vector.values], _STRING
+        )
+    else:
+        texts = (
+            vector.whole().cast(_STRING) if isinstance(vector, Texts) else pa.array(vector.values, _STRING)
+        )
+        is_tidy = pc.and_(pc.ascii_is_printable(texts), pc.equal(texts, pc.ascii_trim_whitespace(texts)))
+        odd = pc.or_(
+            pc.invert(is_tidy), pc.is_in(pc.ascii_lower(texts), pa.array(["", *gaps.words], _STRING))
+        ).fill_null(False)
+        cleaned = [
+            None if (cell := to_cell(value)) in gaps else cell for value in texts.filter(odd).to_pylist()
+        ]
+        texts = pc.replace_with_mask(texts, odd, pa.array(cleaned, _STRING)) if cleaned else texts
+    texts = take_texts(texts, vector.codes) if isinstance(vector, Indexed) else texts
+    is_arrow = getattr(_TEXT, "storage", None) == "pyarrow"
+    return pd.arrays.ArrowStringArray(texts, dtype=_TEXT) if is_arrow else texts.to_pandas()
 
 
 def _values(reading: Reading, nominal: bool, notes: list[Notice]) -> Any:
     """A categorical column, in a type that is categorical to `code_frame` too; None if it is nested."""
-    vector, gaps = reading.vector.indexed(), gaps_of(reading.column.missing_values, False)
+    vector, gaps = reading.vector, gaps_of(reading.column.missing_values, False)
+    if (
+        not (nominal or gaps.numbers)
+        and holds_only_text(vector)
+        and NESTED not in getattr(vector, "values", ())
+    ):
+        return _texts(vector, gaps)
+    vector = vector.indexed()
     cells = [None if (cell := to_cell(value)) in gaps else cell for value in vector.values]
     if NESTED in cells:
         name = reading.column.name
         notes.append(Notice("left_out", f"Column {quote(name)} is left out, because {NOT_FLAT.one}.", name))
         return None
     kinds = set(map(type, cells)) - {type(None)}
-    if kinds in ({str}, {bool}):
-        distinct = pa.array(cells, pa.large_string() if str in kinds else None)
-        values = distinct.take(pa.array(vector.codes, mask=vector.codes < 0)).to_pandas()
-    else:
-        values = pd.Series(vector.spread(np.array(cells, object), None), dtype=object)
+    values = pd.Series(vector.spread(np.array(cells, object), None), dtype=object)
+    values = values.infer_objects() if kinds in ({str}, {bool}) else values
     if reading.order:
         ranks = {to_cell(value): rank for rank, value in enumerate(reading.order)}
         states = sorted(set(cells) - {None}, key=lambda cell: (ranks.get(cell, len(ranks)), str(cell)))

@@ -312,3 +312,29 @@ def test_far_values_and_unknown_keys_are_named(copies):
         assert [(one.code, one.column) for one in encoded.warnings] == [("far_values", "plas")]
     warning = told(encoder.encode([{"glucose": 150, "mass": 30}] * copies))
     assert "'glucose'" in warning and "'plas'" in warning
+
+
+def test_a_row_of_dashes_is_no_silent_row_of_gaps():
+    plain = "a,b,y\n1,2,p\n3,4,q\n"
+    dashed = plain.replace("y\n", "y\n-,-,\n")
+    with pytest.raises(BnserveError, match="`header_rows`"):
+        score(code(plain, "y"), dashed, "y")
+    assert score(code(plain, "y"), dashed, "y", header_rows=1)[0][0] == [-1, 0, 1]
+    assert score(code(dashed, "y"), dashed, "y")[0][0] == [0, 1]
+
+
+def test_a_minus_may_follow_its_number():
+    assert contents(code(column_of(["88-", "12", "1.5-"]), "y"))["x"] == [-88, 12, -1.5]
+
+
+def test_many_texts_are_cleaned_as_few_are():
+    odd, cleaned = (
+        [" a", "b\N{NO-BREAK SPACE}", "?", "", "e\N{COMBINING ACUTE ACCENT}"],
+        ["a", "b", "", "", "é"],
+    )
+    for count, copies in ((0, 1), (150, 1), (150, 10)):
+        names = [f"n{at}" for at in range(count)]
+        assert (
+            read(column_of([*odd, *names] * copies))[0]["x"].fillna("").tolist()
+            == [*cleaned, *names] * copies
+        )

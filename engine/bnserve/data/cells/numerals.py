@@ -84,6 +84,8 @@ def readings(text: str) -> tuple[float | None, float | None]:
     text = text.translate(_SAME_SIGNS)
     if text.startswith("(") and text.endswith(")"):
         text = f"-{text[1:-1]}"
+    elif text.endswith("-"):  # as accounting programs write it
+        text = f"-{text[:-1]}"
     dressed = _DRESSED.fullmatch(text)
     if dressed is None:
         return plain, None

@@ -1,14 +1,16 @@
 """Text columns as numbers or dates. Plain cells are converted in bulk, and each other spelling once."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from bnserve.core.column import Cell, Column, Decimals
 from bnserve.core.kernels import Flags, Floats
@@ -17,6 +19,8 @@ from bnserve.data.cells.converting import from_arrow
 from bnserve.data.cells.meaning import NESTED, TRUTHS, Gaps, to_cell, to_float
 from bnserve.data.cells.vectors import NO_ROWS, Indexed, Numbers, Texts, Vector
 from bnserve.errors import BnserveError, quote
+
+Span = tuple[float, float]
 
 _ISO_DATE = r"^[1-9]\d{3}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d{1,6})?)?)?$"
 
@@ -133,10 +137,12 @@ class Scan:
     def __init__(self, vector: Vector) -> None:
         self._vector, self._examples, self.plain = vector, dict[int, str](), 0
         self.others: Vector = vector
+        self.may_have_twins = True
         if isinstance(vector, Texts) and len(vector):
-            numbers, shapes, examples = zip(*map(scanning.scan_numbers, vector.array.chunks), strict=True)
-            self._numbers, self._shapes = np.concatenate(numbers), np.concatenate(shapes)
-            self._examples = {shape: text for found in examples[::-1] for shape, text in found.items()}
+            self._numbers, self._shapes, places = scanning.scan_numbers(vector.array.chunks)
+            self.may_have_twins, shapes = bool(may_have_twins(places)), self._shapes.tobytes()
+            firsts = {shape: shapes.find(shape) for shape in range(1, scanning.OTHER + 1)}
+            self._examples = {shape: vector.array[row].as_py() for shape, row in firsts.items() if row >= 0}
             self.plain = len(vector) - int(np.count_nonzero(np.isnan(self._numbers)))
             has_others = scanning.OTHER in self._examples
             self.others = (
@@ -159,6 +165,30 @@ class Scan:
         if left.isdisjoint(self._examples):
             return Split(numbers, None, NO_ROWS)
         return _split(self._vector, numbers, np.isin(self._shapes, list(left)))
+
+
+def may_have_twins(places: NDArray[Any]) -> Any:
+    """For each row of `places`, whether one number may be written with more and with fewer trailing zeros."""
+    lengths = np.abs(places).view(np.uint8)
+    # Taking one off wraps a whole number's zero around, so it is not the shortest.
+    return (places.min(axis=-1) < 0) & ((lengths - 1).min(axis=-1) < lengths.max(axis=-1) - 1)
+
+
+def plain_columns(columns: Sequence[pa.Array], by_commas: bool) -> Iterator[tuple[int, Numbers, Span, bool]]:
+    """Finds, in one pass over a wide table, the columns whose every cell is a number with a single reading.
+
+    Gives the position of each, its numbers, its range, and whether it shows a decimal point.
+    """
+    found = scanning.scan_numbers([pa.concat_arrays(columns)])
+    numbers, shapes, places = (each.reshape(len(columns), -1) for each in found)
+    has_points, last_shape = (shapes == scanning.POINT).any(axis=1), shapes.max(axis=1)
+    has_commas = (shapes == scanning.COMMA).any(axis=1)
+    is_settled = has_points | (by_commas and not has_commas.any())
+    plain = (last_shape <= scanning.POINT) | ((last_shape == scanning.GROUPED_BY_POINT) & is_settled)
+    lows, highs = np.fmin.reduce(numbers, axis=1), np.fmax.reduce(numbers, axis=1)
+    plain &= ~has_commas & ~may_have_twins(places) & np.isfinite(highs - lows)
+    for at in np.flatnonzero(plain).tolist():
+        yield at, Numbers(numbers[at]), (lows.item(at), highs.item(at)), has_points.item(at)
 
 
 def split_numbers(vector: Vector, decimal: Decimals | None) -> Split:

@@ -3,6 +3,7 @@
 Arrow can do each, but with it a CSV file takes twice as long as in pandas. These take only the regular cases.
 """
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from bnserve.core.kernels import Floats, Ints, kernel
+from bnserve.core.kernels import Codes, Floats, Ints, kernel
 
 Bytes = NDArray[np.uint8]
 Words = NDArray[np.uint64]
@@ -22,6 +23,7 @@ EMPTY, ZERO, WHOLE, POINT, COMMA, GROUPED_BY_POINT, GROUPED_BY_COMMA, CODE, OTHE
 _LARGE_STRING = pa.large_string()
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 _FIRST_BYTES = np.array([2 ** (8 * count) - 1 for count in range(9)], np.uint64)
+_ROWS_A_TILE = 32  # so few rows stay in the cache while their columns are visited
 _EXACT_DIGITS = 15
 _POWERS = 10.0 ** np.arange(_EXACT_DIGITS + 1)
 _LINE_FEED, _SPACE, _PLUS, _COMMA, _MINUS, _POINT, _ZERO, _NINE, _E, _N, _A = b"\n +,-.09eNA"
@@ -32,7 +34,8 @@ def cut_cells(text: bytes, separator: str, quote: str, bare_gaps: bool) -> list[
 
     None unless each line is a row, all are as wide, and every quote is as RFC 4180 has it.
     """
-    data, starts = np.frombuffer(text + bytes(8), np.uint8), np.zeros(len(text) + 2, np.uint32)
+    data, starts = _room(len(text) + 8, np.uint8), _room(len(text) + 2, np.uint32)
+    data[:-8], starts[0] = np.frombuffer(text, np.uint8), 0
     cells, rows, quotes = _find_starts(data[:-8], ord(separator), ord(quote), starts)
     width = cells // max(rows, 1)
     if (
@@ -41,13 +44,36 @@ def cut_cells(text: bytes, separator: str, quote: str, bare_gaps: bool) -> list[
         or (data[starts[width : cells + 1 : width] - 1] != _LINE_FEED).any()
     ):
         return None
-    out, offsets = np.empty_like(data), np.zeros(cells + 1, np.int32)
-    arguments = (data, _words(data), starts, width, ord(quote), bare_gaps, out, _words(out), offsets)
+    out, offsets = _room(len(text) + 8 * width, np.uint8), _room(width * (rows + 1), np.int32)
+    arguments = (
+        data,
+        _words(data),
+        starts,
+        ord(quote),
+        bare_gaps,
+        out,
+        _words(out),
+        offsets.reshape(width, -1),
+    )
     if _copy_columns(*arguments, False) != quotes and _copy_columns(*arguments, True) < 0:
         return None
+    # One array holds all the columns, with a spare cell after each.
     filled = np.packbits(offsets[1:] != offsets[:-1], bitorder="little")
-    whole = pa.Array.from_buffers(pa.string(), cells, list(map(pa.py_buffer, (filled, offsets, out))))
-    return [whole.slice(start, rows) for start in range(0, cells, rows)]
+    whole = pa.Array.from_buffers(
+        pa.string(), len(offsets) - 1, list(map(pa.py_buffer, (filled, offsets, out)))
+    )
+    return [whole.slice(start, rows) for start in range(0, len(offsets), rows + 1)]
+
+
+def take_texts(texts: pa.Array, codes: Codes) -> pa.Array:
+    """As Arrow's `take`, in a third of its time. A code of -1 gives a null, and so does an empty string."""
+    starts, data = _bytes_of(texts)
+    lengths, offsets = np.append(np.diff(starts), 0), _room(len(codes) + 1, np.int64)
+    codes = codes.astype(np.int32)
+    out = _room(_add_up(lengths, codes, offsets) + 8, np.uint8)
+    _copy_texts(starts, _words(data), codes, offsets, _words(out))
+    filled = np.packbits(offsets[1:] != offsets[:-1], bitorder="little")
+    return pa.Array.from_buffers(_LARGE_STRING, len(codes), list(map(pa.py_buffer, (filled, offsets, out))))
 
 
 def index_texts(texts: pa.Array, most: int) -> tuple[NDArray[np.int16], Ints] | None:
@@ -58,24 +84,33 @@ def index_texts(texts: pa.Array, most: int) -> tuple[NDArray[np.int16], Ints] | 
     return None if count < 0 else (codes, firsts[:count])
 
 
-def scan_numbers(texts: pa.Array) -> tuple[Floats, Bytes, dict[int, str]]:
-    """Each string's number if its mark is a decimal one, its shape, and the first string of each shape."""
-    offsets, data = _bytes_of(texts)
-    numbers, shapes, firsts = np.empty(len(texts)), np.empty(len(texts), np.uint8), np.full(OTHER + 1, -1)
-    if _scan(offsets, data, numbers, shapes, firsts):
-        long = np.isinf(numbers)
-        written = pc.ascii_trim_whitespace(texts.filter(long))
-        written = pc.replace_substring(written, ",", ".") if _COMMA in data else written
-        numbers[long] = written.cast(pa.float64()).to_numpy()
-    spans = ((shape, offsets[row], offsets[row + 1]) for shape, row in enumerate(firsts.tolist()) if row >= 0)
-    return numbers, shapes, {shape: data[start:end].tobytes().decode() for shape, start, end in spans}
+def scan_numbers(chunks: Sequence[pa.Array]) -> tuple[Floats, Bytes, NDArray[np.int8]]:
+    """Each string's number if its mark is a decimal one, its shape, and its decimal places.
+
+    The places count as negative where there are several and the last is a zero, as in 250.00.
+    """
+    count, done = sum(map(len, chunks)), 0
+    found = _room(count, np.float64), _room(count, np.uint8), _room(count, np.int8)
+    for texts in chunks:
+        numbers, shapes, places = (each[done : done + len(texts)] for each in found)
+        done += len(texts)
+        if _scan(*_bytes_of(texts), numbers, shapes, places):
+            long = np.isinf(numbers)
+            written = pc.replace_substring(pc.ascii_trim_whitespace(texts.filter(long)), ",", ".")
+            numbers[long] = written.cast(pa.float64()).to_numpy()
+    return found
 
 
 def warm_up() -> None:
     cut_cells(b"1\n", ",", '"', False)
     column = pa.array(["1"])
     index_texts(column, 1)
-    scan_numbers(column)
+    scan_numbers([column])
+
+
+def _room(count: int, dtype: Any) -> NDArray[Any]:
+    """Arrow's allocator reuses large blocks, where numpy would ask the system for new pages each time."""
+    return np.frombuffer(pa.allocate_buffer(count * np.dtype(dtype).itemsize), dtype)
 
 
 def _bytes_of(texts: pa.Array) -> tuple[Ints, Bytes]:
@@ -87,7 +122,7 @@ def _bytes_of(texts: pa.Array) -> tuple[Ints, Bytes]:
     offset_type = np.int64 if texts.type == _LARGE_STRING else np.int32
     offsets = np.frombuffer(offset_bytes, offset_type)[texts.offset : texts.offset + len(texts) + 1]
     start, size = offsets.item(0), offsets.item(-1) - offsets.item(0)
-    padded = np.empty(size + 16, np.uint8)
+    padded = np.empty(size + 16, np.uint8) if size < 2**16 else _room(size + 16, np.uint8)
     padded[:size] = np.frombuffer(data or b"", np.uint8, size, start)
     return np.subtract(offsets, start, dtype=np.int64), padded
 
@@ -111,41 +146,73 @@ def _find_starts(data: Bytes, separator: int, quote: int, starts: NDArray[np.uin
 
 @kernel
 def _copy_columns(
-    data: Bytes, words: Words, starts: Any, width: int, quote: int, bare_gaps: bool,
+    data: Bytes, words: Words, starts: Any, quote: int, bare_gaps: bool,
     out: Bytes, out_words: Words, offsets: Any, inner_quotes: bool,
 ) -> int:  # fmt: skip
-    """Copies the cells column by column, less their outer quotes. Counts those; -1 means a bad one."""
-    rows, size, outer = (len(offsets) - 1) // width, 0, 0
+    """Copies each cell to its column, less its outer quotes. Counts those; -1 means a bad one.
+
+    `offsets[column, row]` is where a cell starts in `out`. Copying goes eight bytes at a time.
+    """
+    width, rows, outer = offsets.shape[0], offsets.shape[1] - 1, 0
+    ends = np.zeros(width + 1, np.int64)
+    for row in range(rows):
+        line = starts[row * width :]
+        for column in range(width):
+            ends[column + 1] += np.int64(line[column + 1]) - line[column]
     for column in range(width):
-        for row in range(rows):
-            cell = row * width + column
-            start, end = np.int64(starts[np.uint64(cell)]), np.int64(starts[np.uint64(cell + 1)]) - 1
-            quoted = data[np.uint64(start)] == quote
-            if quoted:
-                if data[end - 1] != quote:
-                    return -1
-                start, end, outer = start + 1, end - 1, outer + 2
-            elif bare_gaps and end - start == 2 and data[start] == _N and data[start + 1] == _A:
-                end = start
-            while inner_quotes and start < end:
-                doubled = data[start] == quote
-                if doubled and not (quoted and start + 1 < end and data[start + 1] == quote):
-                    return -1
-                out[size] = data[start]
-                size, start = size + 1, start + 1 + doubled
-            out_words[np.uint64(size)] = words[np.uint64(start)]
-            for done in range(8, end - start, 8):
-                out_words[size + done] = words[start + done]
-            size += int(end - start)
-            offsets[np.uint64(column * rows + row + 1)] = size
+        offsets[column, 0] = ends[column]
+        ends[column + 1] += ends[column] + 8
+    for first in range(0, rows, _ROWS_A_TILE):
+        for column in range(width):
+            size, column_offsets = ends[column], offsets[column]
+            for row in range(first, min(first + _ROWS_A_TILE, rows)):
+                cell = row * width + column
+                start, end = np.int64(starts[np.uint64(cell)]), np.int64(starts[np.uint64(cell + 1)]) - 1
+                quoted = data[np.uint64(start)] == quote
+                if quoted:
+                    if data[end - 1] != quote:
+                        return -1
+                    start, end, outer = start + 1, end - 1, outer + 2
+                elif bare_gaps and end - start == 2 and data[start] == _N and data[start + 1] == _A:
+                    end = start
+                while inner_quotes and start < end:
+                    doubled = data[start] == quote
+                    if doubled and not (quoted and start + 1 < end and data[start + 1] == quote):
+                        return -1
+                    out[size] = data[start]
+                    size, start = size + 1, start + 1 + doubled
+                out_words[np.uint64(size)] = words[np.uint64(start)]
+                for done in range(8, end - start, 8):
+                    out_words[size + done] = words[start + done]
+                size += int(end - start)
+                column_offsets[np.uint64(row + 1)] = size
+            ends[column] = size
     return outer
 
 
 @kernel
-def _scan(offsets: Ints, data: Bytes, numbers: Floats, shapes: Bytes, firsts: Ints) -> bool:
+def _add_up(lengths: Ints, codes: Codes, offsets: Ints) -> int:
+    size = offsets[0] = 0
+    for row in range(len(codes)):
+        size += lengths[codes[row]]
+        offsets[row + 1] = size
+    return size
+
+
+@kernel
+def _copy_texts(starts: Ints, words: Words, codes: Codes, offsets: Ints, out_words: Words) -> None:
+    for row in range(len(codes)):
+        start, to = starts[codes[row]], offsets[row]
+        out_words[np.uint64(to)] = words[np.uint64(start)]
+        for done in range(8, offsets[row + 1] - to, 8):
+            out_words[to + done] = words[start + done]
+
+
+@kernel
+def _scan(offsets: Ints, data: Bytes, numbers: Floats, shapes: Bytes, places: Any) -> bool:
     """Up to 15 digits over a power of ten are exact (Clinger, 1990). Says if it left any longer as inf."""
     any_long = False
-    for row in range(len(numbers) - 1, -1, -1):
+    for row in range(len(numbers)):
         at, end = offsets[row], offsets[row + 1]
         while at < end and data[np.uint64(at)] == _SPACE:
             at += 1
@@ -174,15 +241,15 @@ def _scan(offsets: Ints, data: Bytes, numbers: Floats, shapes: Bytes, firsts: In
         too_long = power == 3 and not signed_power if power else before > 16
         if not plain or (mark == _COMMA and not after):
             shape = EMPTY if empty else OTHER
-        elif not signed and ((padded and before > 1) or (not mark and too_long)):
+        elif (not signed) & ((padded & (before > 1)) | ((mark == 0) & too_long)):
             shape = CODE
         elif not mark:
             shape = WHOLE if whole else ZERO
-        elif after == 3 and 0 < before <= 3 and not padded and not power:
+        elif (after == 3) & (before > 0) & (before <= 3) & (not padded) & (power == 0):
             shape = GROUPED_BY_POINT if mark == _POINT else GROUPED_BY_COMMA
         else:
             shape = POINT if mark == _POINT else COMMA
-        shapes[row], firsts[shape] = shape, row
+        shapes[row], places[row] = shape, -after if after > 1 and data[np.uint64(at - 1)] == _ZERO else after
         if shape == EMPTY or shape == OTHER:  # noqa: SIM109
             numbers[row] = np.nan
         elif power or before + after > _EXACT_DIGITS:

@@ -276,9 +276,12 @@ def _usual_range(column: Column) -> tuple[float, float]:
 
 
 def _decimal_mark(column: Column, style: Style) -> Decimals | None:
-    """Where commas may be decimal marks and nothing shows the mark, 1.200 among large numbers is in doubt."""
-    in_doubt = column.holds_large_wholes and style.separator in (";", "\t", "|")
-    return style.decimal or column.decimal or ("neither" if in_doubt else None)
+    """In a file that shows no mark, and is separated as for another than training's, 1.200 may be 1200."""
+    unlike_training = {None: ";\t|", ".": ";", ",": ","}.get(column.decimal, "")
+    in_doubt = (
+        column.holds_large_wholes and style.separator is not None and style.separator in unlike_training
+    )
+    return style.decimal or ("neither" if in_doubt else column.decimal)
 
 
 def matcher_for(variable: Variable, column: Column | None, style: Style) -> Matcher:

@@ -137,8 +137,11 @@ def text_chunks(content: Content, options: ReadOptions, warnings: list[Notice]) 
             if encoding in _WESTERN:
                 warnings.append(_NOT_UNICODE)
         first, decoder = decoder is None, decoder or _decoder(str(encoding))
+        is_ready = encoding == "ascii" and chunk.isascii() and not (b"\r" in chunk or line_ends.getstate()[1])
         try:
-            text = line_ends.decode(decoder.decode(chunk, not chunk), not chunk).encode()
+            text = (
+                chunk if is_ready else line_ends.decode(decoder.decode(chunk, not chunk), not chunk).encode()
+            )
         except UnicodeError as error:
             start = getattr(error, "start", 0)
             near = quote(getattr(error, "object", b"")[max(start - 20, 0) : start + 10])

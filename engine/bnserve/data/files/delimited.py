@@ -32,11 +32,11 @@ _SNIFFED_LINES = 40
 
 csv.field_size_limit(max(csv.field_size_limit(), 2 * MAX_ROW_BYTES))
 _SEPARATOR_LINE = re.compile(rb'"?sep=([\t -~])"?[,;\t]*\n')
-_SAMPLE_BYTES = 2**19
-_FEWEST_SAMPLED = 6
+_SAMPLE_BYTES = 2**15
+_FEWEST_SAMPLED = 10
 _FOOTER_LINES = 10
-_BYTES_A_COLUMN = 2_048
-_MOST_CHUNKS_JOINED = 16
+_BYTES_A_COLUMN = 32_768
+_MOST_CHUNKS_JOINED = 8
 # An array takes longer to set up than Python takes to read this many cells.
 _FEW_LINES = 20
 
@@ -85,7 +85,7 @@ def _separator(lines: Sequence[str], expected: Sequence[str]) -> str:
     """The one that shows the expected names, then leaves the most regular table, then leaves numbers."""
     lines = list(islice((line for line in lines if line.strip(" \n")), _SNIFFED_LINES))
     sample, names = "".join(lines), {folded(name) for name in expected if not name.isdigit()}
-    if lines and folded(clean(lines[0]).strip('"')) in names:
+    if names and lines and folded(clean(lines[0]).strip('"')) in names:
         return _NO_SEPARATOR  # It is a single column, so a comma in it belongs to the value.
     scores = {
         mark: _score(list(Dialect(mark).reader(lines)), names) for mark in _SEPARATORS if mark in sample
@@ -96,7 +96,7 @@ def _separator(lines: Sequence[str], expected: Sequence[str]) -> str:
 
 def _score(rows: Sequence[Sequence[str]], names: set[str]) -> tuple[bool, float, bool]:
     width = layout.usual_width(rows)
-    named = any(folded(cell.strip()) in names for row in rows[:1] for cell in row)
+    named = bool(names) and any(folded(cell.strip()) in names for row in rows[:1] for cell in row)
     regular = sum(len(row) == width for row in rows) / len(rows) if width > 1 else 0.0
     return named, regular, any(is_number(cell.strip()) for cell in rows[-1])
 
@@ -112,7 +112,7 @@ def _is_spaced(lines: Sequence[str]) -> bool:
 def open_delimited(text: Iterator[bytes], request: ReadRequest) -> Opened:
     chunks = whole_lines(text)
     start = next(chunks, b"")
-    if len(start) < _SAMPLE_BYTES:
+    if len(start) < 16 * _SAMPLE_BYTES:
         start += next(chunks, b"")
     declared = _SEPARATOR_LINE.match(start)
     start = start[declared.end() :] if declared else start

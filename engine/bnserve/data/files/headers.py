@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
-from itertools import islice, pairwise, zip_longest
+from itertools import islice, pairwise
 
 from bnserve.data.cells import dates, numerals
 from bnserve.data.cells.meaning import gaps_of
@@ -13,7 +13,7 @@ from bnserve.data.cells.meaning import gaps_of
 Row = Sequence[str]
 Grid = Sequence[Row]
 
-_COLUMNS_COMPARED = 200
+_COLUMNS_COMPARED = 50
 _VALUES_COMPARED = 10
 _GAPS = gaps_of(None, True)
 
@@ -73,13 +73,21 @@ def _like_a_value(cell: str, under: str) -> bool:
     return same_stem or (is_quantity(under) and re.fullmatch(r"[<>\d][^/]*", cell) is not None)
 
 
+def is_dashes(row: Row) -> bool:
+    """Units of numbers that have none, or else a row of gaps."""
+    return set(row) == {"", "-"} and row.count("-") > 1
+
+
 def is_ruled_line(row: Row) -> bool:
     """What SQL clients and Markdown draw under the header."""
     return any("---" in cell for cell in row) and not "".join(row).strip("-+:| ")
 
 
 def compare(row: Row, below: Grid) -> Votes:
-    columns = zip(row[:_COLUMNS_COMPARED], zip_longest(*below), strict=False)
+    step = -1 - len(row) // _COLUMNS_COMPARED  # From the last column back, as that is often the class.
+    columns = (
+        (row[at], (cells[at] for cells in below if at < len(cells))) for at in range(len(row) - 1, -1, step)
+    )
     votes = Counter(
         _vote(cell, Counter(map(str.casefold, filter(None, column)))) for cell, column in columns if cell
     )

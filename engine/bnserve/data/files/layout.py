@@ -75,9 +75,14 @@ def _rows_below_names(names: Sequence[str], below: Grid, request: ReadRequest) -
         if any(cell.startswith('{"ImportId"') for cell in row) or (count == 1 and headers.is_ruled_line(row)):
             return count
     if not below or not request.scoring or request.by_first_edition:
-        return int(bool(below) and headers.is_caption(below[0], below[1:]))
+        is_caption = bool(below) and headers.is_caption(below[0], below[1:])
+        return int(is_caption or (bool(below) and not request.scoring and headers.is_dashes(below[0])))
     cells = dict(zip(names, below[0], strict=False))
     same = [cells[one.name] == one.caption for one in request.columns if one.caption and one.name in cells]
+    if not same and headers.is_dashes(below[0]):
+        raise BnserveError(
+            "Row 1 has only dashes. Give `header_rows`: 2 if it stands for units, or 1 if for gaps."
+        )
     return int(bool(same) and all(same))
 
 
@@ -101,7 +106,7 @@ def _header_row(rows: Grid, starts: Sequence[int], width: int, request: ReadRequ
         if mostly_names or (found and distinct_cells(rows[at]) >= width):
             return at
     top = _top_row(rows, starts, width)
-    is_named = not names.isdisjoint(map(folded, rows[top]))
+    is_named = bool(names) and not names.isdisjoint(map(folded, rows[top]))
     return top if given or is_named or headers.is_header(rows[top], rows[top + 1 :]) else None
 
 
@@ -198,7 +203,9 @@ def decimal_mark(
         for column in trained
         if column.kind == "numeric" and not column.dates
     }
-    if not usual or not any("," in "".join(row) for row in rows):
+    if not usual:
+        return None
+    if not any("," in "".join(row) for row in rows):
         rows = rows[:_ROWS_FOR_POINTS]
     counts = {folded(one.name) for one in trained if one.decimal is None and one.holds_large_wholes}
     styles, shown = {mark for name, mark in usual.items() if name not in counts}, set[Decimals]()

@@ -16,14 +16,13 @@ from numpy.typing import NDArray
 from bnserve.core.column import Cell, DateOrder, Decimals
 from bnserve.data.cells import dates, numerals
 from bnserve.data.cells.meaning import TEXT_GAPS, text_of
+from bnserve.data.cells.parsing import Span
 from bnserve.data.cells.scanning import index_texts
 from bnserve.data.cells.vectors import Indexed, Texts, Vector
 from bnserve.errors import BnserveError, quote
 
-Span = tuple[float, float]
-
 _NINES = (99, 999, 9999, 99999, 999999, 99.9, 999.9, 9999.9, 99.99, 999.99)
-_GAP_CODES = frozenset({-9, *_NINES, *(-code for code in _NINES)})
+GAP_CODES = frozenset({-9, *_NINES, *(-code for code in _NINES)})
 # What programs write for a gap. In text, a word such as None or Nil is a value.
 _MARKERS = ("NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NaT", "NULL", "null", "\\N")
 _CAPITAL_CODE = re.compile(r"(?!(?:YES|NO|TRUE|FALSE|MALE)$)[A-Z]{2,5}")
@@ -118,9 +117,9 @@ def date_order(texts: Sequence[str], given: DateOrder | None) -> DateOrder | Non
         and "ymd" in orders
         and (ends := list(filter(None, map(_SHORT_DATE.search, doubtful))))
     ):
-        # Days vary more than years do. A last field that is always 01 is a day, though.
-        firsts, lasts = ([int(found[side]) for found in ends] for side in (1, 2))
-        if min(max(firsts) - min(firsts), 15) > max(lasts) - min(lasts) and max(lasts) > 1:
+        # Many days in a few years that follow each other. A last field that is always 01 is a day, though.
+        firsts, lasts = ({int(found[side]) for found in ends} for side in (1, 2))
+        if len(firsts) >= 3 * len(lasts) and max(lasts) - min(lasts) <= len(lasts) and max(lasts) > 1:
             orders.remove("ymd")
     if differing := [text for text in doubtful if len({found[text].get(order) for order in orders}) > 1]:
         examples = [
@@ -158,12 +157,12 @@ def span_of(numbers: NDArray[Any]) -> Span | None:
 
 def gap_codes(numbers: NDArray[Any], span: Span, only_negative: bool) -> list[float]:
     """The numbers such as -999 and 9999 that stand at an end of the column, far from all its others."""
-    values = [] if _GAP_CODES.isdisjoint(span) else np.unique(numbers[np.isfinite(numbers)]).tolist()
-    usual = [value for value in values if value not in _GAP_CODES]
+    values = [] if GAP_CODES.isdisjoint(span) else np.unique(numbers[np.isfinite(numbers)]).tolist()
+    usual = [value for value in values if value not in GAP_CODES]
     if len(usual) < 3:
         return []
     low, high = usual[0], usual[-1]
-    floor = 0 if low >= 0 else low - (high - low)
+    floor = (0 if high < 100 else -9) if low >= 0 else low - (high - low)
     ceiling = math.inf if only_negative else max(high + 3 * (high - low), 2 * high)
     return [int(value) if value == int(value) else value for value in values if not floor <= value <= ceiling]
 

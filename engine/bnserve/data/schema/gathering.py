@@ -1,6 +1,5 @@
 """Turns blocks of rows into whole columns, one at a time, without holding the table in memory."""
 
-from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -24,6 +23,7 @@ from bnserve.errors import BnserveError, quote_all
 
 _HELD_BYTES = 32 * MIB
 _ALWAYS_INDEXED = 32
+_WIDE = 100
 
 
 class _Scratch:
@@ -94,8 +94,8 @@ class Gathered:
         self.nominal: dict[str, dict[Any, None]] = {}
         self.captions: dict[str, str] = {}
         self.warnings: list[Notice] = []
-        self._scratch = scratch
-        self._columns: dict[str, _Pieces] = defaultdict(_Pieces)
+        self._scratch, self._last = scratch, dict[str, Any]()
+        self._columns: dict[str, _Pieces] = {}
 
     @property
     def names(self) -> list[str]:
@@ -106,7 +106,16 @@ class Gathered:
         for start, read in self._columns[name].stored:
             vectors += [*_nulls(start - done), read()]
             done = start + len(vectors[-1])
+        if name in self._last:
+            last = self._columns[name].compact(from_any(self._last[name]))
+            return concatenate([*vectors, *_nulls(self.rows - len(last) - done), last])
         return concatenate([*vectors, *_nulls(self.rows - done)])
+
+    def wide_block(self) -> list[pa.Array] | None:
+        """The columns, if they are many and all came as arrays in one block."""
+        columns = list(self._last.values())
+        is_whole = len(columns) > _WIDE and len(columns[0]) == self.rows
+        return columns if is_whole and isinstance(columns[0], pa.Array) else None
 
     def add_file(self, file: TableFile) -> Iterator[float]:
         """Yields the share of the file that is done, after each block."""
@@ -124,16 +133,18 @@ class Gathered:
             raise BnserveError(f"The files need the same columns, but only some have {quote_all(differing)}.")
 
     def _add_block(self, block: Block) -> list[str]:
-        columns = columns_of(block.rows)
-        for name, cells in columns.items():
-            if name in self.nominal:
-                self.nominal[name] |= dict.fromkeys(declared_states(cells) or ())
+        """A block is stored only when the next one comes, as most tables have no next."""
+        for name, cells in self._last.items():
             pieces = self._columns[name]
-            pieces.stored.append((self.rows, self._scratch.put(pieces.compact(from_any(cells)))))
+            pieces.stored.append((self.rows - len(cells), self._scratch.put(pieces.compact(from_any(cells)))))
+        self._last = dict(columns_of(block.rows))
+        self._columns.update((name, _Pieces()) for name in self._last if name not in self._columns)
+        for name in self.nominal.keys() & self._last.keys():
+            self.nominal[name] |= dict.fromkeys(declared_states(self._last[name]) or ())
         self.rows += len(block)
         self.warnings += block.warnings
         check_shape(self.rows, len(self._columns))
-        return list(columns)
+        return list(self._last)
 
 
 @contextmanager
@@ -183,17 +194,17 @@ def concatenate(vectors: Sequence[Vector]) -> Vector:
         ]
         return Numbers(np.concatenate(parts), True in dates)
     if any(isinstance(vector, Texts) for vector in filled) and all(map(holds_only_text, filled)):
+        chunks = [chunk for vector in vectors for chunk in _text_chunks(vector)]
+        mixed = len({chunk.type for chunk in chunks}) > 1
         return Texts(
-            pa.chunked_array(
-                [chunk for vector in vectors for chunk in _text_chunks(vector)], pa.large_string()
-            )
+            pa.chunked_array([chunk.cast(pa.large_string()) for chunk in chunks] if mixed else chunks)
         )
     return _merged([vector.indexed() for vector in vectors])
 
 
 def _text_chunks(vector: Vector) -> list[pa.Array]:
     if isinstance(vector, Texts):
-        return vector.array.cast(pa.large_string()).chunks  # type: ignore[no-any-return]
+        return vector.array.chunks  # type: ignore[no-any-return]
     assert isinstance(vector, Indexed)
     return [pa.array(vector.values, pa.large_string()).take(pa.array(vector.codes, mask=vector.codes < 0))]
 

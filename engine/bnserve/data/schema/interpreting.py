@@ -17,7 +17,16 @@ from bnserve.core.notices import EXAMPLES, Notice
 from bnserve.data.blocks import Style
 from bnserve.data.cells import dates, numerals
 from bnserve.data.cells.meaning import TEXT_GAPS, Gaps, cell_text, column_gaps, gaps_of, to_cell, words_of
-from bnserve.data.cells.parsing import BadCell, Scale, Scan, Split, read_each, read_numbers, split_dates
+from bnserve.data.cells.parsing import (
+    BadCell,
+    Scale,
+    Scan,
+    Split,
+    plain_columns,
+    read_each,
+    read_numbers,
+    split_dates,
+)
 from bnserve.data.cells.scanning import MOST_INDEXED
 from bnserve.data.cells.vectors import NO_ROWS, Indexed, Numbers, Texts, Vector, holds_only_text
 from bnserve.data.options import NO_OVERRIDE, ColumnOverride
@@ -75,15 +84,34 @@ def interpret_table(
             reading.column = replace(reading.column, caption=table.captions[name])
         return reading
 
-    marks, waiting = frozenset[Decimals](), []
+    marks, waiting, plain = frozenset[Decimals](), [], _plain_readings(table)
     for name in table.names:
         try:
-            reading = read(name, None)
+            reading = (
+                plain[name]
+                if name in plain and name not in overrides and name != target
+                else read(name, None)
+            )
             marks |= reading.marks
             yield reading
         except _NeedsMarks:
             waiting.append(name)
     yield from (read(name, marks) for name in waiting)
+
+
+def _plain_readings(table: Gathered) -> dict[str, Reading]:
+    """What `interpret` would find for the plain numbers of a wide table, in a fraction of its time."""
+    style, names, readings = table.style, table.names, {}
+    columns = (
+        None
+        if table.typed or table.captions or style.missing_values is not None or style.decimal
+        else table.wide_block()
+    )
+    for at, numbers, span, has_points in plain_columns(columns, style.separator == ",") if columns else ():
+        if conventions.GAP_CODES.isdisjoint(span) and not conventions.CODE_NAME.search(names[at]):
+            column = Column(names[at], "numeric", span=span, edition=_EDITION)
+            readings[column.name] = Reading(column, numbers, marks=frozenset(["."] if has_points else []))
+    return readings
 
 
 def interpret(
@@ -100,9 +128,7 @@ def interpret(
     if isinstance(vector, Numbers) and not is_category:
         column = Column(name, "numeric", override.gaps, missing, dates=vector.dates, edition=_EDITION)
         reading = Reading(column, vector if missing is None else _numbers(column, vector))
-    elif not (
-        is_category or (in_frame and isinstance(vector, Indexed) and len(vector.values) <= _FEW_VALUES)
-    ):
+    elif not (is_category or (not asked and _is_plainly_text(vector, in_frame))):
         try:
             reading = _TextColumn(text, override, context, asked, is_target and not asked).reading()
         except (numerals.AmbiguousNumber, conventions.Doubt) as doubt:
@@ -118,6 +144,13 @@ def interpret(
     if reading.column.kind == "categorical" and context.typing == "plain" and missing is None:
         return _with_gap_markers(reading, context.style.quoted)
     return reading
+
+
+def _is_plainly_text(vector: Vector, in_frame: bool) -> bool:
+    """Spares the usual category the search for numbers and dates."""
+    if not isinstance(vector, Indexed) or len(vector.values) > _FEW_VALUES:
+        return False
+    return in_frame or re.search(r"\d|[Ii]nf", str(vector.values)) is None
 
 
 def _numbers(column: Column, vector: Vector, split: Split | None = None) -> Vector:
@@ -289,7 +322,11 @@ class _TextColumn:
             reading = reading.noting(
                 "stray_gaps", f"{message} To keep such values, give its `kind`.", *strays
             )
-        if kind != "number" or not (twins := conventions.twins_in(self._vector, vector.values)):
+        if (
+            kind != "number"
+            or not self._scan.may_have_twins
+            or not (twins := conventions.twins_in(self._vector, vector.values))
+        ):
             return reading
         if self._context.typing == "typed" or conventions.are_codes(twins, self._vector.indexed()):
             return text.noting(
