@@ -1,30 +1,21 @@
-"""The Flask application. A route is a view on one of its blueprints; see `api/endpoints.py`."""
+"""The Flask application. It serves the `resource` of each module in `routes/`; see `api/endpoints.py`."""
 
 import threading
+from importlib import import_module
+from pkgutil import iter_modules
 
 from flask import Flask, Response, request
 from werkzeug.exceptions import HTTPException, MethodNotAllowed
 
 from bnserve.errors import quote
+from bnserve_service import routes
 from bnserve_service.api.endpoints import endpoint_of
 from bnserve_service.api.openapi import create_api
 from bnserve_service.api.problems import error_reply
-from bnserve_service.console import layouts, pages
+from bnserve_service.console import pages
 from bnserve_service.process.service import Service
 from bnserve_service.protocols import mlflow_scoring, open_inference
-from bnserve_service.routes import (
-    aliases,
-    datasets,
-    jobs,
-    models,
-    network_files,
-    operations,
-    predictions,
-    questions,
-)
 from bnserve_store.settings import Settings
-
-_OWN_ROUTES = (datasets, jobs, predictions, questions, models, layouts, aliases, network_files)
 
 
 def create_app(settings: Settings | None = None) -> Flask:
@@ -34,7 +25,8 @@ def create_app(settings: Settings | None = None) -> Flask:
     app.config.update(PROPAGATE_EXCEPTIONS=True, PROVIDE_AUTOMATIC_OPTIONS=False)
     app.url_map.strict_slashes = app.url_map.merge_slashes = False
     api = create_api(app)
-    for module in (*_OWN_ROUTES, open_inference, mlflow_scoring, operations):
+    own = [import_module(found.name) for found in iter_modules(routes.__path__, f"{routes.__name__}.")]
+    for module in (*own, open_inference, mlflow_scoring):
         api.register_blueprint(module.resource)
     app.register_blueprint(pages.pages)
 

@@ -5,9 +5,10 @@ import re
 from typing import Any
 
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+from werkzeug.exceptions import BadRequest, HTTPException, RequestTimeout
 
 SILENCE_SECONDS = 60
-CUT_SHORT = "bnserve.cut_short"  # in the scope of a request whose client stopped sending before its end
+CUT_SHORT = "bnserve.cut_short"  # in a request's scope: the error, if its body will never be whole
 
 _LARGEST_HEAD = 2**15
 _MOST_HEADERS = 100
@@ -21,15 +22,15 @@ class Connection(HttpToolsProtocol):
 
     _in_body = False
     _held_bytes = 0  # which the parser keeps until a head, or a body's trailer, is whole
-    _head_timer: asyncio.TimerHandle | None = None
+    _timer: asyncio.TimerHandle | None = None
 
     def connection_made(self, transport: Any) -> None:
         super().connection_made(transport)
-        self._head_timer = self.loop.call_later(SILENCE_SECONDS, self.shutdown)
+        self._timer = self.loop.call_later(SILENCE_SECONDS, self._on_silence)
 
     def connection_lost(self, exc: Exception | None) -> None:
         super().connection_lost(exc)
-        self._stop_head_timer()
+        self._stop_timer()
 
     def data_received(self, data: bytes) -> None:
         if not self._in_body and b"h2c" in data:
@@ -38,36 +39,33 @@ class Connection(HttpToolsProtocol):
             data = _HTTP2_OFFER.sub(b"", head + blank_line) + rest
         self._held_bytes += len(data)
         super().data_received(data)
-        if not self._held_bytes or self.transport.is_closing():
+        if not (self._held_bytes or self._in_body) or self.transport.is_closing():
             return
         if self._held_bytes > _LARGEST_HEAD or len(self.headers or ()) > _MOST_HEADERS:
             self.send_400_response("The request's head is too large.")
-        elif not (self._in_body or self._head_timer):
-            self._head_timer = self.loop.call_later(SILENCE_SECONDS, self.shutdown)
+        elif not self._timer:  # a head has one minute in all, and a body one for each piece
+            self._timer = self.loop.call_later(SILENCE_SECONDS, self._on_silence)
 
     def on_headers_complete(self) -> None:
         size = len(self.url) + sum([len(name) + len(value) for name, value in self.headers])
         if size > _LARGEST_HEAD or len(self.headers) > _MOST_HEADERS or len(self.pipeline) > _MOST_PIPELINED:
             raise ValueError("The request's head is too large.")  # uvicorn answers 400, and closes
         self._in_body, self._held_bytes = True, 0
-        self._stop_head_timer()
+        self._stop_timer()
         super().on_headers_complete()
 
     def on_body(self, body: bytes) -> None:
         self._held_bytes = 0
+        self._stop_timer()
         super().on_body(body)
 
     def on_message_complete(self) -> None:
         self._in_body, self._held_bytes = False, 0
+        self._stop_timer()
         super().on_message_complete()
 
     def eof_received(self) -> Any:
-        """In the middle of a body, stay open to tell the client that it was cut short."""
-        if stays_open := self._in_body and not self.cycle.response_started:
-            self.scope[CUT_SHORT] = True  # type: ignore[literal-required]
-            self.retire(0)
-            self.on_message_complete()
-        return stays_open
+        return self._cut_short(BadRequest("The body is broken or incomplete."))
 
     def pause_writing(self) -> None:
         super().pause_writing()
@@ -82,7 +80,19 @@ class Connection(HttpToolsProtocol):
         self.retire(_RETIRING_SECONDS)
         self.loop.call_later(_RETIRING_SECONDS, super().shutdown)
 
-    def _stop_head_timer(self) -> None:
-        if self._head_timer:
-            self._head_timer.cancel()
-            self._head_timer = None
+    def _on_silence(self) -> None:
+        if not self._cut_short(RequestTimeout("The rest of the body did not come.")):
+            self.shutdown()
+
+    def _cut_short(self, error: HTTPException) -> bool:
+        """Whether the connection is in the middle of a body. It then stays open, to give the error."""
+        if stays_open := self._in_body and not self.cycle.response_started:
+            self.scope[CUT_SHORT] = error  # type: ignore[literal-required]
+            self.retire(0)
+            self.on_message_complete()
+        return stays_open
+
+    def _stop_timer(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+            self._timer = None

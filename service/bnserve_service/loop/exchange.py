@@ -8,11 +8,11 @@ from io import BytesIO
 from typing import IO, Any
 from wsgiref.types import WSGIEnvironment
 
-from werkzeug.exceptions import BadRequest, RequestTimeout
+from werkzeug.exceptions import BadRequest
 
 from bnserve_service.api.call import check_size
 from bnserve_service.api.replies import CHUNK_BYTES, LARGE_BYTES, Reply, spool
-from bnserve_service.loop import connection
+from bnserve_service.loop.connection import CUT_SHORT
 
 Message = dict[str, Any]
 Receive = Callable[[], Awaitable[Message]]
@@ -36,14 +36,10 @@ class Exchange:
     async def receive_body(self, limit: int, setting: str | None) -> None:
         check_size(self._announced, limit, setting)
         while not self._is_whole:
-            try:
-                async with asyncio.timeout(connection.SILENCE_SECONDS):
-                    message = await self._receive()
-            except TimeoutError:
-                raise RequestTimeout("The rest of the body did not come.") from None
-            if message["type"] == "http.disconnect" or connection.CUT_SHORT in self._scope:
+            message = await self._receive()
+            if message["type"] == "http.disconnect" or CUT_SHORT in self._scope:
                 self._is_whole = True  # no more will come
-                raise BadRequest("The body is broken or incomplete.")
+                raise self._scope.get(CUT_SHORT) or BadRequest("The body is broken or incomplete.")
             data, self._is_whole = message["body"], not message["more_body"]
             if not self.size and not self._is_whole:
                 self._body = self.environ["wsgi.input"] = spool()

@@ -41,11 +41,8 @@ class Service:
         if self._asking is None or self._asking.done():
             self._asking = self._asker.submit(lambda: self._answers.update(self.store.health()))
         await asyncio.wait([asyncio.wrap_future(self._asking)], timeout=_PATIENCE_SECONDS)
-        redis, mlflow, loaded = (
-            self._answers["redis"],
-            self._answers["mlflow"],
-            len(self.store.cache.loaded()),
-        )
+        redis, mlflow = self._answers["redis"], self._answers["mlflow"]
+        loaded = len(self.store.cache.loaded())
         if not (redis or mlflow or loaded):
             raise Unavailable("Neither Redis nor MLflow answers, and no model is loaded.")
         return Health("ready" if redis and mlflow else "degraded", redis, mlflow, loaded)

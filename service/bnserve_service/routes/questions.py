@@ -1,4 +1,4 @@
-"""The routes that ask a network for posteriors, explanations, tests and samples."""
+"""The routes that ask a network for posteriors, explanations, tests, samples and its layout."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -12,6 +12,7 @@ from bnserve.bayes_net import BayesNet
 from bnserve.core.options import option, schema_of
 from bnserve.data.encoding.encoder import GapRule
 from bnserve.data.writing import write_batches
+from bnserve.drawing.layout import Layout, lay_out
 from bnserve.errors import BnserveError
 from bnserve.inference.questions.explanation import Explanation
 from bnserve.inference.questions.most_probable import MostProbable
@@ -19,7 +20,7 @@ from bnserve.inference.questions.next_test import NextTests
 from bnserve.inference.questions.queries import Answer
 from bnserve_service.api import replies
 from bnserve_service.api.endpoints import Resource
-from bnserve_service.api.forms import objects, unchecked
+from bnserve_service.api.forms import objects, required, unchecked
 from bnserve_service.api.openapi import ModelAnswer, extended
 from bnserve_service.api.replies import JSON, TABLE_FORMATS, Reply, long_reply
 from bnserve_service.api.shared_fields import check_rows
@@ -60,6 +61,17 @@ class SampleRequest(Case):
     seed: int = option(0, "The same seed gives the same rows.", at_least=0, at_most=2**32 - 1)
 
 
+@dataclass(frozen=True)
+class NodeSize:
+    width: float = required("In pixels.")
+    height: float = required("In pixels.")
+
+
+@dataclass(frozen=True)
+class LayoutRequest:
+    nodes: dict[str, NodeSize] = required("The nodes to place, by name. The others are left out.")
+
+
 def answer_of(kind: type, name: str) -> type:
     return extended(name, kind, model=str, version=int)
 
@@ -76,6 +88,7 @@ def ask(ref: str, question: Callable[[BayesNet], object]) -> Reply:
 
 
 _EXPLAINED = answer_of(Explanation, "Explained")
+_ONE_BOX = {"nodes": {"ill": {"width": 120, "height": 40}}}
 _SAMPLED = extended("Sampled", ModelAnswer, rows=list[dict[str, str]])
 _BATCH = extended("BatchAnswer", ModelAnswer, answers=list[Answer])
 _ANSWERS = [schema_of(answer_of(Answer, "QueryAnswer")), schema_of(_BATCH)]
@@ -136,6 +149,17 @@ def sample(asked: SampleRequest, ref: str) -> Reply:
     reply = long_reply(pieces, media_type, current_service().settings)
     reply.headers.extend(replies.answer_headers(loaded, frame.attrs["exact"], frame.attrs["warnings"]))
     return reply
+
+
+@resource.view("POST /v1/models/<ref>/layout", "read", gives=answer_of(Layout, "LaidOut"), example=_ONE_BOX)
+def layout(asked: LayoutRequest, ref: str) -> Reply:
+    """Place boxes of the given sizes, and route the arcs between them
+
+    A model of several networks gets the main arcs that most of them share. An imported network keeps its
+    author's positions, if the boxes fit them.
+    """
+    sizes = {name: (size.width, size.height) for name, size in asked.nodes.items()}
+    return ask(ref, lambda net: lay_out(net.describe(), sizes))
 
 
 def _one_row(row: object) -> dict[str, Any]:
