@@ -82,12 +82,13 @@ _READ_OPTIONS = {
         "--header/--no-header", default=None, help="Whether the first row names the columns."
     ),
     "skip_rows": click.option("--skip-rows", type=int, help="Lines above the header."),
+    "header_rows": click.option("--header-rows", type=int, help="Rows of the header, with any units."),
     "sheet": click.option("--sheet", help="A workbook's sheet, by name or by number."),
     "separator": click.option("--separator", help="The character between cells, or tab or space."),
     "encoding": click.option("--encoding", help="The text encoding, such as cp1251."),
     "decimal": click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark."),
     "date_order": click.option(
-        "--date-order", type=click.Choice(["dmy", "mdy"]), help="Day first, or month first."
+        "--date-order", type=click.Choice(["dmy", "mdy", "ymd"]), help="Day, month or year first."
     ),
     "missing_values": list_option(
         "--missing-values", metavar="WORD", help="A word that means a gap; may repeat."

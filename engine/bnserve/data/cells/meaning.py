@@ -54,7 +54,7 @@ def plain_form(text: str) -> str:
 
 
 def folded(text: str) -> str:
-    return plain_form(text).casefold()
+    return (text if text.isascii() else plain_form(text)).casefold()
 
 
 def to_cell(value: Any) -> Cell | None:

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterable
-from functools import lru_cache
 
 from bnserve.core.column import Decimals
 from bnserve.errors import BnserveError, quote
@@ -73,7 +72,6 @@ def unit_of(text: str) -> str:
     return "" if (unit := _UNIT.search(text)) is None else unit[0].translate(_SAME_SIGNS)
 
 
-@lru_cache(maxsize=256)
 def readings(text: str) -> tuple[float | None, float | None]:
     """What clean text is worth if the decimal mark is a point, and if it is a comma."""
     plain = plain_number(text)

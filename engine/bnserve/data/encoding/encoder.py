@@ -60,24 +60,21 @@ class Encoder:
     ) -> None:
         by_name = {column.name: column for column in columns}
         # An option is read under its own name, and once more from the column that lists the options.
-        options = [
-            (at, one, own.option)
-            for at, one in enumerate(variables)
-            if (own := by_name.get(one.name)) and own.option
-        ]
-        self._options = [at for at, _, _ in options]
-        inputs = [*(variable.name for variable in variables), *(option[0] for _, _, option in options)]
+        listed_in = {column.name: column.option[0] for column in columns if column.option}
+        options = [one for one in variables if one.name in listed_in]
+        self._options = [at for at, one in enumerate(variables) if one.name in listed_in]
+        inputs = [*(variable.name for variable in variables), *(listed_in[one.name] for one in options)]
         self._names = Names(inputs, [*by_name, *also_known, *filter(None, [target])])
         self._expected = [
             name
             for name in dict.fromkeys(inputs)
-            if not columns or (name in by_name and not by_name[name].option)
+            if not columns or (name in by_name and name not in listed_in)
         ]
         self._listed = [one.option for one in columns if one.option]
         self._matchers_for = lru_cache(maxsize=4)(
             lambda style: [
                 *(matcher_for(one, by_name.get(one.name), style) for one in variables),
-                *(OptionMatcher(one, by_name[one.name], style) for _, one, _ in options),
+                *(OptionMatcher(one, by_name[one.name], style) for one in options),
             ]
         )
         self._matchers: list[Matcher] = self._matchers_for(Style())
@@ -91,16 +88,15 @@ class Encoder:
         """`data` is rows, or columns by name."""
         if gaps != "model" and gaps != "unknown":
             raise BnserveError(f"`gaps` must be 'model' or 'unknown', not {quote(gaps)}.")
-        matchers, first_row, warnings = self._matchers, 0, list[Notice]()
-        style = None
+        matchers, first_row, warnings, in_file = self._matchers, 0, list[Notice](), False
         is_table = type(data) is not list and isinstance(data, _TABLES)
         if type(data) is not list and not is_table and (table := arrow_table(data)) is not None:
             data, is_table = table, True
         elif isinstance(data, Block):
             matchers, first_row, warnings = self._matchers_for(data.style), data.first_row, [*data.warnings]
-            style, data = data.style, data.rows
+            data, in_file = data.rows, True
         keys, columns, rows = self._names.inputs_in(data, first_row)
-        codes, least = _match(matchers, columns, rows, first_row, style is not None)
+        codes, least = _match(matchers, columns, rows, first_row, in_file)
         if self._options:
             warnings += self._unseen_options(columns)
             codes, from_lists = codes[: -len(self._options)], codes[-len(self._options) :]

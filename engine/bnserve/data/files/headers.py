@@ -4,7 +4,6 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from enum import Enum, auto
 from itertools import islice, pairwise
 
 from bnserve.data.cells import dates, numerals
@@ -18,21 +17,14 @@ _VALUES_COMPARED = 10
 _GAPS = gaps_of(None, True)
 
 
-class _Vote(Enum):
-    TEXT_OVER_NUMBERS = auto()
-    NUMBER_OVER_NUMBERS = auto()
-    NEW_TEXT = auto()
-    RECURRING_TEXT = auto()
-
-
-@dataclass(frozen=True)
+@dataclass
 class Votes:
-    """Each count is of columns. Text is new only where the values below it repeat."""
+    """In how many columns a row's cell stands in each relation to the cells below it."""
 
-    text_over_numbers: int
-    number_over_numbers: int
-    new_text: int
-    recurring_text: int
+    text_over_numbers: int = 0
+    number_over_numbers: int = 0
+    new_text: int = 0  # above other values that repeat
+    recurring_text: int = 0
 
     @property
     def in_favour(self) -> int:
@@ -44,7 +36,7 @@ class Votes:
 
 
 def is_header(row: Row, below: Grid) -> bool:
-    """In doubt it is one, as most tables have one."""
+    """Whether the row names the columns below it. In doubt it does, as most tables have a header."""
     if counts_columns(row):
         return True
     votes = compare(row, below)
@@ -84,14 +76,23 @@ def is_ruled_line(row: Row) -> bool:
 
 
 def compare(row: Row, below: Grid) -> Votes:
-    step = -1 - len(row) // _COLUMNS_COMPARED  # From the last column back, as that is often the class.
-    columns = (
-        (row[at], (cells[at] for cells in below if at < len(cells))) for at in range(len(row) - 1, -1, step)
-    )
-    votes = Counter(
-        _vote(cell, Counter(map(str.casefold, filter(None, column)))) for cell, column in columns if cell
-    )
-    return Votes(*(votes[vote] for vote in _Vote))
+    """Of a wide table it takes some columns, and always the last, which is often the class."""
+    votes, step = Votes(), 1 + len(row) // _COLUMNS_COMPARED
+    for at in filter(row.__getitem__, range(len(row) - 1, -1, -step)):
+        cell, under = (
+            row[at],
+            Counter(cells[at].casefold() for cells in below if at < len(cells) and cells[at]),
+        )
+        values = list(islice((value for value in under if value not in _GAPS), _VALUES_COMPARED))
+        over_numbers = bool(values) and 5 * sum(map(is_quantity, values)) >= 4 * len(values)
+        if over_numbers and is_quantity(cell):
+            votes.number_over_numbers += 1
+        elif cell.casefold() in under:
+            votes.recurring_text += 1
+        elif cell not in _GAPS:
+            votes.text_over_numbers += over_numbers
+            votes.new_text += not over_numbers and under.total() >= max(4, 2 * len(under))
+    return votes
 
 
 def counts_columns(row: Row) -> bool:
@@ -110,19 +111,6 @@ def distinct_cells(row: Row) -> int:
 
 def is_quantity(text: str) -> bool:
     return numerals.is_number(text) or dates.is_date(text)
-
-
-def _vote(cell: str, below: Counter[str]) -> _Vote | None:
-    values = list(islice((value for value in below if value not in _GAPS), _VALUES_COMPARED))
-    recurs = cell.casefold() in below
-    if values and 5 * sum(map(is_quantity, values)) >= 4 * len(values):
-        if is_quantity(cell):
-            return _Vote.NUMBER_OVER_NUMBERS
-        if not recurs:
-            return None if cell in _GAPS else _Vote.TEXT_OVER_NUMBERS
-    if recurs:
-        return _Vote.RECURRING_TEXT
-    return _Vote.NEW_TEXT if cell not in _GAPS and below.total() >= max(4, 2 * len(below)) else None
 
 
 def _rises_like_names(row: Row, votes: Votes) -> bool:

@@ -1,5 +1,6 @@
 """Finds the table in the first rows of a sheet or a text file: its width, its header and its first row."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -99,6 +100,8 @@ def _header_row(rows: Grid, starts: Sequence[int], width: int, request: ReadRequ
         return None
     if given is None and _is_positional(request.expected):
         return starts[0] if headers.counts_columns(rows[starts[0]]) else None
+    if set(request.expected).issuperset(rows[starts[0]]) and distinct_cells(rows[starts[0]]) == width:
+        return starts[0]
     names = {folded(clean(name)) for name in request.expected}
     for at in starts if names else ():
         found = len(names.intersection(map(folded, rows[at])))
@@ -198,13 +201,13 @@ def decimal_mark(
     names: Sequence[str], rows: Grid, trained: Sequence[Column], separator: str | None = None
 ) -> Decimals | None:
     """The mark that the first rows of a file to be scored show, in the model's numeric columns."""
+    if not trained or not any(re.search("[,.]", "".join(row)) for row in rows):
+        return None
     usual = {
         folded(column.name): "," if column.decimal in (",", "either") else "."
         for column in trained
         if column.kind == "numeric" and not column.dates
     }
-    if not usual:
-        return None
     if not any("," in "".join(row) for row in rows):
         rows = rows[:_ROWS_FOR_POINTS]
     counts = {folded(one.name) for one in trained if one.decimal is None and one.holds_large_wholes}

@@ -5,7 +5,6 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 from datetime import date
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -36,7 +35,6 @@ class Doubt(BnserveError):
     """Two readings of a column remain, and give different values."""
 
 
-@lru_cache(maxsize=1024, typed=True)
 def kind_of(cell: Cell) -> str | None:
     """Whether it is a number, a date or a time."""
     if not isinstance(cell, str):
@@ -149,7 +147,8 @@ def span_of(numbers: NDArray[Any]) -> Span | None:
     """The least and the greatest finite number."""
     if not len(numbers):
         return None
-    low, high = float(np.fmin.reduce(numbers)), float(np.fmax.reduce(numbers))
+    least, greatest = (np.minimum, np.maximum) if numbers.dtype.kind == "i" else (np.fmin, np.fmax)
+    low, high = float(least.reduce(numbers)), float(greatest.reduce(numbers))
     return (
         (low, high) if math.isfinite(low) and math.isfinite(high) else span_of(numbers[np.isfinite(numbers)])
     )

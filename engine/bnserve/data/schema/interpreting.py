@@ -21,6 +21,7 @@ from bnserve.data.cells.parsing import (
     BadCell,
     Scale,
     Scan,
+    Span,
     Split,
     plain_columns,
     read_each,
@@ -108,15 +109,26 @@ def _plain_readings(table: Gathered) -> dict[str, Reading]:
         else table.wide_block()
     )
     for at, numbers, span, has_points in plain_columns(columns, style.separator == ",") if columns else ():
-        if conventions.GAP_CODES.isdisjoint(span) and not conventions.CODE_NAME.search(names[at]):
-            column = Column(names[at], "numeric", span=span, edition=_EDITION)
-            readings[column.name] = Reading(column, numbers, marks=frozenset(["."] if has_points else []))
+        if reading := _plain_reading(names[at], numbers, span):
+            reading.marks, readings[names[at]] = frozenset(["."] if has_points else []), reading
     return readings
+
+
+def _plain_reading(name: str, numbers: Numbers, span: Span | None) -> Reading | None:
+    """Numbers stand as they are, unless their range or their name hints at codes."""
+    if span is None or not conventions.GAP_CODES.isdisjoint(span) or conventions.CODE_NAME.search(name):
+        return None
+    return Reading(Column(name, "numeric", span=span, edition=_EDITION), numbers)
 
 
 def interpret(
     name: str, vector: Vector, override: ColumnOverride, context: Context, is_target: bool = False
 ) -> Reading:
+    is_usual = override is NO_OVERRIDE and context.states is None and context.style.missing_values is None
+    if is_usual and isinstance(vector, Numbers) and not (is_target or vector.dates):
+        plain = _plain_reading(name, vector, conventions.span_of(vector.values))
+        if plain is not None:
+            return plain
     given, asked = override.missing_values, override.cuts is not None or override.kind == "numeric"
     missing = context.style.missing_values if given is None else words_of(given)
     in_frame = context.typing == "frame" and not asked
