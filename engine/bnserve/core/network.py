@@ -12,6 +12,7 @@ from operator import lt
 import numpy as np
 
 from bnserve.core.descriptive import descriptive
+from bnserve.core.gates import Gate, gives
 from bnserve.core.kernels import Floats, kernel
 from bnserve.core.limits import MAX_PARENTS, MAX_STATES, check_table_size
 from bnserve.errors import BnserveError, LimitError, quote, quote_all
@@ -49,6 +50,8 @@ class Network:
 
     A search lists as `settled_arcs` those whose direction the data or the user's constraints compel, each as
     the names of its parent and child. `Model.unsettled_arcs` has the rule for all other networks.
+
+    `gates` has, for each node, the rule that its author gave for its table, or None. Read it through `gate`.
     """
 
     variables: tuple[Variable, ...]
@@ -57,6 +60,7 @@ class Network:
     name: str = "network"
     experience: Floats | None = descriptive(None)
     settled_arcs: tuple[tuple[str, str], ...] | None = descriptive(None)
+    gates: tuple[Gate | None, ...] = descriptive(())
 
     def __post_init__(self) -> None:
         for table in self.tables:
@@ -76,6 +80,24 @@ class Network:
     def order(self) -> tuple[int, ...]:
         """The nodes, parents before children."""
         return topological_order(self.parents, [variable.name for variable in self.variables])
+
+    def gate(self, node: int) -> Gate | None:
+        """The rule of a node's table, unless the table has changed since."""
+        return self._true_gates.get(node)
+
+    @cached_property
+    def _true_gates(self) -> Mapping[int, Gate]:
+        claims = enumerate(zip(self.gates, self.tables, strict=False))
+        return {node: gate for node, (gate, table) in claims if gate and gives(gate, table)}
+
+    @property
+    def cases(self) -> list[Floats]:
+        """The experience by node, with the axes `(*parents)`. Empty if there is none."""
+        if self.experience is None:
+            return []
+        ends = np.cumsum([table.size // table.shape[-1] for table in self.tables])
+        parts = np.split(self.experience, ends[:-1])
+        return [part.reshape(table.shape[:-1]) for part, table in zip(parts, self.tables, strict=True)]
 
     @property
     def arcs(self) -> list[tuple[str, str]]:

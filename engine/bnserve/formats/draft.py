@@ -10,11 +10,13 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from bnserve.core.gates import Gate, noisy_max_table
 from bnserve.core.kernels import Floats
 from bnserve.core.limits import MAX_PARENTS, MAX_STATES, check_model_size, check_table_size
 from bnserve.core.network import Network, Variable
 from bnserve.core.notices import Notice
 from bnserve.errors import BnserveError, LimitError, quote, quote_all, suggest
+from bnserve.formats.reordering import reorder_states
 from bnserve.formats.syntax.names import bins_in_names
 from bnserve.formats.syntax.numbers import read_numbers
 from bnserve.formats.syntax.scanner import check_parts, error_at
@@ -26,17 +28,25 @@ _EXACT = 1e-14
 _UNREMARKABLE = 1e-4
 ROUNDED = 0.02 + 1e-9
 
+# What a deterministic table is worth where the others are worth some cases: more than any data.
+_CERTAIN_CASES = 1e15
+
 Family = Sequence[Variable]
 
 
 @dataclass(frozen=True)
 class WrittenTable:
-    """`fill` takes the variables `(*parents, node)` and gives their cells. It runs once the size is safe."""
+    """`fill` takes the variables `(*parents, node)` and gives their cells. It runs once the size is safe.
+
+    For a noisy-MAX node it gives the gate instead. `cases` gives how many cases each row is worth.
+    """
 
     node: str
     parents: Sequence[str]
     line: int
-    fill: Callable[[Family], Floats]
+    fill: Callable[[Family], Floats | Gate]
+    is_deterministic: bool = False
+    cases: Callable[[Family], Floats] | None = None
 
 
 @dataclass
@@ -118,33 +128,51 @@ def build_network(draft: NetworkDraft) -> Network:
         check_table_size(name, count)
     check_model_size(sum(cells))
     with np.errstate(all="ignore"):
-        tables = [draft.tables[family[-1].name].fill(family).reshape(shape_of(family)) for family in families]
+        tables, gates = zip(*(_fill(draft.tables[one[-1].name], one) for one in families), strict=True)
         _normalise(draft, families, tables)
     index = {name: node for node, name in enumerate(draft.variables)}
     parents = tuple(tuple([index[parent.name] for parent in family[:-1]]) for family in families)
-    variables = list(draft.variables.values())
-    for node, variable in enumerate(variables):
-        if (
-            variable.cuts is None
-            and variable.name not in draft.notes
-            and (bins := bins_in_names(variable.states))
-        ):
-            variables[node] = _as_bins(variable, *bins)
-            for child, family in enumerate(parents) if bins[0] != sorted(bins[0]) else ():
-                if node in (axes := (*family, child)):
-                    tables[child] = tables[child].take(bins[0], axes.index(node))
-    return Network(tuple(variables), parents, tuple(tables), draft.name)
+    variables, experience = tuple(draft.variables.values()), _experience(draft, families)
+    network = Network(variables, parents, tables, draft.name, experience, gates=gates if any(gates) else ())
+    return _with_named_bins(network, draft)
 
 
-def _as_bins(variable: Variable, order: Sequence[int], cuts: tuple[float, ...]) -> Variable:
+def as_distributions(rows: Floats) -> Floats:
+    """Exact rows keep their bits, so that a file that is written and read again does not drift."""
+    sums = rows.sum(axis=-1, keepdims=True)
+    np.divide(rows, sums, out=rows, where=np.abs(sums - 1) > _EXACT)
+    return rows
+
+
+def _fill(written: WrittenTable, family: Family) -> tuple[Floats, Gate | None]:
+    filled = written.fill(family)
+    if isinstance(filled, Gate):
+        return noisy_max_table(filled, shape_of(family[:-1])), filled
+    return filled.reshape(shape_of(family)), Gate() if written.is_deterministic else None
+
+
+def _experience(draft: NetworkDraft, families: Sequence[Family]) -> Floats | None:
+    """None unless the file gives it for every table that is uncertain."""
+    written = [draft.tables[family[-1].name] for family in families]
+    if not any(one.cases for one in written) or not all(one.cases or one.is_deterministic for one in written):
+        return None
+    cases = [
+        np.broadcast_to(one.cases(family) if one.cases else _CERTAIN_CASES, shape_of(family[:-1]))
+        for one, family in zip(written, families, strict=True)
+    ]
+    return np.concatenate(cases, axis=None)
+
+
+def _with_named_bins(network: Network, draft: NetworkDraft) -> Network:
     """Bins rise, but some tools list states by the alphabet."""
-    return replace(
-        variable,
-        cuts=cuts,
-        states=tuple(variable.states[at] for at in order),
-        state_labels=variable.state_labels and tuple(variable.state_labels[at] for at in order),
-        fault_states=tuple(place for place, at in enumerate(order) if at in variable.fault_states),
-    )
+    variables, orders = list(network.variables), {}
+    for node, variable in enumerate(variables):
+        is_plain = variable.cuts is None and variable.name not in draft.notes
+        if is_plain and (bins := bins_in_names(variable.states)):
+            variables[node] = replace(variable, cuts=bins[1])
+            if bins[0] != sorted(bins[0]):
+                orders[node] = bins[0]
+    return reorder_states(replace(network, variables=tuple(variables)), orders)
 
 
 def _families(draft: NetworkDraft) -> list[Family]:
@@ -163,14 +191,11 @@ def _normalise(draft: NetworkDraft, families: Iterable[Family], tables: Iterable
     faults: dict[str, str] = {}
     rescaled = []
     for family, table in zip(families, tables, strict=True):
-        sums = table.sum(axis=-1, keepdims=True)
-        gaps = np.abs(sums - 1)
-        worst = gaps.max()
+        worst = np.abs(table.sum(axis=-1) - 1).max()
         if not (worst <= ROUNDED and table.min() >= 0) and (fault := _fault(family, table, draft)):
             faults[family[-1].name] = fault
         elif worst > _EXACT:
-            # Exact rows keep their bits, so that a file that is written and read again does not drift.
-            np.divide(table, sums, out=table, where=gaps > _EXACT)
+            as_distributions(table)
             if worst > _UNREMARKABLE:
                 rescaled.append(family[-1].name)
     if faults:

@@ -11,6 +11,7 @@ from urllib import parse
 import numpy as np
 
 from bnserve.core.column import Cell, Column
+from bnserve.core.gates import Gate
 from bnserve.core.kernels import Floats
 from bnserve.core.limits import check_table_size
 from bnserve.core.model import Member, Model
@@ -19,6 +20,7 @@ from bnserve.core.notices import Notice
 from bnserve.core.pooling import Pooling
 from bnserve.errors import BnserveError, quote, quote_all
 from bnserve.formats.document import from_document, from_json, read_inline, to_document, to_json
+from bnserve.formats.reordering import reorder_states
 from bnserve.formats.syntax.names import Spelling, has_bin_names, with_spelt_bins
 from bnserve.formats.syntax.scanner import check_parts
 
@@ -35,7 +37,7 @@ _TO_JSON_MARKS = str.maketrans("'()", '"{}')
 class Note:
     """`id` and `state_ids` are the names in the file, to show later whether someone has changed them.
 
-    Only the target has `labels`.
+    Only the target has `labels`. `cases` is what each row of the table is worth.
     """
 
     id: str
@@ -45,6 +47,8 @@ class Note:
     labels: tuple[Cell, ...] = ()
     costs: Floats | None = None
     pooling: Pooling | None = None
+    gate: Gate | None = None
+    cases: float | None = None
 
 
 def annotate(model: Model, spelling: Spelling) -> tuple[Network, dict[str, str], list[Notice]]:
@@ -53,16 +57,45 @@ def annotate(model: Model, spelling: Spelling) -> tuple[Network, dict[str, str],
     ids = spelling.node_ids(list(network.index))
     written = tuple(_as_written(v, name, spelling) for v, name in zip(network.variables, ids, strict=True))
     columns = {column.name: column for column in model.columns}
-    notes = {}
-    for variable, shown in zip(network.variables, written, strict=True):
+    tables = tuple(map(_with_spare_states, network.index, network.tables))
+    gates, turned = _held_gates(network, spelling)
+    cases, notes = {} if spelling.holds_cases else _even_cases(network), {}
+    for node, (variable, shown) in enumerate(zip(network.variables, written, strict=True)):
         note = Note(shown.name, shown.states, replace(variable, position=None), columns.get(variable.name))
+        note = replace(note, gate=None if gates[node] else network.gate(node), cases=cases.get(node))
         if variable.name == model.target:
             note = replace(note, labels=model.labels, costs=model.costs, pooling=model.pooling)
-        if model.columns or note.labels or not _needs_no_note(variable, shown):
+        has_more = model.columns or note.labels or note.gate or note.cases or node in turned
+        if has_more or not _needs_no_note(variable, shown):
             notes[shown.name] = _encode(note)
-    tables = tuple(map(_with_spare_states, network.index, network.tables))
-    warnings = _renamings(network.variables, written)
-    return Network(written, network.parents, tables, network.name), notes, warnings
+    experience = _experience(network.cases, tables) if spelling.holds_cases else None
+    legal = Network(written, network.parents, tables, network.name, experience, gates=gates)
+    return reorder_states(legal, turned), notes, _renamings(network.variables, written)
+
+
+def _held_gates(network: Network, spelling: Spelling) -> tuple[tuple[Gate | None, ...], dict[int, range]]:
+    """The gates that the format can hold, and the nodes whose states must be turned round for that."""
+    gates, turned = list[Gate | None](), {}
+    for node, (variable, table) in enumerate(zip(network.variables, network.tables, strict=True)):
+        gate, sizes = network.gate(node), table.shape[:-1]
+        if gate is None or 1 in table.shape:
+            gate = None
+        elif not spelling.holds_gate(gate, sizes):
+            other_way = gate if gate.causes is None else Gate(gate.causes[:, ::-1], not gate.rising)
+            if variable.cuts is None and spelling.holds_gate(other_way, sizes):
+                turned[node] = range(len(variable.states))[::-1]
+            else:
+                gate = None
+        gates.append(gate)
+    return tuple(gates), turned
+
+
+def _even_cases(network: Network) -> dict[int, float]:
+    """An author's one number for each table. A learnt network has one for each row, too many for a note."""
+    cases = network.cases
+    if any(np.ptp(rows) for rows in cases):
+        return {}
+    return {node: float(rows.flat[0]) for node, rows in enumerate(cases)}
 
 
 def _as_written(variable: Variable, name: str, spelling: Spelling) -> Variable:
@@ -123,6 +156,12 @@ def restore(network: Network, texts: Mapping[str, str], spelling: Spelling) -> t
     notes = {node: _decode(node, text) for node, text in texts.items()}
     # A node that was copied in an editor has its original's note.
     notes = {node: note for node, note in notes.items() if note.id == node or note.id not in notes}
+    turned = (
+        node
+        for node, shown in enumerate(network.variables)
+        if shown.name in notes and shown.cuts is None and notes[shown.name].state_ids == shown.states[::-1]
+    )
+    network = reorder_states(network, {node: range(network.sizes[node])[::-1] for node in turned})
     fitting = {node: note for node, note in notes.items() if _fits(note, network, network.index[node])}
     variables = tuple(
         _restored(shown, notes.get(shown.name), shown.name in fitting, spelling)
@@ -133,12 +172,13 @@ def restore(network: Network, texts: Mapping[str, str], spelling: Spelling) -> t
         np.ascontiguousarray(table[tuple([sizes[axis] for axis in (*parents, node)])])
         for node, (parents, table) in enumerate(zip(network.parents, network.tables, strict=True))
     )
-    model = Model(variables, (Member(Network(variables, network.parents, tables, network.name)),))
+    network, names = _with_noted_tables(network, tables, notes), network.index
+    model = Model(variables, (Member(replace(network, variables=variables)),))
     if any(note.column for note in notes.values()):
-        model = replace(model, columns=_columns(variables, [fitting.get(node) for node in network.index]))
+        model = replace(model, columns=_columns(variables, [fitting.get(node) for node in names]))
     for node, note in notes.items():
         if note.labels:
-            target = variables[network.index[node]]
+            target = variables[names[node]]
             model = replace(model, target=target.name, labels=target.states)
             if node in fitting:
                 model = replace(model, labels=note.labels, costs=note.costs, pooling=note.pooling)
@@ -146,6 +186,26 @@ def restore(network: Network, texts: Mapping[str, str], spelling: Spelling) -> t
     changed = [node for node in notes if node not in fitting]
     warning = f"The states of {quote_all(changed)} have changed since export, and keep the file's names."
     return model, [Notice("states_changed", warning)] if changed else []
+
+
+def _with_noted_tables(network: Network, tables: tuple[Floats, ...], notes: Mapping[str, Note]) -> Network:
+    """With tables that have lost their spare states, and the gates and cases that the notes keep."""
+    own = [notes.get(name) for name in network.index]
+    gates = tuple(network.gate(node) or (note.gate if note else None) for node, note in enumerate(own))
+    cases = network.cases or [np.array(note.cases) for note in own if note and note.cases]
+    experience = _experience(cases, tables)
+    return replace(network, tables=tables, experience=experience, gates=gates if any(gates) else ())
+
+
+def _experience(cases: Sequence[Floats], tables: Sequence[Floats]) -> Floats | None:
+    """From the cases of each node, if all have some. The tables may have gained or lost spare states."""
+    if len(cases) < len(tables):
+        return None
+    rows = [
+        np.broadcast_to(worth[tuple(map(slice, table.shape[: worth.ndim]))], table.shape[:-1])
+        for worth, table in zip(cases, tables, strict=True)
+    ]
+    return np.concatenate(rows, axis=None)
 
 
 def _fits(note: Note, network: Network, node: int) -> bool:

@@ -1,9 +1,12 @@
 """What pgmpy and pyAgrum make of an exported file."""
 
+from dataclasses import replace
+
 import pyagrum
 from pgmpy.inference import VariableElimination
 from pgmpy.readwrite import BIFReader, XDSLReader, XMLBIFReader
 
+from bnserve.core.model import Member
 from bnserve.formats.interchange import export_model
 from bnserve.formats.languages import bif, hugin, xdsl, xmlbif
 
@@ -14,8 +17,10 @@ PGMPY_READERS = {"bif": BIFReader, "xmlbif": XMLBIFReader, "xdsl": XDSLReader}
 def peer_posteriors(model, format, evidence, targets, folder, peer=None):
     """By default pyAgrum answers, except from XDSL, whose parents it takes in the wrong order."""
     path = folder / f"exported.{'bifxml' if format == 'xmlbif' else format}"
-    path.write_bytes(export_model(model, format)[0])
     network = model.members[0].network
+    if format == "xdsl":  # pgmpy reads only full tables
+        model = replace(model, members=(Member(replace(network, gates=())),))
+    path.write_bytes(export_model(model, format)[0])
     ids = dict(zip(network.index, SPELLINGS[format].node_ids(list(network.index)), strict=True))
     states = {variable.name: variable.states for variable in network.variables}
     observed = {ids[name]: states[name].index(state) for name, state in evidence.items()}

@@ -2,11 +2,12 @@
 
 import json
 from functools import cache
+from xml.etree import ElementTree
 
 import pytest
 
 from bnserve import BayesNet, BnserveError
-from bnserve.formats.interchange import import_model
+from bnserve.formats.interchange import export_model, import_model
 from tests.engine.formats.files import READABLE_FORMATS, assert_same_network, through, variable
 from tests.engine.formats.peers import peer_posteriors
 from tests.shared_data import data_path
@@ -80,3 +81,14 @@ def test_genie_intervals_take_numbers():
     model = load("genie-hepar2.xdsl")
     assert variable(model, "age").cuts == (30, 50, 65)
     assert BayesNet(model).query({"age": 42.5}).posteriors["age"]["(30, 50]"] == 1
+
+
+@pytest.mark.parametrize("via", READABLE_FORMATS)
+@pytest.mark.parametrize("name", ["genie-logical-gates.xdsl", "genie-cancer-noisy-max.xdsl"])
+def test_compact_nodes_come_back_as_genie_saved_them(name, via):
+    def compact_nodes(content):
+        found = (node for node in ElementTree.fromstring(content).find("nodes") if node.tag != "cpt")
+        return {node.get("id"): (node.tag, node.findtext("resultingstates")) for node in found}
+
+    again = through(load(name), via)
+    assert compact_nodes(export_model(again, "xdsl")[0]) == compact_nodes((FOLDER / name).read_bytes()) != {}

@@ -2,12 +2,13 @@
 
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
+from bnserve.core.gates import Gate
 from bnserve.core.kernels import Floats
 from bnserve.core.limits import MAX_PARENTS
 from bnserve.core.network import Network, Variable, are_cuts, bin_names, number_name
@@ -18,6 +19,7 @@ from bnserve.formats.draft import (
     Family,
     NetworkDraft,
     WrittenTable,
+    as_distributions,
     read_cells,
     shape_of,
     unsupported,
@@ -30,12 +32,21 @@ from bnserve.formats.syntax.numbers import read_numbers, write_rows
 from bnserve.formats.syntax.scanner import error_at
 from bnserve.formats.syntax.xml_tree import Element, add, line_of, only_child, parse, text_of, to_text
 
+
+def _holds_gate(gate: Gate, sizes: Sequence[int]) -> bool:
+    """GeNIe wants the absent state last, and a state of each parent that causes nothing."""
+    if gate.causes is None:
+        return True
+    return not gate.rising and all(rows[:, -1].max() == 1 for rows in gate.by_parent(sizes)[:-1])
+
+
 _IDENTIFIER = re.compile(r"[^\W\d_]\w*")
 SPELLING = Spelling(
     node=_IDENTIFIER,
     state=_IDENTIFIER,
     unfit_in_label=re.compile(r"\s"),
     keeps=("diagnosis_target", "diagnosis_observation", "fault_states", "state_labels"),
+    holds_gate=_holds_gate,
 )
 
 _OTHER_MODELS = {
@@ -66,7 +77,8 @@ def read(text: str) -> NetworkDraft:
         draft.add_variable(variable, line_of(element))
         fill = partial(_FILLS[element.tag], element)
         parents = text_of(element, "parents").split(maxsplit=MAX_PARENTS)
-        draft.add_table(WrittenTable(variable.name, parents, line_of(element), fill))
+        is_deterministic = element.tag == "deterministic"
+        draft.add_table(WrittenTable(variable.name, parents, line_of(element), fill, is_deterministic))
         if note := text_of(element, f"property[@id='{NOTE}']"):
             draft.notes[variable.name] = note
     by_agrum = genie is not None and "aGrUM" in genie.get("app", "")
@@ -137,27 +149,18 @@ def _deterministic(element: Element, family: Family) -> Floats:
     return table
 
 
-def _noisy_max(element: Element, family: Family) -> Floats:
-    """Each parent, and a leak, causes some state on its own. The node takes the first of those states.
-
-    So it takes a given state or a later one only if every cause does, and those chances multiply. The table
-    is the difference between neighbouring products.
-    """
+def _noisy_max(element: Element, family: Family) -> Gate:
     *sizes, width = shape_of(family)
     parameters = only_child(element, "parameters")
     numbers = read_numbers(parameters.text or "", line_of(parameters))
     if len(numbers) != (sum(sizes) + 1) * width or numbers.min() < 0:
         raise _bad_noisy_max(element, f"{(sum(sizes) + 1) * width:,} probabilities as its parameters")
-    # For each cause, the chance of causing this state or a later one.
-    tails = numbers.reshape(-1, width)[:, ::-1].cumsum(axis=1)[:, ::-1]
-    if not np.abs(tails[:, 0] - 1).max() <= ROUNDED:
+    rows = numbers.reshape(-1, width)
+    if not np.abs(rows.sum(axis=1) - 1).max() <= ROUNDED:
         raise _bad_noisy_max(element, "parameters that sum to one for each state of a parent")
-    *causes, leak = np.split(tails / tails[:, :1], np.cumsum(sizes, dtype=int))
-    tail = leak[0]
-    for cause, strengths in zip(causes, _strengths(element, sizes), strict=True):
-        tail = tail[..., np.newaxis, :] * cause[np.argsort(strengths)]
-    table: Floats = np.abs(np.diff(tail, append=0))
-    return table
+    *listed, leak = Gate(as_distributions(rows)).by_parent(sizes)
+    causes = (own[np.argsort(order)] for own, order in zip(listed, _strengths(element, sizes), strict=True))
+    return Gate(np.concatenate([*causes, leak]))
 
 
 def _strengths(element: Element, sizes: Sequence[int]) -> list[Floats]:
@@ -174,7 +177,11 @@ def _bad_noisy_max(element: Element, need: str) -> BnserveError:
     return error_at(line_of(element), f"the noisy-MAX node {quote(element.get('id'))} needs {need}.")
 
 
-_FILLS = {"cpt": _general, "deterministic": _deterministic, "noisymax": _noisy_max}
+_FILLS: Mapping[str, Callable[[Element, Family], Floats | Gate]] = {
+    "cpt": _general,
+    "deterministic": _deterministic,
+    "noisymax": _noisy_max,
+}
 
 
 def write(network: Network, notes: Mapping[str, str]) -> str:
@@ -209,9 +216,25 @@ def _write_node(nodes: Element, network: Network, node: int, notes: Mapping[str,
         add(element, "intervals", " ".join(map(number_name, (-math.inf, *variable.cuts, math.inf))))
     if network.parents[node]:
         add(element, "parents", " ".join(network.variables[parent].name for parent in network.parents[node]))
-    add(element, "probabilities", " ".join(write_rows(network.tables[node], " ")))
+    _write_table(element, variable, network.tables[node], network.gate(node))
     if variable.name in notes:
         add(element, "property", notes[variable.name], id=NOTE)
+
+
+def _write_table(element: Element, variable: Variable, table: Floats, gate: Gate | None) -> None:
+    if gate is None:
+        add(element, "probabilities", " ".join(write_rows(table, " ")))
+    elif gate.causes is None:
+        element.tag = "deterministic"
+        results = np.ravel(table.argmax(axis=-1))
+        add(element, "resultingstates", " ".join(variable.states[state] for state in results))
+    else:
+        element.tag = "noisymax"
+        *causes, leak = gate.by_parent(table.shape[:-1])
+        orders = [np.argsort(rows[:, -1], kind="stable") for rows in causes]
+        listed = np.concatenate([*(rows[order] for rows, order in zip(causes, orders, strict=True)), leak])
+        add(element, "strengths", " ".join(str(state) for order in orders for state in order))
+        add(element, "parameters", " ".join(write_rows(listed, " ")))
 
 
 def _write_display(genie: Element, variable: Variable, centre: Point) -> None:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
+from bnserve.core.gates import Gate
 from bnserve.core.network import GAP_STATE, Variable, are_cuts, bin_names, number_name
 from bnserve.errors import printable
 
@@ -27,7 +28,8 @@ class Spelling:
 
     `unfit_in_label` finds the characters that a display label cannot hold, and is None where the format has
     no labels. With `brackets`, a bin is written as `(1, 2.5]` and not as `gt_1_le_2_5`. `keeps` names
-    the other fields of a variable that the format has a place for.
+    the other fields of a variable that the format has a place for. `holds_gate` tells whether it has one for
+    a gate, given the sizes of the parents, and `holds_cases` whether it has one for a network's experience.
     """
 
     node: re.Pattern[str]
@@ -35,6 +37,8 @@ class Spelling:
     unfit_in_label: re.Pattern[str] | None = None
     brackets: bool = False
     keeps: tuple[str, ...] = ()
+    holds_gate: Callable[[Gate, Sequence[int]], bool] = lambda gate, sizes: False
+    holds_cases: bool = False
 
     def network_id(self, name: str) -> str:
         return _legal_names([name], re.compile(rf"(?=[\w-]+\Z)(?:{self.node.pattern})", re.ASCII), str)[0]
