@@ -19,6 +19,7 @@ from bnserve.inference.questions.explanation import Explainer, Explanation
 from bnserve.inference.questions.most_probable import MostProbable, most_probable
 from bnserve.inference.questions.next_test import Adviser, NextTests
 from bnserve.inference.questions.sampling import sample
+from bnserve.monitoring.drift import Drift, DriftMonitor
 
 
 class BayesNet:
@@ -93,6 +94,14 @@ class BayesNet:
         """The unobserved features, ranked by expected information about the targets per unit of cost."""
         return self._adviser.next_test(_as_mapping(row), targets, _as_mapping(costs), gaps)
 
+    def drift(self, rows: Data) -> Drift:
+        """How these rows differ from those of training, and the accuracy to expect on them."""
+        return self.drift_of_blocks([rows])
+
+    def drift_of_blocks(self, blocks: Iterable[Data]) -> Drift:
+        """The same for a table that comes in parts."""
+        return self.monitor.of_blocks(blocks, None if self.model.target is None else self._predictor)
+
     def describe(self) -> description.Description:
         """The nodes and their bins, the arcs and their strengths, and the target's Markov blanket."""
         return self._description
@@ -113,6 +122,10 @@ class BayesNet:
     def nbytes(self) -> int:
         """About how much memory this holds once every kind of question has been asked."""
         return compiled_bytes(self.model)
+
+    @cached_property
+    def monitor(self) -> DriftMonitor:
+        return DriftMonitor(self.model)
 
     @cached_property
     def _predictor(self) -> Predictor:

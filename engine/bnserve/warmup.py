@@ -18,6 +18,7 @@ from bnserve.evaluation.folds import Evaluation
 from bnserve.learning.learners.table import LEARNERS
 from bnserve.learning.spec import TrainingSpec
 from bnserve.learning.train import train
+from bnserve.monitoring import tally
 
 # A loop that has no chord, so that an elimination order has to be searched for.
 _LOOP = [
@@ -49,6 +50,7 @@ def warm_up() -> None:
 def warm_predictions() -> None:
     """Only what a server needs in order to predict, which takes no training."""
     lookup.warm_up()
+    tally.warm_up()
     net = _small_net()
     net.predict([dict.fromkeys("bcde", "on")])
     net.predict([{"b": "on"}, {}])

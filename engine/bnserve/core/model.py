@@ -13,6 +13,7 @@ from bnserve.core.kernels import Floats, Ints
 from bnserve.core.limits import check_model_size
 from bnserve.core.network import Network, Variable, check_network, check_variable, reachable
 from bnserve.core.pooling import Density, Pooling, check_pooling, is_finite
+from bnserve.core.reference import Reference, check_reference
 from bnserve.errors import BnserveError, quote, suggest
 
 _AUTHORED = ("imported", "expert")
@@ -56,6 +57,7 @@ class Model:
     learner: str = "imported"
     details: Mapping[str, Any] = field(default_factory=dict)
     positive_class: int | None = descriptive(None)
+    reference: Reference | None = descriptive(None)
 
     @classmethod
     def of_network(cls, network: Network, target: str | None = None) -> "Model":
@@ -71,7 +73,9 @@ class Model:
                 f"The model pools its networks to predict {quote(self.target)}, and no other target."
             )
         labels = self.variables[self.index[target]].states
-        return replace(self, target=target, labels=labels, pooling=None, costs=None, positive_class=None)
+        return replace(
+            self, target=target, labels=labels, pooling=None, costs=None, positive_class=None, reference=None
+        )
 
     @cached_property
     def index(self) -> Mapping[str, int]:
@@ -159,6 +163,9 @@ def check_model(model: Model) -> None:
         check_network(member.network)
         _check_fit(model, member.network, divisible)
     _check_classes(model)
+    if model.reference is not None:
+        states = {variable.name: len(variable.states) for variable in model.variables}
+        check_reference(model.reference, states, len(model.labels))
 
 
 def _check_fit(model: Model, network: Network, divisible: set[str]) -> None:

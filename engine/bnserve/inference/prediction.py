@@ -31,6 +31,7 @@ class Predictions(NamedTuple):
     notices: tuple[Notice, ...]
     gaps: int
     unseen: int
+    readings: Codes  # as in `Encoded`, to count for drift
 
     @property
     def warnings(self) -> tuple[str, ...]:
@@ -89,7 +90,14 @@ class Predictor:
                 else keeping_positives(choices, posteriors, positive)
             )
         return Predictions(
-            posteriors, choices, errors is None, errors, encoded.warnings, encoded.gaps, encoded.unseen
+            posteriors,
+            choices,
+            errors is None,
+            errors,
+            encoded.warnings,
+            encoded.gaps,
+            encoded.unseen,
+            encoded.readings,
         )
 
     def posteriors(self, codes: Codes, first_row: int = 0) -> tuple[Floats, Floats | None]:

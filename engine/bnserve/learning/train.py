@@ -24,6 +24,7 @@ from bnserve.learning.learner import Entrant, find_learner
 from bnserve.learning.learners.table import LEARNERS
 from bnserve.learning.pitfalls import leakage_warnings, rare_class_warnings
 from bnserve.learning.problem import TrainingProblem
+from bnserve.learning.reference import with_reference
 from bnserve.learning.refit import blurred_cuts, in_network_states, network_overrides
 from bnserve.learning.results import Trained, Validation
 from bnserve.learning.rows.choice import choose_rows
@@ -118,7 +119,7 @@ def train(
             )
         )
     return Trained(
-        model=model,
+        model=with_reference(model, problem, held_out),
         options=fitted.options,
         seed=seed,
         scores=replace(scores, metrics={**scores.metrics, **size}),

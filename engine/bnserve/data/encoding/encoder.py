@@ -37,12 +37,16 @@ _MOST_EXAMPLES = 5
 
 
 class Encoded(NamedTuple):
-    """`codes[variable, row]` is a state or UNOBSERVED. `gaps` and `unseen` count cells."""
+    """`codes[variable, row]` is a state or UNOBSERVED. `gaps` and `unseen` count cells.
+
+    `readings` are the codes as they were read, still with the marks GAP, UNSEEN, TOO_LOW and TOO_HIGH.
+    """
 
     codes: Shorts
     warnings: tuple[Notice, ...]
     gaps: int
     unseen: int
+    readings: Shorts
 
 
 class Encoder:
@@ -113,7 +117,7 @@ class Encoder:
             lacking = np.flatnonzero((codes == UNOBSERVED).any(axis=1))
             warnings += self._names.unknown(keys, {self._names.inputs[at] for at in lacking})
         if least >= UNOBSERVED:
-            return Encoded(codes, tuple(warnings), 0, 0)
+            return Encoded(codes, tuple(warnings), 0, 0, codes)
         return self._settle(codes, columns, gaps, warnings)
 
     def state_of(self, position: int, cell: Any) -> int:
@@ -141,7 +145,7 @@ class Encoder:
         self, codes: Shorts, columns: Sequence[Cells], gaps: GapRule, warnings: list[Notice]
     ) -> Encoded:
         """Count and report the cells that name no state, and put states or UNOBSERVED in their place."""
-        empty, unseen_count = codes == GAP, 0
+        readings, empty, unseen_count = codes.copy(), codes == GAP, 0
         if codes.min() < GAP:
             unseen, far = codes == UNSEEN, (codes == TOO_LOW) | (codes == TOO_HIGH)
             unseen_count = int(np.count_nonzero(unseen))
@@ -159,7 +163,7 @@ class Encoder:
         np.maximum(codes, UNOBSERVED, out=codes)
         for position, state in self._gap_states if gaps == "model" else ():
             codes[position][empty[position]] = state
-        return Encoded(codes, tuple(warnings), int(np.count_nonzero(empty)), unseen_count)
+        return Encoded(codes, tuple(warnings), int(np.count_nonzero(empty)), unseen_count, readings)
 
     def _named(self, columns: Sequence[Cells], marked: Flags, code: str, what: str) -> list[Notice]:
         names, positions = self._names.inputs, np.flatnonzero(marked.any(axis=1)).tolist()

@@ -1,0 +1,46 @@
+"""Gives a trained model the counts of its training rows, against which drift is measured."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from bnserve.core.kernels import Ints
+from bnserve.core.model import Model
+from bnserve.evaluation.results import HeldOut
+from bnserve.learning.discretize.binning import evidence_codes
+from bnserve.learning.problem import TrainingProblem
+from bnserve.monitoring.baseline import reference_of_rows, with_held_out
+from bnserve.monitoring.tally import MOST_PAIR_ROWS
+
+
+def with_reference(model: Model, problem: TrainingProblem, held_out: HeldOut | None) -> Model:
+    if not model.features:
+        return model
+    variables = [model.variables[model.index[name]] for name in model.features]
+    codes = evidence_codes(problem.columns, variables, _fair_sample(problem))
+    reference = reference_of_rows(model, codes, _independent_rows(problem))
+    if held_out is not None:
+        predicted = held_out.truth, held_out.posteriors, held_out.choices
+        reference = with_held_out(reference, *predicted, held_out.row_weights)
+    return replace(model, reference=reference)
+
+
+def _fair_sample(problem: TrainingProblem) -> Ints:
+    """All the rows if they are few and count alike. Otherwise one from each stretch of equal weight."""
+    rows, weights = problem.rows, problem.weights
+    if weights is None and len(rows) <= MOST_PAIR_ROWS:
+        return rows
+    points = (np.arange(MOST_PAIR_ROWS) + np.random.default_rng(0).random(MOST_PAIR_ROWS)) / MOST_PAIR_ROWS
+    if weights is None:
+        return rows[(points * len(rows)).astype(np.int64)]
+    ends = weights.cumsum()
+    return np.take(rows, ends.searchsorted(points * ends[-1]))
+
+
+def _independent_rows(problem: TrainingProblem) -> float:
+    """Kish's effective sample size, in which a group is one case."""
+    weights, groups = problem.weights, problem.training.groups
+    if weights is not None and problem.training.tallied and groups is None:
+        return float(weights.sum())
+    sizes = weights if groups is None else np.bincount(groups, weights)
+    return len(problem.rows) if sizes is None else float(sizes.sum() ** 2 / (sizes @ sizes))

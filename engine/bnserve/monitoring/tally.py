@@ -1,0 +1,121 @@
+"""Rows as counts, which add up over processes and hours, and from which no row can be read back."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from bnserve.core.kernels import UNOBSERVED, Codes, Floats, Ints, kernel, starts_of
+from bnserve.core.model import Model
+from bnserve.core.reference import (
+    ABOVE,
+    BELOW,
+    CONFIDENCE_BINS,
+    CONFIDENCE_EDGES,
+    EMPTY,
+    NEW,
+    PAIR_GROUPS,
+    SLOTS,
+)
+from bnserve.data.encoding.states import GAP, TOO_HIGH, TOO_LOW, UNSEEN
+
+# Of more rows than this at once, relations are counted on an even sample. More would show nothing new.
+MOST_PAIR_ROWS = 20_000
+_SLOT_OF_MARK = {UNSEEN: NEW, TOO_HIGH: ABOVE, TOO_LOW: BELOW, GAP: EMPTY, UNOBSERVED: EMPTY}
+_MARKS = len(_SLOT_OF_MARK)
+_EDGES = np.array(CONFIDENCE_EDGES)
+
+
+class Tally(NamedTuple):
+    """Views of one vector. `confidence` has, for each bin, the rows and the sum of their confidence."""
+
+    features: Floats
+    pairs: Floats
+    classes: Floats
+    confidence: Floats
+    total: Floats
+
+    @property
+    def rows(self) -> int:
+        return int(self.total[0])
+
+
+class Tallier:
+    """Counts rows of a model's features into a vector. `groups` and `pairs` are as in `Reference`."""
+
+    def __init__(self, model: Model, groups: Floats, pairs: Sequence[tuple[int, int]]) -> None:
+        variables = [model.variables[model.index[name]] for name in model.features]
+        blanks = {column.name: column.blank_state for column in model.columns}
+        sizes = np.array([len(variable.states) for variable in variables], np.int64)
+        self._starts = starts_of(sizes + _MARKS)
+        self._pairs = np.array(pairs, np.int64).reshape(-1, 2)
+        # For each feature in turn, what each mark and then each state counts as: alone, and in a pair.
+        marks = [[_SLOT_OF_MARK[mark], PAIR_GROUPS] for mark in range(-_MARKS, 0)]
+        places = np.repeat(sizes.cumsum() - sizes, _MARKS)
+        self._slots = np.insert(groups.T.astype(np.int64), places, np.tile(marks, (len(sizes), 1)), axis=0)
+        for variable, first in zip(variables, (self._starts + _MARKS).tolist(), strict=False):
+            if variable.gap_state:
+                self._slots[first + len(variable.states) - 1] = EMPTY, PAIR_GROUPS
+            if (blank := blanks.get(variable.name)) is not None and blank in variable.states:
+                self._slots[first + GAP] = self._slots[first + variable.states.index(blank)]
+        self._slots = np.ascontiguousarray(self._slots)
+        self._ends = starts_of(
+            (len(sizes) * SLOTS, len(pairs) * PAIR_GROUPS**2, len(model.labels), 2 * CONFIDENCE_BINS, 1)
+        )
+
+    def empty(self) -> Floats:
+        return np.zeros(self._ends[-1])
+
+    def parts(self, vector: Floats) -> Tally:
+        features, pairs, classes, confidence, total = np.split(vector, self._ends[1:-1])
+        square = (len(self._pairs), PAIR_GROUPS, PAIR_GROUPS)
+        return Tally(
+            features.reshape(-1, SLOTS), pairs.reshape(square), classes, confidence.reshape(2, -1), total
+        )
+
+    def count(self, readings: Codes, posteriors: Floats | None = None, choices: Ints | None = None) -> Floats:
+        """`readings` is `[feature, row]`, as in `Encoded`."""
+        if readings.dtype != np.int16 or readings.ndim != 2 or len(readings) != len(self._starts) - 1:
+            raise AssertionError("The readings do not fit the model.")
+        vector, rows = self.empty(), readings.shape[1]
+        tally, step = self.parts(vector), -(-rows // MOST_PAIR_ROWS) or 1
+        readings = np.ascontiguousarray(readings)
+        _count(readings, self._slots, self._starts, self._pairs, step, tally.features, tally.pairs)
+        tally.total[0] = rows
+        if posteriors is not None and choices is not None:
+            confidence = posteriors[np.arange(rows), choices]
+            tally.classes[:] = np.bincount(choices, minlength=len(tally.classes))
+            tally.confidence[:] = by_confidence(confidence, None, confidence)
+        return vector
+
+
+def by_confidence(confidence: Floats, *amounts: Floats | None) -> Floats:
+    """`[amount, bin]`: the sum of each amount, or for None the number of rows."""
+    bins = np.zeros(len(confidence), np.uint8)
+    for edge in _EDGES:  # with so few edges, this is faster than a search
+        bins += confidence > edge
+    return np.array([np.bincount(bins, amount, CONFIDENCE_BINS) for amount in amounts], np.float64)
+
+
+@kernel
+def _count(
+    readings: Codes, slots: Ints, starts: Ints, pairs: Ints, step: int, alone: Floats, together: Floats
+) -> None:
+    """Every row counts for each feature, and each `step`th for each pair of which it has both states."""
+    rows = readings.shape[1]
+    for feature in range(len(readings)):
+        first = starts[feature] + _MARKS
+        for row in range(rows):
+            alone[feature, slots[first + readings[feature, row], 0]] += 1
+    for pair in range(len(pairs)):
+        one, other = pairs[pair, 0], pairs[pair, 1]
+        for row in range(0, rows, step):
+            down = slots[starts[one] + _MARKS + readings[one, row], 1]
+            across = slots[starts[other] + _MARKS + readings[other, row], 1]
+            if down < PAIR_GROUPS and across < PAIR_GROUPS:
+                together[pair, down, across] += 1
+
+
+def warm_up() -> None:
+    pairs = np.zeros((0, 2), np.int64)
+    _count(np.zeros((0, 0), np.int16), pairs, starts_of(()), pairs, 1, np.zeros((0, 0)), np.zeros((0, 0, 0)))
