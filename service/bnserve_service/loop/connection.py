@@ -17,6 +17,21 @@ _RETIRING_SECONDS = 1
 _HTTP2_OFFER = re.compile(rb"\r\nupgrade: *h2c(?=\r\n)", re.IGNORECASE)
 
 
+class _JoiningTransport:
+    """Sends an answer's head with its body, as a packet of its own costs as much as a prediction."""
+
+    def __init__(self, transport: asyncio.Transport) -> None:
+        self._write, self.close, self.is_closing = transport.write, transport.close, transport.is_closing
+        self._head: bytes | None = None
+
+    def write(self, data: bytes) -> None:
+        if self._head is None:
+            self._head = data
+        else:
+            self._write(self._head + data)
+            self._head = b""
+
+
 class Connection(HttpToolsProtocol):
     """The methods named `on_...` are the callbacks of httptools' parser."""
 
@@ -53,6 +68,8 @@ class Connection(HttpToolsProtocol):
         self._in_body, self._held_bytes = True, 0
         self._stop_timer()
         super().on_headers_complete()
+        if self.scope["method"] == "POST" and not self.expect_100_continue:
+            self.cycle.transport = _JoiningTransport(self.transport)  # type: ignore[assignment]
 
     def on_body(self, body: bytes) -> None:
         self._held_bytes = 0
