@@ -185,13 +185,27 @@ class Api:
             ref: The version.
             evidence: A state or a number for each observed node, as a dictionary or a Series.
             **fields: `likelihoods`, a weight for each state of a node; `targets`, the nodes to answer for;
+                `do`, states that are set and not seen; `joint`, nodes whose posterior is wanted together;
                 or `cases`, a batch in place of `evidence`.
         """
         return self._ask("POST", "models", ref, "query", evidence=evidence, **fields)
 
     def most_probable(self, ref: str, evidence: Any = None, **fields: Any) -> Json:
-        """The best joint `states` of the unobserved nodes. `evidence` and `likelihoods` are as in `query`."""
+        """The best joint `states` of the unobserved nodes, or of `targets`. The rest is as in `query`."""
         return self._ask("POST", "models", ref, "most-probable", evidence=evidence, **fields)
+
+    def effect(self, ref: str, treatment: str, outcome: str, evidence: Any = None, **fields: Any) -> Json:
+        """The outcome's `posteriors` if the treatment is set to each state, and their `differences`.
+
+        Args:
+            ref: The version.
+            treatment: The node that is set.
+            outcome: The node that is asked about.
+            evidence: What is known of the case, as in `query`.
+            **fields: `baseline`, the state that the others are compared with; and `likelihoods`.
+        """
+        nodes = {"treatment": treatment, "outcome": outcome}
+        return self._ask("POST", "models", ref, "effect", **nodes, evidence=evidence, **fields)
 
     def explain(self, ref: str, row: Any, **fields: Any) -> Json:
         """Why a row gets its class: the `prior`, the `posterior`, and each feature's weight of evidence.

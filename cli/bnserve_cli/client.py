@@ -87,7 +87,7 @@ class Client(Api):
             ref: The version.
             rows: How many to draw.
             evidence: States that every row is to have, as in `query`.
-            **fields: `seed`, for the same rows each time, and `likelihoods`.
+            **fields: `seed`, for the same rows each time; `likelihoods` and `do`.
         """
         answer = io.BytesIO()
         about = self.write_sample(ref, answer, ARROW, rows=rows, evidence=evidence, **fields)

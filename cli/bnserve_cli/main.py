@@ -14,6 +14,7 @@ _SECTIONS = {
         questions.explain,
         questions.next_test,
         questions.most_probable,
+        questions.effect,
         predictions.sample,
     ],
     "Manage": [

@@ -15,6 +15,7 @@ from bnserve.inference.mixture import Mixture
 from bnserve.inference.prediction import Predictions, Predictor
 from bnserve.inference.questions import description, queries
 from bnserve.inference.questions.cases import CaseReader, Likelihoods, Row
+from bnserve.inference.questions.effects import Effect, effect
 from bnserve.inference.questions.explanation import Explainer, Explanation
 from bnserve.inference.questions.most_probable import MostProbable, most_probable
 from bnserve.inference.questions.next_test import Adviser, NextTests
@@ -54,30 +55,76 @@ class BayesNet:
         evidence: Row | None = None,
         likelihoods: Likelihoods | None = None,
         targets: Iterable[str] | None = None,
+        *,
+        do: Row | None = None,
+        joint: Iterable[str] | None = None,
     ) -> queries.Answer:
         """The posteriors of the targets, or of every node, and log P(evidence).
 
-        `evidence` gives nodes a state or a number. `likelihoods` give each state of a node a weight.
+        `evidence` gives nodes a state or a number. `likelihoods` give each state of a node a weight. `do`
+        sets nodes, as an experiment would. `joint` names nodes whose posterior is wanted together.
         """
-        return queries.query(self._mixture, self._reader, evidence, likelihoods, targets)
+        return queries.query(self._mixture, self._reader, evidence, likelihoods, targets, do, joint)
 
     def query_batch(
-        self, cases: Sequence[Mapping[str, Any]], targets: Iterable[str] | None = None
+        self,
+        cases: Sequence[Mapping[str, Any]],
+        targets: Iterable[str] | None = None,
+        *,
+        do: Row | None = None,
     ) -> list[queries.Answer]:
         """An answer for each case, which is `{"evidence": ..., "likelihoods": ...}` with either optional."""
-        return queries.query_batch(self._mixture, self._reader, cases, targets)
+        return queries.query_batch(self._mixture, self._reader, cases, targets, do)
 
     def most_probable(
-        self, evidence: Row | None = None, likelihoods: Likelihoods | None = None
+        self,
+        evidence: Row | None = None,
+        likelihoods: Likelihoods | None = None,
+        targets: Iterable[str] | None = None,
+        *,
+        do: Row | None = None,
     ) -> MostProbable:
-        """The best joint state of all the unobserved nodes."""
-        return most_probable(self._mixture, self._reader.one(evidence, likelihoods))
+        """The best joint state of all the unobserved nodes; or of the targets, with the rest summed out."""
+        reader = self._reader
+        nodes = [] if targets is None else reader.nodes(targets)
+        return most_probable(self._mixture, reader.one(evidence, likelihoods), nodes, reader.settings(do))
+
+    def effect(
+        self,
+        treatment: str,
+        outcome: str,
+        evidence: Row | None = None,
+        likelihoods: Likelihoods | None = None,
+        *,
+        baseline: Any = None,
+    ) -> Effect:
+        """The outcome's posterior if the treatment is set to each of its states, and the differences.
+
+        Args:
+            treatment: The node that is set.
+            outcome: The node that is asked about.
+            evidence: What is known of the case, as in `query`.
+            likelihoods: As in `query`.
+            baseline: The treatment's state that the others are compared with. By default, its first.
+
+        Raises:
+            BnserveError: The model's arcs are not causal, or they and its data leave the effect open.
+        """
+        case = self._reader.one(evidence, likelihoods)
+        return effect(self._mixture, self._reader, treatment, outcome, case, baseline)
 
     def sample(
-        self, rows: int, evidence: Row | None = None, seed: int = 0, likelihoods: Likelihoods | None = None
+        self,
+        rows: int,
+        evidence: Row | None = None,
+        seed: int = 0,
+        likelihoods: Likelihoods | None = None,
+        *,
+        do: Row | None = None,
     ) -> pd.DataFrame:
         """Rows of states drawn given the evidence. The frame's `attrs` hold `exact` and `warnings`."""
-        return sample(self._mixture, self._reader.one(evidence, likelihoods), rows, seed)
+        case, settings = self._reader.one(evidence, likelihoods), self._reader.settings(do)
+        return sample(self._mixture, case, rows, seed, settings)
 
     def explain(self, row: Row, *, gaps: GapRule = "model") -> Explanation:
         """The weight of evidence of each observed feature, and how unusual the row is."""

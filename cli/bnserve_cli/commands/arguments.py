@@ -118,6 +118,9 @@ output = click.option(
     "-o", "--output", type=OUTPUT_FILE, help="Write to this file; its suffix tells the format."
 )
 evidence = click.argument("evidence", nargs=-1, callback=pairs(), metavar="[NODE=STATE]...")
+do = pair_option(
+    "--do", metavar="NODE=STATE", help="Set a node, as an experiment would; may repeat.", read=str
+)
 likelihoods = pair_option(
     "--likelihood",
     "likelihoods",

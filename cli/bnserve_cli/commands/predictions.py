@@ -46,6 +46,7 @@ def predict(
 @click.option("-n", "--rows", type=int, default=100, show_default=True, help="How many rows to draw.")
 @click.option("--seed", type=int, help="The same seed gives the same rows.")
 @arguments.likelihoods
+@arguments.do
 @arguments.output
 def sample(api: "Api", terminal: "Terminal", ref: str, output: Path | None, **fields: Any) -> None:
     """Draw rows from a model, given evidence too."""

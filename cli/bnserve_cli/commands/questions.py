@@ -1,6 +1,7 @@
 """Questions about one case."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from functools import partial
 from math import exp
 from typing import TYPE_CHECKING, Any
 
@@ -25,19 +26,37 @@ _row = click.argument("row", nargs=-1, callback=pairs(), metavar="[COLUMN=VALUE]
 @click.argument("ref")
 @arguments.evidence
 @list_option("-t", "--target", "targets", metavar="NODE", help="Show only this node; may repeat.")
+@list_option("--joint", metavar="NODE", help="A node of a joint posterior; repeat it for each.")
 @arguments.likelihoods
+@arguments.do
 def query(api: "Api", terminal: "Terminal", ref: str, **fields: Any) -> None:
     """Show the posteriors of nodes, given evidence."""
-    terminal.answer(api.query(ref, **fields), _show_query)
+    terminal.answer(api.query(ref, **fields), partial(_show_query, joint=fields["joint"]))
 
 
 @client_command("most-probable")
 @click.argument("ref")
 @arguments.evidence
+@list_option(
+    "-t", "--target", "targets", metavar="NODE", help="Only this node, summing out others; may repeat."
+)
 @arguments.likelihoods
+@arguments.do
 def most_probable(api: "Api", terminal: "Terminal", ref: str, **fields: Any) -> None:
     """Find the best joint state of the unobserved nodes."""
     terminal.answer(api.most_probable(ref, **fields), _show_most_probable)
+
+
+@client_command()
+@click.argument("ref")
+@click.argument("treatment")
+@click.argument("outcome")
+@arguments.evidence
+@click.option("--baseline", metavar="STATE", help="The state to compare with.  [default: the first]")
+@arguments.likelihoods
+def effect(api: "Api", terminal: "Terminal", ref: str, **fields: Any) -> None:
+    """Show what setting a treatment would do to an outcome."""
+    terminal.answer(api.effect(ref, **fields), _show_effect)
 
 
 @client_command()
@@ -60,12 +79,32 @@ def next_test(api: "Api", terminal: "Terminal", ref: str, **fields: Any) -> None
     terminal.answer(api.next_test(ref, **fields), _show_next_tests)
 
 
-def _show_query(terminal: "Terminal", answer: Json) -> None:
+def _show_query(terminal: "Terminal", answer: Json, joint: list[str] | None) -> None:
     _show_posteriors(terminal, answer["posteriors"], answer["standard_errors"] or {})
     terminal.line()
+    if joint:
+        terminal.table([*dict.fromkeys(joint), "probability"], list(_joint_rows(answer["joint"])))
+        terminal.line()
     terminal.line(
         f"P(evidence) = {exp(answer['log_probability']):.4g}; its log is {answer['log_probability']:.4f}"
     )
+
+
+def _joint_rows(joint: Json) -> Iterator[list[Any]]:
+    for state, rest in joint.items():
+        for row in _joint_rows(rest) if isinstance(rest, dict) else [[rest]]:
+            yield [state, *row]
+
+
+def _show_effect(terminal: "Terminal", answer: Json) -> None:
+    differences, observed = answer["differences"], answer["observed"]
+    rows = [
+        [option, state, share, differences[option][state], observed.get(option, {}).get(state)]
+        for option, posterior in answer["posteriors"].items()
+        for state, share in posterior.items()
+    ]
+    change = f"change from {answer['baseline']}"
+    terminal.table([answer["treatment"], answer["outcome"], "if set", change, "if only seen"], rows)
 
 
 def _show_posteriors(

@@ -58,6 +58,7 @@ class Model:
     details: Mapping[str, Any] = field(default_factory=dict)
     positive_class: int | None = descriptive(None)
     reference: Reference | None = descriptive(None)
+    experiments: tuple[str, ...] = descriptive(())  # the variables that some training rows had set
 
     @classmethod
     def of_network(cls, network: Network, target: str | None = None) -> "Model":
@@ -103,6 +104,18 @@ class Model:
         if settled is None and self.learner in _AUTHORED:
             return frozenset()
         return frozenset(self.arcs).difference(settled or ())
+
+    @property
+    def is_causal(self) -> bool:
+        """Whether its arcs stand for causes: an author drew them, or a search was free to find them."""
+        searched = self.members[0].network.settled_arcs is not None
+        return len(self.members) == 1 and self.pooling is None and (searched or self.learner in _AUTHORED)
+
+    @cached_property
+    def hidden(self) -> frozenset[str]:
+        """The variables that had no values in training."""
+        seen = {column.name for column in self.columns if column.kind != "ignored"}
+        return frozenset(name for name in self.index if self.columns and name not in seen) - {self.target}
 
     @cached_property
     def features(self) -> tuple[str, ...]:

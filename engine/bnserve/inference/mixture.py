@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from contextlib import suppress
+from copy import copy
 from functools import cached_property
 
 import numpy as np
@@ -51,6 +52,13 @@ class Mixture:
     @cached_property
     def feature_nodes(self) -> Ints:
         return np.array([self.model.index[name] for name in self.model.features], np.int64)
+
+    def cut(self, nodes: Iterable[int]) -> "Mixture":
+        """For one network without pooling: as `Solver.cut`."""
+        other, member = copy(self), copy(self._member(0))
+        member.solver = member.solver.cut(nodes)
+        other.members, other.mixed = [member], [(0.0, member)]
+        return other
 
     def on_features(self, codes: Codes) -> Evidence:
         """The evidence of `codes[feature, row]`."""

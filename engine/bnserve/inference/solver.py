@@ -1,6 +1,7 @@
 """Inference on one network: exact where it fits the limits, and sampled where it does not."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -55,6 +56,14 @@ class Solver:
     ) -> None:
         self.tree = compile_tree(sizes, parents)
         self.tables = pack_tables(self.tree, tables)
+
+    def cut(self, nodes: Iterable[int]) -> "Solver":
+        """With tables of ones for these nodes, so that to observe one is to set it. The tree is shared."""
+        starts, values, other = self.tree.graph.table_starts, self.tables.values.copy(), copy(self)
+        for node in nodes:
+            values[starts[node] : starts[node + 1]] = 1.0
+        other.tables = self.tables._replace(values=values)
+        return other
 
     def marginals(self, evidence: Evidence, targets: Columns | None = None) -> Marginals:
         done = run(self.tree, self.tables, evidence, targets)

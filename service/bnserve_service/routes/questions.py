@@ -14,6 +14,7 @@ from bnserve.data.encoding.encoder import GapRule
 from bnserve.data.writing import write_batches
 from bnserve.drawing.layout import Layout, lay_out
 from bnserve.errors import BnserveError
+from bnserve.inference.questions.effects import Effect
 from bnserve.inference.questions.explanation import Explanation
 from bnserve.inference.questions.most_probable import MostProbable
 from bnserve.inference.questions.next_test import NextTests
@@ -38,7 +39,25 @@ class Case:
 
 
 @dataclass(frozen=True)
-class QueryRequest(Case):
+class Scenario(Case):
+    do: Any = unchecked("Nodes that are set, as an experiment would set them, each to a state or a number.")
+
+
+@dataclass(frozen=True)
+class MostProbableRequest(Scenario):
+    targets: list[str] | None = option(None, "The nodes to give states for. By default, all the unobserved.")
+
+
+@dataclass(frozen=True)
+class EffectRequest(Case):
+    treatment: str = required("The node that is set to each of its states in turn.")
+    outcome: str = required("The node that is asked about.")
+    baseline: Any = unchecked("The treatment's state to compare with. By default, its first.", "string")
+
+
+@dataclass(frozen=True)
+class QueryRequest(Scenario):
+    joint: list[str] | None = option(None, "Nodes whose posterior is wanted together.")
     targets: list[str] | None = option(None, "The nodes to give posteriors for. By default, all.")
     cases: Any = objects("For a batch: objects with `evidence` and `likelihoods`.")
 
@@ -56,7 +75,7 @@ class NextTestRequest(ExplainRequest):
 
 
 @dataclass(frozen=True)
-class SampleRequest(Case):
+class SampleRequest(Scenario):
     rows: int = option(100, "How many rows to draw.", at_least=1)
     seed: int = option(0, "The same seed gives the same rows.", at_least=0, at_most=2**32 - 1)
 
@@ -89,6 +108,7 @@ def ask(ref: str, question: Callable[[BayesNet], object]) -> Reply:
 
 _EXPLAINED = answer_of(Explanation, "Explained")
 _ONE_BOX = {"nodes": {"ill": {"width": 120, "height": 40}}}
+_EFFECT = answer_of(Effect, "TreatmentEffect")
 _SAMPLED = extended("Sampled", ModelAnswer, rows=list[dict[str, str]])
 _BATCH = extended("BatchAnswer", ModelAnswer, answers=list[Answer])
 _ANSWERS = [schema_of(answer_of(Answer, "QueryAnswer")), schema_of(_BATCH)]
@@ -103,18 +123,42 @@ def query(asked: QueryRequest, ref: str) -> Reply:
     if isinstance(asked.evidence, list):
         raise BnserveError('The evidence must be one object. For a batch: "cases": [{"evidence": {...}}].')
     if asked.cases is None:
-        return ask(ref, lambda net: net.query(asked.evidence, asked.likelihoods, asked.targets))
+        return ask(
+            ref,
+            lambda net: net.query(
+                asked.evidence, asked.likelihoods, asked.targets, do=asked.do, joint=asked.joint
+            ),
+        )
     if asked.evidence or asked.likelihoods:
         raise BnserveError("With 'cases', give 'evidence' and 'likelihoods' inside each case.")
+    if asked.joint:
+        raise BnserveError("'joint' is for one case, and does not go with 'cases'.")
     if isinstance(asked.cases, list):
         check_rows(len(asked.cases), current_service().settings)
-    return ask(ref, lambda net: _batch(net.query_batch(asked.cases, asked.targets)))
+    return ask(ref, lambda net: _batch(net.query_batch(asked.cases, asked.targets, do=asked.do)))
 
 
 @resource.view("POST /v1/models/<ref>/most-probable", "predict", gives=answer_of(MostProbable, "BestStates"))
-def most_probable(case: Case, ref: str) -> Reply:
-    """The best joint state of all the unobserved nodes"""
-    return ask(ref, lambda net: net.most_probable(case.evidence, case.likelihoods))
+def most_probable(asked: MostProbableRequest, ref: str) -> Reply:
+    """The best joint state of all the unobserved nodes, or of some"""
+    return ask(
+        ref, lambda net: net.most_probable(asked.evidence, asked.likelihoods, asked.targets, do=asked.do)
+    )
+
+
+@resource.view(
+    "POST /v1/models/<ref>/effect",
+    "predict",
+    gives=_EFFECT,
+    example={"treatment": "temperature", "outcome": "ill"},
+)
+def effect(asked: EffectRequest, ref: str) -> Reply:
+    """What each state of a treatment would do to an outcome
+
+    It is refused where the model's arcs are not causal, or the effect is not identified.
+    """
+    question = asked.treatment, asked.outcome, asked.evidence, asked.likelihoods
+    return ask(ref, lambda net: net.effect(*question, baseline=asked.baseline))
 
 
 @resource.view("POST /v1/models/<ref>/explain", "predict", gives=_EXPLAINED, example={"row": {}})
@@ -138,7 +182,7 @@ def sample(asked: SampleRequest, ref: str) -> Reply:
     The answer is in the type that `Accept` names.
     """
     loaded, media_type = current_store().cache.get(ref), replies.table_type(request.headers.get("Accept"))
-    frame = loaded.net.sample(asked.rows, asked.evidence, asked.seed, asked.likelihoods)
+    frame = loaded.net.sample(asked.rows, asked.evidence, asked.seed, asked.likelihoods, do=asked.do)
     longest_row = sum(len(node.name) + max(map(len, node.states)) for node in loaded.net.model.variables)
     step = replies.PIECE_BYTES // longest_row or 1
     if media_type == JSON:
@@ -177,4 +221,5 @@ def _with_list(fields: dict[str, Any], name: str, items: Iterator[bytes]) -> Ite
 def _batch(answers: list[Answer]) -> SimpleNamespace:
     sampled = [answer for answer in answers if not answer.exact]
     warnings = [f"{len(sampled):,} of the answers are sampled, and have standard errors."] if sampled else []
-    return SimpleNamespace(answers=answers, exact=not sampled, warnings=warnings)
+    shared = next((answer.warnings for answer in answers if answer.exact), ())
+    return SimpleNamespace(answers=answers, exact=not sampled, warnings=[*shared, *warnings])

@@ -108,4 +108,6 @@ def test_every_example_body_works(stack):
         answers = {where: http.request(*where, json=body) for where, body in requests.items()}
     api.kill()
     assert len(answers) >= 15
+    # The example model is a classifier, whose arcs are no causes.
+    refused(answers.pop(("post", "/v1/models/example/effect")), 422, "not known to be causes")
     assert {where: answer.text for where, answer in answers.items() if not answer.is_success} == {}

@@ -31,15 +31,26 @@ class CaseReader:
             raise BnserveError(f"The model has no node {quote(name)}. {hint}")
         return node
 
-    def nodes(self, names: Iterable[str]) -> list[int]:
+    def nodes(self, names: Iterable[str], field: str = "The targets") -> list[int]:
         if isinstance(names, str) or not isinstance(names, Iterable):
-            raise BnserveError(f"The targets must be a list of node names, not {quote(names)}.")
+            raise BnserveError(f"{field} must be a list of node names, not {quote(names)}.")
         return list(dict.fromkeys(map(self.node, names)))
 
     def one(self, cells: Row | None, likelihoods: Likelihoods | None) -> Evidence:
         evidence = Evidence.empty(len(self._model.variables))
         soft = self._read(cells, likelihoods, evidence, 0)
         return Evidence(evidence.codes, {node: logs[np.newaxis] for node, logs in soft}) if soft else evidence
+
+    def settings(self, do: Row | None) -> dict[int, int]:
+        """The state that an intervention gives each of its nodes."""
+        settings = {}
+        for name, cell in _items(do, "`do` must be an object of node names and states."):
+            node = self.node(name)
+            variable, state = self._model.variables[node], self.encoder.state_of(node, cell)
+            if not 0 <= state < len(variable.states) - variable.gap_state:
+                raise BnserveError(f"{quote(variable.name)} can be set to a state, but not to a gap.")
+            settings[node] = state
+        return settings
 
     def many(self, cases: Sequence[Mapping[str, Any]]) -> Evidence:
         """Each case may have the keys `evidence` and `likelihoods`."""

@@ -81,7 +81,6 @@ class Table:
 
 def describe(mixture: Mixture) -> Description:
     model = mixture.model
-    columns = {column.name for column in model.columns}
     dated = {column.name for column in model.columns if column.dates}
     arcs, exact = _arcs(mixture)
     nodes = tuple(
@@ -91,7 +90,7 @@ def describe(mixture: Mixture) -> Description:
             cuts=variable.cuts,
             dates=variable.name in dated,
             gap_state=variable.gap_state,
-            hidden=bool(columns) and variable.name not in columns and variable.name != model.target,
+            hidden=variable.name in model.hidden,
             label=variable.label,
             position=variable.position,
             diagnosis_target=variable.diagnosis_target,

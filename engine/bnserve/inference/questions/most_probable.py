@@ -1,19 +1,22 @@
-"""The most probable joint state of the unobserved nodes.
+"""The most probable joint state of the unobserved nodes. For only some of them, `joints` has the search.
 
 For one network that is one pass of the junction tree. A mixture's best state need be no member's best, so
 the members' own are improved by local search, and then by branch and bound as far as the budget goes.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
 from bnserve.core.kernels import Codes, Floats
+from bnserve.inference.causal.interventions import intervene
 from bnserve.inference.classify.pooling import log_sum
 from bnserve.inference.evidence import Evidence
 from bnserve.inference.exact.propagation import MAXIMUM
 from bnserve.inference.mixture import Mixture
 from bnserve.inference.questions.conflicts import check_possible
+from bnserve.inference.questions.joints import BeamSearch
 from bnserve.inference.questions.queries import sampling_warning
 
 _SEARCH_STEPS = 2.0**30
@@ -40,16 +43,26 @@ class MostProbable:
     warnings: tuple[str, ...]
 
 
-def most_probable(mixture: Mixture, case: Evidence) -> MostProbable:
+def most_probable(
+    mixture: Mixture, case: Evidence, targets: list[int], settings: Mapping[int, int]
+) -> MostProbable:
+    """With no `targets`, it is for all the unobserved nodes."""
+    mixture, case, causal_warnings = intervene(mixture, case, settings, targets)
     pooled = mixture.pooled(case)
     found = mixture.marginals(pooled)
     check_possible(mixture, case, found)
-    search = _Search(mixture, pooled)
+    free = np.flatnonzero(case.codes[:, 0] < 0).tolist()
+    chosen = [node for node in targets if case.codes[node, 0] < 0]
+    sums_out = bool(targets) and len(chosen) < len(free)
+    search = BeamSearch(mixture, pooled, chosen) if sums_out else _Search(mixture, pooled, free)
     search.run()
     log_evidence, exact = float(found.log_evidence[0]), search.bound <= search.score + _TIE
     log_posterior = min(search.score - log_evidence, 0.0)
     bound = float(np.exp(log_posterior if exact else min(search.bound - log_evidence, 0.0)))
-    warnings = [] if found.errors is None else [sampling_warning(found.errors.effective_samples[0])]
+    samples = min(
+        search.effective_samples, np.inf if found.errors is None else found.errors.effective_samples[0]
+    )
+    warnings = [] if samples == np.inf else [sampling_warning(samples)]
     if not exact:
         warnings.append(
             "This is the best joint state found within the limit of work. A better one may exist, "
@@ -57,22 +70,22 @@ def most_probable(mixture: Mixture, case: Evidence) -> MostProbable:
         )
     variables = mixture.model.variables
     return MostProbable(
-        states={variables[node].name: variables[node].states[search.best[node]] for node in search.free},
+        states={variables[node].name: variables[node].states[search.best[node]] for node in targets or free},
         probability=float(np.exp(log_posterior)),
         log_posterior=log_posterior,
         log_probability=log_evidence,
         exact=not warnings,
         upper_bound=bound,
-        warnings=tuple(warnings),
+        warnings=(*causal_warnings, *warnings),
     )
 
 
 class _Search:
     """`score` is log P(`best`, evidence), and no joint state scores above `bound`."""
 
-    def __init__(self, mixture: Mixture, case: Evidence) -> None:
-        self._mixture, self._case = mixture, case
-        self.free: list[int] = np.flatnonzero(case.codes[:, 0] < 0).tolist()
+    def __init__(self, mixture: Mixture, case: Evidence, free: list[int]) -> None:
+        self._mixture, self._case, self.free = mixture, case, free
+        self.effective_samples = np.inf
         self.best: Codes = case.codes[:, 0]
         self.score, self.bound = -np.inf, np.inf
         self._most_rows = max(1, _MOST_SEARCH_CELLS // mixture.every_state.width)

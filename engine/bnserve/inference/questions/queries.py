@@ -1,7 +1,7 @@
 """Posteriors of any nodes, given evidence and likelihoods."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,11 +9,13 @@ import numpy as np
 from bnserve.core.kernels import Floats
 from bnserve.core.network import Variable
 from bnserve.errors import BnserveError, LimitError
-from bnserve.inference.evidence import Columns
+from bnserve.inference.causal.interventions import intervene
+from bnserve.inference.evidence import Columns, Evidence
 from bnserve.inference.exact.junction_tree import check_steps
 from bnserve.inference.mixture import Mixture
 from bnserve.inference.questions.cases import CaseReader, Likelihoods, Row
 from bnserve.inference.questions.conflicts import check_possible
+from bnserve.inference.questions.joints import joint_posterior, nested
 from bnserve.inference.solver import Marginals
 
 MAX_ANSWER_CELLS = 2**21
@@ -25,7 +27,10 @@ Posteriors = dict[str, dict[str, float]]
 
 @dataclass(frozen=True)
 class Answer:
-    """`log_probability` is the natural log of P(evidence). Only an inexact answer has errors."""
+    """`log_probability` is the natural log of P(evidence). Only an inexact answer has errors.
+
+    `joint` has a level of states for each node that it was asked for, in that order.
+    """
 
     posteriors: Posteriors
     log_probability: float
@@ -33,6 +38,7 @@ class Answer:
     standard_errors: Posteriors | None = None
     log_probability_error: float | None = None
     warnings: tuple[str, ...] = ()
+    joint: dict[str, Any] | None = None
 
 
 def query(
@@ -41,19 +47,31 @@ def query(
     cells: Row | None,
     likelihoods: Likelihoods | None,
     targets: Iterable[str] | None,
+    do: Row | None = None,
+    joint: Iterable[str] | None = None,
 ) -> Answer:
-    case, columns = reader.one(cells, likelihoods), _columns(mixture, reader, targets)
-    found = mixture.marginals(mixture.pooled(case), columns)
+    together = [] if joint is None else reader.nodes(joint, "`joint`")
+    asked = _nodes(reader, targets) or together
+    case, columns = reader.one(cells, likelihoods), _columns(mixture, asked)
+    mixture, case, warnings = intervene(mixture, case, reader.settings(do), asked + together)
+    pooled = mixture.pooled(case)
+    found = mixture.marginals(pooled, columns)
     check_possible(mixture, case, found)
-    return _answer([mixture.model.variables[node] for node in columns.nodes], found, 0)
+    answer = _answer([mixture.model.variables[node] for node in columns.nodes], found, 0, warnings)
+    return _with_joint(answer, mixture, pooled, together) if together else answer
 
 
 def query_batch(
-    mixture: Mixture, reader: CaseReader, cases: Sequence[Mapping[str, Any]], targets: Iterable[str] | None
+    mixture: Mixture,
+    reader: CaseReader,
+    cases: Sequence[Mapping[str, Any]],
+    targets: Iterable[str] | None,
+    do: Row | None = None,
 ) -> list[Answer]:
     if not isinstance(cases, list | tuple):
         raise BnserveError("The cases must be a list of objects with `evidence` and `likelihoods`.")
-    columns = _columns(mixture, reader, targets)
+    asked = _nodes(reader, targets)
+    columns = _columns(mixture, asked)
     held = max(mixture.every_state.width, len(mixture.model.members) * len(mixture.model.labels))
     most = max(1, min(MAX_ANSWER_CELLS // columns.width, MAX_CASE_CELLS // held))
     if len(cases) > most:
@@ -61,12 +79,12 @@ def query_batch(
             f"There are {len(cases):,} cases; with this model and these targets one call takes {most:,}. "
             "Send fewer cases at a time, or name fewer targets."
         )
-    evidence = reader.many(cases)
+    mixture, evidence, warnings = intervene(mixture, reader.many(cases), reader.settings(do), asked)
     check_steps(mixture.steps(evidence, columns.nodes))
     found = mixture.marginals(mixture.pooled(evidence), columns)
     check_possible(mixture, evidence, found)
     variables = [mixture.model.variables[node] for node in columns.nodes]
-    return [_answer(variables, found, row) for row in range(len(cases))]
+    return [_answer(variables, found, row, warnings) for row in range(len(cases))]
 
 
 def by_state(variables: Iterable[Variable], values: Floats) -> Posteriors:
@@ -83,21 +101,33 @@ def sampling_warning(effective_samples: float) -> str:
     )
 
 
-def _columns(mixture: Mixture, reader: CaseReader, targets: Iterable[str] | None) -> Columns:
-    nodes = None if targets is None else reader.nodes(targets)
+def _nodes(reader: CaseReader, targets: Iterable[str] | None) -> list[int]:
+    return [] if targets is None else reader.nodes(targets)
+
+
+def _columns(mixture: Mixture, nodes: list[int]) -> Columns:
     return Columns.of(mixture.sizes, nodes) if nodes else mixture.every_state
 
 
-def _answer(variables: list[Variable], found: Marginals, row: int) -> Answer:
+def _with_joint(answer: Answer, mixture: Mixture, case: Evidence, nodes: list[int]) -> Answer:
+    found = joint_posterior(mixture, case, nodes)
+    if found.errors is not None and answer.exact:
+        warning = sampling_warning(found.errors.effective_samples.min())
+        answer = replace(answer, exact=False, warnings=(*answer.warnings, warning))
+    variables = [mixture.model.variables[node] for node in nodes]
+    return replace(answer, joint=nested(variables, found.posteriors.tolist()))
+
+
+def _answer(variables: list[Variable], found: Marginals, row: int, warnings: tuple[str, ...]) -> Answer:
     posteriors, log_probability = by_state(variables, found.posteriors[row]), float(found.log_evidence[row])
     errors = found.errors
     if errors is None or errors.effective_samples[row] == np.inf:
-        return Answer(posteriors, log_probability)
+        return Answer(posteriors, log_probability, warnings=warnings)
     return Answer(
         posteriors,
         log_probability,
         exact=False,
         standard_errors=by_state(variables, errors.posteriors[row]),
         log_probability_error=float(errors.log_evidence[row]),
-        warnings=(sampling_warning(errors.effective_samples[row]),),
+        warnings=(*warnings, sampling_warning(errors.effective_samples[row])),
     )

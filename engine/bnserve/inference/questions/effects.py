@@ -1,0 +1,92 @@
+"""What each state of a treatment would do to an outcome, beside what is seen where it occurs."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from bnserve.core.kernels import Floats
+from bnserve.core.model import Model
+from bnserve.core.network import reachable
+from bnserve.errors import BnserveError, LimitError, quote, quote_all
+from bnserve.inference.causal.interventions import intervene
+from bnserve.inference.evidence import Columns, Evidence
+from bnserve.inference.mixture import Mixture
+from bnserve.inference.questions.cases import CaseReader
+from bnserve.inference.questions.conflicts import check_possible
+from bnserve.inference.questions.queries import MAX_ANSWER_CELLS, Posteriors, sampling_warning
+
+
+@dataclass(frozen=True)
+class Effect:
+    """Each table is by the treatment's state, and then by the outcome's.
+
+    `posteriors` are for setting the treatment, and `differences` are those less the `baseline`'s. `observed`
+    are for seeing it, and lack the states that cannot be seen. Only an inexact answer has errors.
+    """
+
+    treatment: str
+    outcome: str
+    baseline: str
+    posteriors: Posteriors
+    differences: Posteriors
+    observed: Posteriors
+    exact: bool
+    standard_errors: Posteriors | None
+    warnings: tuple[str, ...]
+
+
+def effect(
+    mixture: Mixture, reader: CaseReader, treatment: str, outcome: str, case: Evidence, baseline: Any
+) -> Effect:
+    model, cause, result = mixture.model, reader.node(treatment), reader.node(outcome)
+    treated, affected = model.variables[cause], model.variables[result]
+    if cause == result or case.codes[result, 0] >= 0:
+        raise BnserveError(
+            f"The outcome {quote(affected.name)} cannot also be the treatment, or be observed."
+        )
+    first = 0 if baseline is None else reader.settings({treated.name: baseline})[cause]
+    options = treated.states[: len(treated.states) - treated.gap_state]
+    if len(options) * len(affected.states) > MAX_ANSWER_CELLS:
+        raise LimitError(f"An effect may have at most {MAX_ANSWER_CELLS:,} pairs of states.")
+
+    after = intervene(mixture, case, {cause: first}, [result])
+    each, columns = after.evidence.take([0] * len(options)), Columns.of(mixture.sizes, [result])
+    each.codes[cause] = np.arange(len(options))
+    done, seen = after.mixture.marginals(each, columns), mixture.marginals(each, columns)
+    if done.log_evidence.min() == -np.inf:
+        impossible = each.take([int(done.log_evidence.argmin())])
+        check_possible(after.mixture, impossible, after.mixture.marginals(impossible))
+
+    def named(values: Floats) -> Posteriors:
+        rows = zip(options, values.tolist(), strict=True)
+        return {option: dict(zip(affected.states, row, strict=True)) for option, row in rows}
+
+    observed = named(seen.posteriors)
+    sampled = [found.errors.effective_samples.min() for found in (done, seen) if found.errors]
+    warnings = [*after.warnings, *_consequence_warnings(model, cause, case)]
+    warnings += [sampling_warning(min(sampled))] if sampled else []
+    return Effect(
+        treatment=treated.name,
+        outcome=affected.name,
+        baseline=options[first],
+        posteriors=named(done.posteriors),
+        differences=named(done.posteriors - done.posteriors[first]),
+        observed={
+            options[row]: observed[options[row]] for row in np.flatnonzero(seen.log_evidence > -np.inf)
+        },
+        exact=not sampled,
+        standard_errors=None if done.errors is None else named(done.errors.posteriors),
+        warnings=tuple(warnings),
+    )
+
+
+def _consequence_warnings(model: Model, cause: int, case: Evidence) -> list[str]:
+    parents, informed = model.members[0].network.parents, case.informed(0)
+    if cause not in reachable(parents, informed):
+        return []
+    later = [model.variables[node].name for node in informed if cause in reachable(parents, [node])]
+    return [
+        f"The treatment bears on {quote_all(later)}, so with that evidence its states are compared on "
+        "different cases. For the whole effect, give only what is known before the treatment."
+    ]
