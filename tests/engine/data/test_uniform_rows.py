@@ -2,6 +2,7 @@
 
 import json
 
+import numpy as np
 import orjson
 import pytest
 from hypothesis import given
@@ -61,5 +62,4 @@ def test_they_are_encoded_as_the_objects_would_be():
     rows = [{"a": "on", "B": None, "id": 1}, {"a": "dim", "B": "off", "id": 2}] * 500
     uniform = load_json(orjson.dumps({"rows": rows}))["rows"]
     assert isinstance(uniform, UniformRows)
-    (codes, *rest), (expected_codes, *expected) = encoder.encode(uniform), encoder.encode(rows)
-    assert (codes.tolist(), rest) == (expected_codes.tolist(), expected)
+    np.testing.assert_equal(tuple(encoder.encode(uniform)), tuple(encoder.encode(rows)))

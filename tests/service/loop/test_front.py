@@ -143,3 +143,13 @@ def test_an_offer_of_http2_does_not_lose_the_body(site, paint):
     client.request("POST", f"/v1/models/{paint}/predict", PAINT_CSV, {**ADMIN, **offer})
     assert client.getresponse().read().count(b'"class"') == 10
     client.close()
+
+
+def test_many_rows_that_are_alike_can_be_kept_and_stored(site, paint):
+    rows, path = [{**RED_ROW, "id": at} for at in range(1000)], f"/v1/models/{paint}/predict"
+    answer = predict(site.http, paint, *rows, keep="id")
+    assert [one["keep"]["id"] for one in answer["predictions"]] == list(range(1000))
+    assert shares(answer) == near([RED_ROW_YES] * 1000)
+    table = site.http.post(path, json={"rows": rows, "keep": "id"}, headers={"Accept": "text/csv"})
+    assert table.text.splitlines()[-1].startswith('"999","yes"')
+    assert ok(site.http.post("/v1/datasets", json={"rows": rows}), 201)["rows"] == 1000

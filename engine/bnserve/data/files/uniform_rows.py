@@ -105,7 +105,7 @@ def _number_values(
     for row in range(len(numbers)):
         for key in range(keys):
             size = starts[key + 1] - starts[key]
-            if not _same(text, at, between, starts[key], size):
+            if not _same(text, at, between, int(starts[key]), size):
                 return 0, 0, 0
             first = at + size
             at = _value_end(text, first)
@@ -120,7 +120,7 @@ def _number_values(
                 count, length = count + 1, length + size + 1
             numbers[row, key] = latest[slot, 0]
         size = starts[keys + 1] - starts[keys]
-        if not _same(text, at, between, starts[keys], size):
+        if not _same(text, at, between, int(starts[keys]), size):
             return row + 1, at, length
         at += size
     return 0, 0, 0
