@@ -30,7 +30,7 @@ class DensityScorer:
         columns = [(rows[name], column) for name, table in density.scores.items() for column in table.T]
         precisions = np.linalg.inv(density.scales)
         classes = np.array(density.classes)
-        self._class_shares = np.bincount(classes, density.weights / density.weights.sum())
+        self._class_shares = np.bincount(classes, density.weights) / density.weights.sum()
         self._steps = density.scales.size * (1 + len(columns) // 24) + 30 * density.means.size
         self._compiled: tuple[Ints, Ints, Floats, Floats, Floats, Floats, Floats, Floats, Ints, float] = (
             np.array([row for row, _ in columns]),

@@ -1,5 +1,10 @@
 """The kernel that scores the families in which a row has gaps, by bucket elimination for all classes at once.
 
+The method is Dechter's (1999). For one row and one network, each table is sliced at the observed states and
+filed in the bucket of its unobserved node that goes first. A bucket's factors are multiplied, its node is
+summed out, and the message is filed in turn, until only the class is left. A network sees a row through its
+own few bins, so many rows look alike to it; those take the scores of the last such row.
+
 It multiplies plain probabilities, with no scaling. No factor is above one, so what underflow takes from a
 result is nothing beside `_TINY`. A row whose result falls below that is worked out again in logs.
 
@@ -18,6 +23,10 @@ from bnserve.inference.classify.class_kernel import MANY_CLASSES, FlatFamilies
 
 _TINY = 1e-250
 _SMALL = 1e-60
+_REMEMBERED_BITS = 12
+_MOST_PATTERNS = 2.0**62
+# Fibonacci hashing spreads the patterns over the places.
+_GOLDEN = at(0x9E3779B97F4A7C15)
 
 
 class Plan(NamedTuple):
@@ -44,12 +53,14 @@ class _Work(NamedTuple):
     bucket: Floats  # [state, cell, class]
     messages: Floats
     result: Floats  # [field, class] the row's result is a product times the exponential of a log
+    remembered: Ints  # [place, field] a pattern of states, and the last row that had it
 
 
 _STATE, _NEEDED, _FIRST_FACTOR, _HELD_STRIDE = range(4)
 _OFFSET, _OPENING, _CLOSING, _NEXT = range(4)
 _NODE, _STRIDE = range(2)
 _PRODUCT, _LOG = range(2)
+_PATTERN, _ROW = range(2)
 
 
 @kernel
@@ -57,7 +68,7 @@ def add_summed_out(
     layout: FlatFamilies, plan: Plan, codes: Codes, scores: Floats, pending: Flags, stopped: Flags
 ) -> None:
     """Add to `scores[member, row, class]` wherever `pending[member, row]` is set, until `stopped[0]` is."""
-    members, _, classes = scores.shape
+    members, rows, classes = scores.shape
     work = _Work(
         np.empty((plan.nodes, 4), np.int64),
         np.empty((2 * plan.nodes, 4), np.int64),
@@ -67,6 +78,7 @@ def add_summed_out(
         np.empty(plan.bucket_cells),
         np.empty(plan.message_cells),
         np.empty((2, classes)),
+        np.empty((2 ** min(rows, _REMEMBERED_BITS), 2), np.int64),
     )
     for member in range(members):
         first, end = layout.member_starts[member], layout.member_starts[member + 1]
@@ -86,16 +98,41 @@ def _add_member(
     stopped: Flags,
 ) -> None:
     rows, classes = scores.shape
+    patterns = 1.0
+    for node in range(first, first + count):
+        patterns *= layout.sizes[node] + 1
+    for place in range(len(work.remembered)):
+        work.remembered[place, _PATTERN] = -1
     for row in range(rows):
         if stopped[0]:
             return
-        for in_logs in range(2 * pending[row]):
+        if not pending[row]:
+            continue
+        # One loop serves both tries, so that the elimination is compiled once.
+        for in_logs in (False, True):
             gaps = _read_row(layout, plan, work, first, count, codes, row)
+            twin = row if in_logs or patterns > _MOST_PATTERNS else _twin(layout, work, first, count, row)
+            if twin != row:
+                for label in range(at(classes)):
+                    scores[at(row), label] = scores[at(twin), label]
+                break
             entries = _file_tables(layout, plan, work, first, count)
-            if _eliminate(layout, plan, work, first, count, gaps, entries, in_logs == 1):
+            if _eliminate(layout, plan, work, first, count, gaps, entries, in_logs):
                 for label in range(at(classes)):
                     scores[at(row), label] += work.result[_LOG, label] + np.log(work.result[_PRODUCT, label])
                 break
+
+
+@subkernel
+def _twin(layout: FlatFamilies, work: _Work, first: int, count: int, row: int) -> int:
+    """An earlier row with the states that were just read, or else this row, which is then remembered."""
+    pattern = 0
+    for node in range(count):
+        pattern = pattern * (layout.sizes[at(first + node)] + 1) + work.nodes[at(node), _STATE] + 1
+    place = (at(pattern) * _GOLDEN >> at(64 - _REMEMBERED_BITS)) & at(len(work.remembered) - 1)
+    if work.remembered[place, _PATTERN] != pattern:
+        work.remembered[place, _PATTERN], work.remembered[place, _ROW] = pattern, row
+    return work.remembered[place, _ROW]  # type: ignore[no-any-return]
 
 
 @subkernel
