@@ -1,4 +1,4 @@
-"""Posteriors from the default kind of model, with and without gaps, beside LightGBM on made-up tables."""
+"""Posteriors from the default kind of model, with and without gaps, beside boosting on made-up tables."""
 
 import warnings
 from collections.abc import Iterator
@@ -6,14 +6,14 @@ from functools import partial
 
 import numpy as np
 
-from benchmarks.boosting import ABSENT_SHARE, Boosting
+from benchmarks.classifiers import Bnserve, CatBoost, LightGbm
 from benchmarks.shapes import made_up
 from benchmarks.timing import Row, best_time
-from bnserve import BayesNetClassifier
 
 # Rows, features and classes.
 SHAPES = ((500, 8, 2), (30_000, 24, 4), (2_000, 600, 2), (8_000, 14, 60))
 SCORED_ROWS = 2_000
+ABSENT_SHARE = 0.3
 
 
 def run() -> list[Row]:
@@ -23,11 +23,25 @@ def run() -> list[Row]:
 
 def _rows(rows: int, features: int, classes: int) -> Iterator[Row]:
     table = made_up(rows, features, classes)
-    labels = table.pop("y")
+    labels = table.pop("y").factorize()[0]
     table = table.astype(dict.fromkeys(table.select_dtypes(exclude="number"), "category"))
-    models = BayesNetClassifier("ensemble").fit(table, labels), Boosting().fit(table, labels)
+    models = {"ours": Bnserve(table, "ensemble"), "LightGBM": LightGbm(table)}
+    # CatBoost's defaults take many minutes on many classes or columns.
+    if features * classes < 100:
+        models["CatBoost"] = CatBoost(table)
+    for model in models.values():
+        model.fit(model.inputs(table), labels)
     whole = table.sample(SCORED_ROWS, replace=True, random_state=0)
     holed = whole.mask(np.random.default_rng(0).random(whole.shape) < ABSENT_SHARE)
-    for work, scored in (("One row", whole[:1]), ("Whole rows", whole), ("Rows with gaps", holed)):
-        ours, theirs = (best_time(partial(model.predict_proba, scored), 5) for model in models)
-        yield Row(f"{work}, {rows:,} x {features}, {classes} classes", ours, "s", "LightGBM", theirs)
+    for work, scored, target in (
+        ("One row", whole[:1], 2),
+        ("Whole rows", whole, 2),
+        ("With gaps", holed, 1),
+    ):
+        times = {
+            name: best_time(partial(one.posteriors, one.inputs(scored)), 20) for name, one in models.items()
+        }
+        ours, shape = times.pop("ours"), f"{rows:,} x {features}, {classes} classes"
+        yield from (
+            Row(f"{work}, {shape}", ours, "s", name, theirs, target) for name, theirs in times.items()
+        )

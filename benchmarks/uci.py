@@ -1,4 +1,4 @@
-"""The 30 public tables, and five-fold scores on them. Fold = row number mod 5."""
+"""Public tables, and five-fold scores on them. Fold = row number mod 5."""
 
 import csv
 import json
@@ -27,11 +27,11 @@ class Result:
     models: list[Any]
 
 
-def tables() -> Iterator[tuple[str, pd.DataFrame, pd.Series]]:
-    for name, facts in json.loads(data_path("uci", "index.json").read_text()).items():
+def tables(folder: str = "uci") -> Iterator[tuple[str, pd.DataFrame, pd.Series]]:
+    for name, facts in json.loads(data_path(folder, "index.json").read_text()).items():
         kinds = dict.fromkeys(facts["nominal"], "category")
         table = pd.read_csv(
-            data_path("uci", f"{name}.csv"), keep_default_na=False, na_values=[""], dtype=kinds
+            data_path(folder, f"{name}.csv"), keep_default_na=False, na_values=[""], dtype=kinds
         )
         yield name, table.iloc[:, :-1], table.iloc[:, -1]
 

@@ -76,7 +76,7 @@ def mean_and_error(values: Floats, weights: Floats | None, groups: Ints | None) 
 
 
 def choose(losses: Floats, sizes: Sequence[float], rows: HeldOut | None = None) -> int:
-    """The default, or the best of those that really beat it; then the simplest that truly ties with that."""
+    """The default, or the best of those that really beat it; then the smallest that truly ties with that."""
     excess, error = _excess(losses, losses[0], rows)
     leader = min(np.flatnonzero(excess < -_REAL_DIFFERENCE * error).tolist(), key=excess.item, default=0)
     excess, error = _excess(losses, losses[leader], rows)
@@ -84,15 +84,20 @@ def choose(losses: Floats, sizes: Sequence[float], rows: HeldOut | None = None) 
     return min([leader, *np.flatnonzero(tied).tolist()], key=lambda place: sizes[place])
 
 
-def still_hopeful(losses: Floats, done: float, rows: HeldOut | None = None) -> list[bool]:
+def still_hopeful(
+    losses: Floats, sizes: Sequence[float], done: float, rows: HeldOut | None = None
+) -> list[bool]:
     """Whether each may yet be chosen, when the share `done` of the rows has been scored.
 
-    One must not be clearly behind the leader, and with some luck on the other rows must tie with the default.
+    One must not be clearly behind the leader. With some luck on the other rows it must really beat the
+    default or, if it is smaller, tie with it.
     """
     excess, error = _excess(losses, losses[0], rows)
     may_tie = excess + (_SURELY * sqrt(done) - _LUCK * sqrt(1 - done)) * error < _NEGLIGIBLE
+    may_win = excess + (_REAL_DIFFERENCE * sqrt(done) - _LUCK * sqrt(1 - done)) * error < 0
+    hopeful = may_win | (may_tie | _identical(losses, losses[0])) & np.less(sizes, sizes[0])
     behind, error = _excess(losses, losses[excess.argmin()], rows)
-    hopeful = (may_tie | _identical(losses, losses[0])) & (behind <= _REAL_DIFFERENCE * error + _NEGLIGIBLE)
+    hopeful &= behind <= _REAL_DIFFERENCE * error + _NEGLIGIBLE
     return [True, *hopeful[1:].tolist()]
 
 

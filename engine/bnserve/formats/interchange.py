@@ -186,17 +186,18 @@ def _write_network(model: Model, language: _Language) -> tuple[bytes, list[Notic
 
 def _one_network(model: Model, member: int | None) -> tuple[Model, list[Notice]]:
     count = len(model.members)
-    if member is None and count > 1:
-        heaviest = max(range(count), key=lambda number: model.members[number].weight)
-        raise BnserveError(
-            f"The model combines {count} networks, and this format holds one. Export it whole as JSON, or "
-            f"choose a member from 0 to {count - 1}; member {heaviest} has the most weight."
-        )
-    if member is not None and member not in range(count):
+    if member is None:
+        member = max(range(count), key=lambda number: model.members[number].weight)
+        if sum(one.weight > 0 for one in model.members) > 1:
+            raise BnserveError(
+                f"The model combines {count} networks, and this format holds one. Export it whole as JSON, "
+                f"or choose a member from 0 to {count - 1}; member {member} has the most weight."
+            )
+    if member not in range(count):
         raise BnserveError(f"The model has no member {quote(member)}; choose from 0 to {count - 1}.")
     if count == 1:
         return model, []
-    network = model.members[int(member or 0)].network
+    network = model.members[int(member)].network
     alone = Model(
         network.variables,
         (Member(network),),

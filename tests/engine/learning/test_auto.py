@@ -39,7 +39,7 @@ def test_the_last_candidate_runs_every_fold_only_to_be_evaluated():
 
 def test_the_race_seldom_drops_a_candidate_that_would_win_and_soon_drops_an_equal():
     def survives(losses):
-        return all(still_hopeful(losses[:, : 200 * folds], folds / 5)[1] for folds in range(1, 5))
+        return all(still_hopeful(losses[:, : 200 * folds], [2, 1], folds / 5)[1] for folds in range(1, 5))
 
     noise = np.random.default_rng(0).normal(size=(300, 2, 1000))
     better = noise - [[0], [4 * np.sqrt(2 / 1000)]]
@@ -51,12 +51,13 @@ def test_it_leaves_the_first_candidate_for_a_real_gain():
     assert fit(spiral(0, 2000), options={"candidates": ["naive_bayes", "ensemble"]}).learner_ == "ensemble"
 
 
-def test_it_prefers_the_simpler_model_in_a_true_tie():
+def test_a_true_tie_goes_to_the_simpler_model_unless_it_is_with_the_ensemble():
     rng = np.random.default_rng(0)
     labels = rng.integers(2, size=20_000)
     table = pd.DataFrame((rng.random((20_000, 4)) < 0.3) ^ (labels[:, np.newaxis] == 1)).add_prefix("x")
     model = fit(table.assign(y=labels), options={"candidates": ["aode", "tan", "naive_bayes"]})
     assert model.learner_ == "naive_bayes"
+    assert fit(table.assign(y=labels)).learner_ == "ensemble"
 
 
 def test_single_network_admits_one_graph():

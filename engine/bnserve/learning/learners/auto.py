@@ -85,7 +85,7 @@ def _race(
         if fold < folds.count:
             predictions = _on_shared_folds(problem, running)
             losses = row_losses(predictions, options.metric, options.hidden_share)
-            hopeful = still_hopeful(losses, fold / folds.count, predictions[0])
+            hopeful = still_hopeful(losses, _sizes(running), fold / folds.count, predictions[0])
             running = list(compress(running, hopeful))
     if problem.wants_held_out:
         part = control.part(1 - 0.5**fold, 1)
@@ -94,7 +94,7 @@ def _race(
     finalists = _working(running)
     predictions = _on_shared_folds(problem, finalists)
     losses = row_losses(predictions, options.metric, options.hidden_share)
-    sizes = [trial.size["parameters"] for trial in finalists]
+    sizes = _sizes(finalists)
     winner = finalists[choose(losses, sizes, predictions[0])]
 
     chosen = np.empty(len(predictions[0].rows), np.int64)
@@ -104,6 +104,11 @@ def _race(
         [_line(problem, each, winner, each in finalists, options.metric) for each in trials], options.metric
     )
     return winner.entrant, Validation(folds.description, _spliced(predictions, chosen), None, board)
+
+
+def _sizes(trials: Sequence[Trial]) -> list[float]:
+    """What decides a tie. The ensemble wins one, as no rival also models the features well."""
+    return [0 if each.entrant.learner.name == "ensemble" else each.size["parameters"] for each in trials]
 
 
 def _spliced(predictions: Sequence[HeldOut], chosen: Ints) -> HeldOut:

@@ -34,6 +34,7 @@ _LEVEL = 0.02
 # A telling feature has at least this share of the best one's information.
 _TELLING_SHARE = 0.25
 _MOST_PARENTS = 4
+_RESTARTS = 20
 
 
 class _ClassFirst(bayesian_search.BayesianSearchOptions):
@@ -54,7 +55,7 @@ def search_backbone(grid: StateTable, control: Control) -> Structure:
         tiers=((target,), tuple(name for name in names if name != target)),
         max_rows=_SEARCHED_ROWS,
         max_parents=_MOST_PARENTS,
-        restarts=0,
+        restarts=_RESTARTS,
     )
     found = bayesian_search.learn(data, options, control, _MOST_CLIQUE_CELLS)
 
