@@ -14,7 +14,7 @@ from bnserve.core.options import parse
 from bnserve.data.blocks import Block, Records, keys_of
 from bnserve.data.cells.dates import MICROSECONDS_A_DAY
 from bnserve.data.cells.meaning import NESTED, Gaps, clean, gaps_of, to_cell
-from bnserve.data.cells.scanning import take_texts
+from bnserve.data.cells.scanning import pooled_array, take_texts
 from bnserve.data.cells.vectors import Indexed, Texts, Vector, holds_only_text
 from bnserve.data.files.content import Source
 from bnserve.data.files.formats import open_table
@@ -108,7 +108,8 @@ def _spelling(column: Column) -> dict[str, Any]:
 def _numbers(reading: Reading) -> Any:
     vector = reading.vector
     if isinstance(vector, Indexed) and vector.codes.min() >= 0:
-        return _typed(np.asarray(vector.values), reading.column.dates).take(vector.codes)
+        values = _typed(np.asarray(vector.values), reading.column.dates)
+        return values.take(vector.codes, mode="clip", out=pooled_array(len(vector), values.dtype))
     return _typed(numbers_in(vector), reading.column.dates)
 
 

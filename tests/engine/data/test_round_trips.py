@@ -17,6 +17,8 @@ from bnserve.data.cells import numerals, scanning
 from bnserve.errors import BnserveError
 from tests.engine.data.tools import code, contents, read, score, workbook
 
+pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
+
 WORDS = ["None", "Mild", "a, b", 'say "hi"', "Zürich", "x;y z", "nil", "T2", "missing"]
 CODES = ["007", "250.0", "250.00", "12E345", "41"]
 # The separator, the decimal mark, the thousands separator, the form of a date, and its order.

@@ -171,7 +171,7 @@ def may_have_twins(places: NDArray[Any]) -> Any:
     """For each row of `places`, whether one number may be written with more and with fewer trailing zeros."""
     lengths = np.abs(places).view(np.uint8)
     # Taking one off wraps a whole number's zero around, so it is not the shortest.
-    return (places.min(axis=-1) < 0) & ((lengths - 1).min(axis=-1) < lengths.max(axis=-1) - 1)
+    return (places.min(axis=-1) < 0) & ((lengths - 1).min(axis=-1) + 1.0 < lengths.max(axis=-1))
 
 
 def plain_columns(columns: Sequence[pa.Array], by_commas: bool) -> Iterator[tuple[int, Numbers, Span, bool]]:

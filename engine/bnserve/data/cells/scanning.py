@@ -34,7 +34,7 @@ def cut_cells(text: bytes, separator: str, quote: str, bare_gaps: bool) -> list[
 
     None unless each line is a row, all are as wide, and every quote is as RFC 4180 has it.
     """
-    data, starts = _room(len(text) + 8, np.uint8), _room(len(text) + 2, np.uint32)
+    data, starts = pooled_array(len(text) + 8, np.uint8), pooled_array(len(text) + 2, np.uint32)
     data[:-8], starts[0] = np.frombuffer(text, np.uint8), 0
     cells, rows, quotes = _find_starts(data[:-8], ord(separator), ord(quote), starts)
     width = cells // max(rows, 1)
@@ -44,7 +44,7 @@ def cut_cells(text: bytes, separator: str, quote: str, bare_gaps: bool) -> list[
         or (data[starts[width : cells + 1 : width] - 1] != _LINE_FEED).any()
     ):
         return None
-    out, offsets = _room(len(text) + 8 * width, np.uint8), _room(width * (rows + 1), np.int32)
+    out, offsets = pooled_array(len(text) + 8 * width, np.uint8), pooled_array(width * (rows + 1), np.int32)
     arguments = (
         data,
         _words(data),
@@ -68,9 +68,9 @@ def cut_cells(text: bytes, separator: str, quote: str, bare_gaps: bool) -> list[
 def take_texts(texts: pa.Array, codes: Codes) -> pa.Array:
     """As Arrow's `take`, in a third of its time. A code of -1 gives a null, and so does an empty string."""
     starts, data = _bytes_of(texts)
-    lengths, offsets = np.append(np.diff(starts), 0), _room(len(codes) + 1, np.int64)
+    lengths, offsets = np.append(np.diff(starts), 0), pooled_array(len(codes) + 1, np.int64)
     codes = codes.astype(np.int32)
-    out = _room(_add_up(lengths, codes, offsets) + 8, np.uint8)
+    out = pooled_array(_add_up(lengths, codes, offsets) + 8, np.uint8)
     _copy_texts(starts, _words(data), codes, offsets, _words(out))
     filled = np.packbits(offsets[1:] != offsets[:-1], bitorder="little")
     return pa.Array.from_buffers(_LARGE_STRING, len(codes), list(map(pa.py_buffer, (filled, offsets, out))))
@@ -90,7 +90,7 @@ def scan_numbers(chunks: Sequence[pa.Array]) -> tuple[Floats, Bytes, NDArray[np.
     The places count as negative where there are several and the last is a zero, as in 250.00.
     """
     count, done = sum(map(len, chunks)), 0
-    found = _room(count, np.float64), _room(count, np.uint8), _room(count, np.int8)
+    found = pooled_array(count, np.float64), pooled_array(count, np.uint8), pooled_array(count, np.int8)
     for texts in chunks:
         numbers, shapes, places = (each[done : done + len(texts)] for each in found)
         done += len(texts)
@@ -108,7 +108,7 @@ def warm_up() -> None:
     scan_numbers([column])
 
 
-def _room(count: int, dtype: Any) -> NDArray[Any]:
+def pooled_array(count: int, dtype: Any) -> NDArray[Any]:
     """Arrow's allocator reuses large blocks, where numpy would ask the system for new pages each time."""
     return np.frombuffer(pa.allocate_buffer(count * np.dtype(dtype).itemsize), dtype)
 
@@ -122,7 +122,9 @@ def _bytes_of(texts: pa.Array) -> tuple[Ints, Bytes]:
     offset_type = np.int64 if texts.type == _LARGE_STRING else np.int32
     offsets = np.frombuffer(offset_bytes, offset_type)[texts.offset : texts.offset + len(texts) + 1]
     start, size = offsets.item(0), offsets.item(-1) - offsets.item(0)
-    padded = np.empty(size + 16, np.uint8) if size < 2**16 else _room(size + 16, np.uint8)
+    if data is not None and data.is_mutable and data.size >= start + size + 8:
+        return offsets.astype(np.int64), np.frombuffer(data, np.uint8)
+    padded = np.empty(size + 16, np.uint8) if size < 2**16 else pooled_array(size + 16, np.uint8)
     padded[:size] = np.frombuffer(data or b"", np.uint8, size, start)
     return np.subtract(offsets, start, dtype=np.int64), padded
 
@@ -136,11 +138,18 @@ def _words(data: Bytes) -> Words:
 def _find_starts(data: Bytes, separator: int, quote: int, starts: NDArray[np.uint32]) -> tuple[int, int, int]:
     """Counts cells, lines and quotes. It always writes, and moves on past a cell's end, to spare a branch."""
     cell, lines, quotes = np.uint64(1), 0, 0
-    for at, byte in enumerate(data):
-        lines += byte == _LINE_FEED
-        quotes += byte == quote
+    for at in range(len(data)):
+        lines += data[at] == _LINE_FEED
+        quotes += data[at] == quote
+    if not quotes:
+        for at in range(len(data)):
+            starts[cell] = at + 1
+            cell += np.uint64((data[at] == separator) | (data[at] == _LINE_FEED))
+    outside = True
+    for at in range(len(data) if quotes else 0):
+        outside ^= data[at] == quote
         starts[cell] = at + 1
-        cell += np.uint64(((byte == separator) | (byte == _LINE_FEED)) & (quotes & 1 == 0))
+        cell += np.uint64(((data[at] == separator) | (data[at] == _LINE_FEED)) & outside)
     return np.int64(cell) - 1, lines, quotes  # type: ignore[return-value]
 
 
