@@ -136,7 +136,7 @@ class Client(Api):
         Args:
             ref: The version.
             output: The file's path.
-            format: bif, xmlbif, xdsl, net, dot or json. By default the suffix tells.
+            format: bif, xmlbif, xdsl, net, dot, json, yaml or short-json. By default the suffix tells.
             member: One of the model's networks, from 0, if it has several.
         """
         path = Path(output).expanduser()

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, TypeVar
 
-from bnserve.errors import BnserveError, quote, quote_all
+from bnserve.errors import BnserveError, quote
 
 _Choice = TypeVar("_Choice")
 
@@ -33,12 +33,17 @@ NETWORK_FORMATS = {
     ".dot": "dot",
     ".gv": "dot",
     ".json": "json",
+    ".yaml": "yaml",
+    ".yml": "yaml",
+    ".short.json": "short-json",
 }
 
 
 def by_suffix(path: Path, choices: Mapping[str, _Choice]) -> _Choice:
+    if (last_two := "".join(path.suffixes[-2:]).lower()) in choices:
+        return choices[last_two]
     if path.suffix.lower() not in choices:
-        suffixes = quote_all(filter(None, choices))
+        suffixes = ", ".join(map(quote, filter(None, choices)))
         raise BnserveError(f"The format of {quote(path.name)} cannot be told. End its name with {suffixes}.")
     return choices[path.suffix.lower()]
 

@@ -51,13 +51,17 @@ class WrittenTable:
 
 @dataclass
 class NetworkDraft:
-    """`notes` holds, by node, the text of the property that `formats.notes` writes and reads."""
+    """`notes` holds, by node, the text of the property that `formats.notes` writes and reads.
+
+    `target` is None where the format has no place for one, and empty where the file names none.
+    """
 
     name: str = "network"
     variables: dict[str, Variable] = field(default_factory=dict)
     tables: dict[str, WrittenTable] = field(default_factory=dict)
     notes: dict[str, str] = field(default_factory=dict)
     warnings: list[Notice] = field(default_factory=list)
+    target: str | None = None
     allows_counts: bool = False
     states: int = 0
 

@@ -4,7 +4,7 @@ import io
 import re
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -15,13 +15,15 @@ from bnserve.core.notices import Notice
 from bnserve.data.files.content import Content, encoding_of
 from bnserve.errors import BnserveError, LimitError, quote, quote_all
 from bnserve.formats import notes, stored, whole_model
+from bnserve.formats.document import from_json
 from bnserve.formats.draft import NetworkDraft, build_network
 from bnserve.formats.languages import bif, dot, hugin, xdsl, xmlbif
+from bnserve.formats.short import reading, tree, writing
 from bnserve.formats.syntax.names import Spelling
 from bnserve.formats.syntax.numbers import write_numbers
 from bnserve.formats.syntax.scanner import error_at
 
-__all__ = ["FORMATS", "MAX_FILE_BYTES", "export_model", "import_model"]
+__all__ = ["FORMATS", "MAX_FILE_BYTES", "export_model", "format_of_name", "import_model"]
 
 MAX_FILE_BYTES = 2**27
 
@@ -43,6 +45,8 @@ FORMATS: Mapping[str, Format] = {
     "net": Format((".net",), "text/plain"),
     "dot": Format((".dot", ".gv"), "text/vnd.graphviz"),
     "json": Format((".json",), "application/json"),
+    "yaml": Format((".yaml", ".yml"), "application/yaml"),
+    "short-json": Format((".short.json",), "application/json"),
 }
 
 
@@ -61,6 +65,7 @@ _LANGUAGES = {
     "xdsl": _Language(xdsl.read, xdsl.write, xdsl.SPELLING),
     "net": _Language(hugin.read, hugin.write, hugin.SPELLING),
 }
+_SHORT_WRITERS = {"yaml": writing.write_yaml, "short-json": writing.write_json}
 
 _COMMENTS = r"(?:\s++|(?://|%)[^\n]*+|/\*.*?\*/)*+"
 _XML_PROLOGUE = r"(?:[^<]++|<!--.*?-->|<[?!](?!--))*+"
@@ -68,14 +73,24 @@ _OPENING = re.compile(
     rf"""(?=\s*+<){_XML_PROLOGUE}<(?:(?P<xdsl>smile)|(?P<xmlbif>BIF))\b
     |{_COMMENTS}(?:
         (?P<json>\{{)
-        |(?P<bif>network|variable|probability)\b
+        |(?P<bif>network|variable|probability)\b(?!\s*+:)
         |(?P<net>net|class|node|discrete|continuous|potential)\b(?![,;])
         |(?P<dot>digraph)\b
     )""",
     re.DOTALL | re.VERBOSE,
 )
+_SHORT_YAML = re.compile(r"""^[ \t]*+["']?(?:nodes|network)["']?[ \t]*+:""", re.MULTILINE)
 _DECLARED_ENCODING = re.compile(rb"""\s*+<\?xml[^>]{0,100}?encoding=["']([\w-]{1,30})""")
-_READABLE = "bnserve reads BIF, XMLBIF, XDSL, Hugin NET and its own JSON, gzipped or not."
+_READABLE = "bnserve reads BIF, XMLBIF, XDSL, Hugin NET and its own YAML and JSON, gzipped or not."
+
+
+def format_of_name(name: str) -> str:
+    """By the longest suffix that fits, since `.short.json` is not `.json`."""
+    formats = {suffix: format for format, one in FORMATS.items() for suffix in one.suffixes}
+    fitting = [suffix for suffix in formats if name.lower().endswith(suffix)]
+    if not fitting:
+        raise BnserveError(f"End the name {quote(name)} with one of {', '.join(map(quote, formats))}.")
+    return formats[max(fitting, key=len)]
 
 
 def import_model(data: bytes, target: str | None = None) -> tuple[Model, list[Notice]]:
@@ -106,14 +121,25 @@ def _decode(data: bytes) -> str:
 def _read_text(text: str) -> tuple[Model, list[Notice]]:
     opening = _OPENING.match(text)
     if opening is None or opening.lastgroup is None:
-        raise _unknown_format(text)
+        if not _SHORT_YAML.search(text):
+            raise _unknown_format(text)
+        return _model_of(reading.read(tree.parse_yaml(text)), writing.SPELLING)
     if opening.lastgroup == "dot":
         raise BnserveError(f"A DOT file holds a graph but no probabilities. {_READABLE}")
     if opening.lastgroup == "json":
-        return whole_model.read(text), []
+        if "nodes" not in (document := from_json(text)):
+            return whole_model.read(document), []
+        return _model_of(reading.read(tree.parse_json(text)), writing.SPELLING)
     language = _LANGUAGES[opening.lastgroup]
-    draft = language.read(text)
-    model, warnings = notes.restore(build_network(draft), draft.notes, language.spelling)
+    return _model_of(language.read(text), language.spelling)
+
+
+def _model_of(draft: NetworkDraft, spelling: Spelling) -> tuple[Model, list[Notice]]:
+    model, warnings = notes.restore(network := build_network(draft), draft.notes, spelling)
+    if draft.target == "":
+        model = replace(model, target=None, labels=(), costs=None, pooling=None)
+    elif draft.target and (target := model.variables[network.index[draft.target]].name) != model.target:
+        model = model.with_target(target)
     return model, draft.warnings + warnings
 
 
@@ -138,14 +164,11 @@ def export_model(model: Model, format: str, member: int | None = None) -> tuple[
     if format not in FORMATS:
         raise BnserveError(f"Unknown format {quote(format)}. Choose from {quote_all(FORMATS)}.")
     warnings: list[Notice] = []
-    if member is not None or format in _LANGUAGES:
+    if member is not None or format not in ("json", "dot"):
         model, warnings = _one_network(model, member)
     if format == "dot":
         return dot.write(model).encode(), warnings
-    _check_text_size(model, names_rows=format == "bif")
-    data, more = (
-        (whole_model.write(model), []) if format == "json" else _write_network(model, _LANGUAGES[format])
-    )
+    data, more = _write(model, format)
     written = (column for column in model.columns if format == "json" or column.name in model.index)
     if pooled := [column.name for column in written if column.pooled]:
         message = f"The file lists the rare values of {quote_all(pooled)} that share one state."
@@ -160,12 +183,23 @@ def export_model(model: Model, format: str, member: int | None = None) -> tuple[
     return data, warnings + more
 
 
-def _check_text_size(model: Model, names_rows: bool) -> None:
-    """Refuses, from an estimate, a file that would fill the memory. BIF starts each row with its states."""
-    size = 0.0
+def _write(model: Model, format: str) -> tuple[bytes, list[Notice]]:
+    _check_text_size(model, format)
+    if format in _LANGUAGES:
+        return _write_network(model, _LANGUAGES[format])
+    return _SHORT_WRITERS.get(format, whole_model.write)(model), []
+
+
+def _check_text_size(model: Model, format: str) -> None:
+    """Refuses, from an estimate, a file that would fill the memory. Some start each row with its states."""
+    size, names_rows = 0.0, format in ("bif", *_SHORT_WRITERS)
+    spelling = writing.SPELLING if format in _SHORT_WRITERS else xdsl.SPELLING if format == "xdsl" else None
     for network in (member.network for member in model.members):
         spelt = [2 + sum(map(len, one.states)) / len(one.states) for one in network.variables]
-        for parents, table in zip(network.parents, network.tables, strict=True):
+        for node, (parents, table) in enumerate(zip(network.parents, network.tables, strict=True)):
+            gate = network.gate(node)
+            if spelling and gate and gate.causes is not None and spelling.holds_gate(gate, table.shape[:-1]):
+                continue
             sample = table.flat[:: 1 + table.size // 1000]
             start = _ROW_BYTES + names_rows * sum(spelt[parent] for parent in parents)
             size += table.size * (len(write_numbers(sample)) / len(sample) + start / table.shape[-1])

@@ -1,5 +1,7 @@
 """A whole model as readable JSON: every field of the stored document, with its arrays inline."""
 
+from typing import Any
+
 import orjson
 
 from bnserve.core.model import Model
@@ -7,7 +9,6 @@ from bnserve.errors import BnserveError
 from bnserve.formats.document import (
     FORMAT_VERSION,
     from_document,
-    from_json,
     read_inline,
     to_document,
     to_json,
@@ -18,11 +19,10 @@ from bnserve.formats.syntax.numbers import write_numbers
 _FORMAT = "bnserve"
 
 
-def read(text: str) -> Model:
+def read(document: Any) -> Model:
     """Checks the types of the values, but not the model as a whole."""
-    document = from_json(text)
     if not isinstance(document, dict) or document.get("format") != _FORMAT:
-        raise BnserveError("The file is JSON, but not a model that bnserve exported.")
+        raise BnserveError("The file is JSON, but not a model that bnserve exported, and has no 'nodes'.")
     return from_document(Model, upgrade(document.get("model"), document.get("format_version")), read_inline)
 
 

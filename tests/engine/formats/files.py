@@ -9,7 +9,7 @@ from bnserve.formats.interchange import export_model, import_model
 from tests.examples import LAMP_BIF
 
 NETWORK_FORMATS = ["bif", "xmlbif", "xdsl", "net"]
-READABLE_FORMATS = [*NETWORK_FORMATS, "json"]
+READABLE_FORMATS = [*NETWORK_FORMATS, "json", "yaml", "short-json"]
 
 FAULT_CELLS = "0 1 0.1 0.9 0.3 0.7 0.2 0.8 0.5 0.5 0.9 0.1"
 FAULT_ROWS = LAMP_BIF[LAMP_BIF.index("(low, new)") : LAMP_BIF.rindex("}")]

@@ -158,7 +158,7 @@ def test_a_fault_is_named(format, old, new, message):
         (b"\n\ncolour,size\nred,1\n", "Line 3: the file starts with 'colour,size'"),
         (b"<html><body/></html>", "no known format"),
         (b"digraph { a -> b }", "no probabilities"),
-        (b'{"nodes": []}', "not a model that bnserve exported"),
+        (b'{"edges": []}', "not a model that bnserve exported"),
         (b'{\n"nodes": [}', "Line 2: the JSON is broken"),
         (b"network N { }", "declares no nodes"),
         (bytes(range(256)), "not text"),

@@ -15,7 +15,8 @@ _NEXT_WORD = re.compile(r"\s*+(\S{0,30})")
 
 
 def error_at(line: int, message: str) -> BnserveError:
-    return BnserveError(f"Line {line}: {message}")
+    """Line 0 is one that is not known."""
+    return BnserveError(f"Line {line}: {message}" if line else message[:1].upper() + message[1:])
 
 
 def check_parts(count: int) -> None:
