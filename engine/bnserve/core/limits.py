@@ -4,6 +4,8 @@ from bnserve.errors import LimitError, quote
 
 MAX_CLASSES = 1_000
 MAX_STATES = 32_000
+MAX_DECISIONS = 100
+MAX_UTILITY = 1e30
 MAX_PARENTS = 30
 MAX_TABLE_CELLS = 2**24
 MAX_MODEL_CELLS = 2**26

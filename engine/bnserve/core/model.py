@@ -83,6 +83,11 @@ class Model:
         return {variable.name: position for position, variable in enumerate(self.variables)}
 
     @property
+    def is_diagram(self) -> bool:
+        """Whether it is an influence diagram, which is one network and has no target."""
+        return any(member.network.is_diagram for member in self.members)
+
+    @property
     def target_variable(self) -> Variable:
         assert self.target is not None
         return self.variables[self.index[self.target]]
@@ -175,6 +180,10 @@ def check_model(model: Model) -> None:
     for member in model.members:
         check_network(member.network)
         _check_fit(model, member.network, divisible)
+    if model.is_diagram and (len(model.members) > 1 or model.variables != model.members[0].network.variables):
+        raise BnserveError("An influence diagram must be its model's only network, and have all its nodes.")
+    if model.is_diagram and model.target is not None:
+        raise BnserveError("An influence diagram chooses actions, and takes no target. Ask it to `decide`.")
     _check_classes(model)
     if model.reference is not None:
         states = {variable.name: len(variable.states) for variable in model.variables}

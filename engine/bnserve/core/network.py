@@ -14,10 +14,11 @@ import numpy as np
 from bnserve.core.descriptive import descriptive
 from bnserve.core.gates import Gate, gives
 from bnserve.core.kernels import Floats, kernel
-from bnserve.core.limits import MAX_PARENTS, MAX_STATES, check_table_size
+from bnserve.core.limits import MAX_DECISIONS, MAX_PARENTS, MAX_STATES, MAX_UTILITY, check_table_size
 from bnserve.errors import BnserveError, LimitError, quote, quote_all
 
 GAP_STATE = "(gap)"
+UTILITY_STATES = ("utility",)
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,25 @@ class Variable:
 
 
 @dataclass(frozen=True, eq=False)
+class Utility:
+    """What an outcome is worth. The table has the axes `(*parents, 1)`, and a diagram's utilities add up."""
+
+    name: str
+    parents: tuple[int, ...]
+    table: Floats
+    label: str | None = None
+    position: tuple[float, float] | None = None
+
+    def __post_init__(self) -> None:
+        self.table.setflags(write=False)
+
+    @property
+    def variable(self) -> Variable:
+        """As files declare it: a node of one state."""
+        return Variable(self.name, UTILITY_STATES, label=self.label, position=self.position)
+
+
+@dataclass(frozen=True, eq=False)
 class Network:
     """Nodes are positions in `variables`. A node's table has the axes `(*parents, node)`.
 
@@ -52,6 +72,10 @@ class Network:
     the names of its parent and child. `Model.unsettled_arcs` has the rule for all other networks.
 
     `gates` has, for each node, the rule that its author gave for its table, or None. Read it through `gate`.
+
+    An influence diagram has `decisions` or `utilities`. A decision is a node whose parents are what is known
+    when it is made, and whose table is uniform. If the decision maker `remembers`, all earlier decisions and
+    their parents are known too.
     """
 
     variables: tuple[Variable, ...]
@@ -61,6 +85,9 @@ class Network:
     experience: Floats | None = descriptive(None)
     settled_arcs: tuple[tuple[str, str], ...] | None = descriptive(None)
     gates: tuple[Gate | None, ...] = descriptive(())
+    decisions: tuple[int, ...] = ()
+    utilities: tuple[Utility, ...] = ()
+    remembers: bool = False
 
     def __post_init__(self) -> None:
         for table in self.tables:
@@ -80,6 +107,10 @@ class Network:
     def order(self) -> tuple[int, ...]:
         """The nodes, parents before children."""
         return topological_order(self.parents, [variable.name for variable in self.variables])
+
+    @property
+    def is_diagram(self) -> bool:
+        return bool(self.decisions or self.utilities)
 
     def gate(self, node: int) -> Gate | None:
         """The rule of a node's table, unless the table has changed since."""
@@ -109,11 +140,12 @@ class Network:
 
     @property
     def cells(self) -> int:
-        return sum(table.size for table in self.tables)
+        return sum(table.size for table in self.tables) + sum(one.table.size for one in self.utilities)
 
     @property
     def free_parameters(self) -> int:
-        return sum(table.size - table.size // table.shape[-1] for table in self.tables)
+        chances = (table for node, table in enumerate(self.tables) if node not in self.decisions)
+        return sum(table.size - table.size // table.shape[-1] for table in chances)
 
 
 def topological_order(parents: Sequence[Sequence[int]], names: Sequence[str]) -> tuple[int, ...]:
@@ -168,8 +200,9 @@ def check_network(network: Network) -> None:
         if not _rows_are_distributions(table.reshape(-1), shape[-1]):
             raise BnserveError(f"The table of {quote(variable.name)} has a row that does not sum to one.")
     _ = network.order
+    _check_diagram(network)
     if (experience := network.experience) is not None:
-        rows = network.cells - network.free_parameters
+        rows = sum(table.size // table.shape[-1] for table in network.tables)
         if experience.shape != (rows,) or not (np.isfinite(experience).all() and experience.min() > 0):
             raise BnserveError("A network's experience needs a positive number for each row of its tables.")
 
@@ -184,6 +217,24 @@ def check_variable(variable: Variable) -> None:
         raise BnserveError(f"Node {quote(variable.name)} needs one state for each bin.")
     if cuts and not are_cuts(cuts):
         raise BnserveError(f"The cuts of {quote(variable.name)} must be finite and increasing.")
+
+
+def _check_diagram(network: Network) -> None:
+    decisions, utilities = network.decisions, network.utilities
+    if len(decisions) > MAX_DECISIONS:
+        raise LimitError(f"The diagram has {len(decisions):,} decisions; the limit is {MAX_DECISIONS}.")
+    if len(set(decisions).intersection(range(len(network.variables)))) < len(decisions):
+        raise BnserveError("The diagram repeats a decision, or has one that is not a node.")
+    _check_distinct([*network.index, *(one.name for one in utilities)], "The network repeats the node")
+    for utility in utilities:
+        _check_family(network, utility.name, utility.parents)
+        check_table_size(utility.name, utility.table.size)
+        shape = (*[network.sizes[parent] for parent in utility.parents], 1)
+        if utility.table.shape != shape or not np.abs(utility.table).max() <= MAX_UTILITY:
+            raise BnserveError(
+                f"The utility {quote(utility.name)} needs a number from {-MAX_UTILITY:g} to {MAX_UTILITY:g} "
+                "for each setting of its parents."
+            )
 
 
 def _check_family(network: Network, name: str, parents: tuple[int, ...]) -> None:

@@ -7,13 +7,14 @@ the limits are the numbers read, so a small file cannot ask for a huge table.
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Literal
 
 import numpy as np
 
 from bnserve.core.gates import Gate, noisy_max_table
 from bnserve.core.kernels import Floats
 from bnserve.core.limits import MAX_PARENTS, MAX_STATES, check_model_size, check_table_size
-from bnserve.core.network import Network, Variable
+from bnserve.core.network import UTILITY_STATES, Network, Utility, Variable
 from bnserve.core.notices import Notice
 from bnserve.errors import BnserveError, LimitError, quote, quote_all, suggest
 from bnserve.formats.reordering import reorder_states
@@ -32,6 +33,7 @@ ROUNDED = 0.02 + 1e-9
 _CERTAIN_CASES = 1e15
 
 Family = Sequence[Variable]
+Kind = Literal["chance", "decision", "utility"]
 
 
 @dataclass(frozen=True)
@@ -54,6 +56,8 @@ class NetworkDraft:
     """`notes` holds, by node, the text of the property that `formats.notes` writes and reads.
 
     `target` is None where the format has no place for one, and empty where the file names none.
+    Decisions and utilities are among the `variables`, and `kinds` tells them apart. Of a decision's table
+    only the parents count, and it may have none. A utility has one state, so its table has one column.
     """
 
     name: str = "network"
@@ -64,8 +68,14 @@ class NetworkDraft:
     target: str | None = None
     allows_counts: bool = False
     states: int = 0
+    kinds: dict[str, Kind] = field(default_factory=dict)
+    remembers: bool = False
 
-    def add_variable(self, variable: Variable, line: int) -> None:
+    def add_variable(self, variable: Variable, line: int, kind: Kind = "chance") -> None:
+        if kind == "utility":
+            variable = Variable(
+                variable.name, UTILITY_STATES, label=variable.label, position=variable.position
+            )
         if not variable.name:
             raise error_at(line, "a node has no name.")
         if variable.name in self.variables:
@@ -77,7 +87,7 @@ class NetworkDraft:
         check_parts(self.states)
         if len(self.variables) == MAX_NODES:
             raise LimitError(f"The network has more than {MAX_NODES:,} nodes.")
-        self.variables[variable.name] = variable
+        self.variables[variable.name], self.kinds[variable.name] = variable, kind
 
     def add_table(self, table: WrittenTable) -> None:
         if table.node in self.tables:
@@ -95,7 +105,7 @@ def check_states(node: str, count: int) -> None:
 
 
 def unsupported(what: str, evidence: str) -> BnserveError:
-    return BnserveError(f"The file holds {what}: {evidence}. bnserve reads discrete Bayesian networks only.")
+    return BnserveError(f"The file holds {what}: {evidence}. bnserve reads discrete networks only.")
 
 
 def shape_of(family: Family) -> tuple[int, ...]:
@@ -114,6 +124,10 @@ def read_cells(text: str, line: int, family: Family) -> Floats:
     return numbers
 
 
+def uniform(family: Family) -> Floats:
+    return np.full(shape_of(family), 1 / len(family[-1].states))
+
+
 def describe_row(family: Family, row: int) -> str:
     """Such as `the row of 'Lamp' for 'Fault=yes'`."""
     *parents, node = family
@@ -126,18 +140,27 @@ def describe_row(family: Family, row: int) -> str:
 
 def build_network(draft: NetworkDraft) -> Network:
     """Fills the tables and divides each row by its sum. Adds to the draft's warnings."""
+    for name in (name for name, kind in draft.kinds.items() if kind == "decision"):
+        given = draft.tables.get(name, WrittenTable(name, (), 0, uniform))
+        draft.tables[name] = WrittenTable(name, given.parents, given.line, uniform)
     families = _families(draft)
     cells = [math.prod(shape_of(family)) for family in families]
     for name, count in zip(draft.variables, cells, strict=True):
         check_table_size(name, count)
     check_model_size(sum(cells))
+    valued = [family for family in families if draft.kinds[family[-1].name] == "utility"]
+    families = [family for family in families if draft.kinds[family[-1].name] != "utility"]
     with np.errstate(all="ignore"):
         tables, gates = zip(*(_fill(draft.tables[one[-1].name], one) for one in families), strict=True)
         _normalise(draft, families, tables)
-    index = {name: node for node, name in enumerate(draft.variables)}
+    index = {name: node for node, name in enumerate(family[-1].name for family in families)}
     parents = tuple(tuple([index[parent.name] for parent in family[:-1]]) for family in families)
-    variables, experience = tuple(draft.variables.values()), _experience(draft, families)
+    variables, experience = tuple(family[-1] for family in families), _experience(draft, families)
     network = Network(variables, parents, tables, draft.name, experience, gates=gates if any(gates) else ())
+    decisions = tuple(node for name, node in index.items() if draft.kinds[name] == "decision")
+    utilities = tuple(_utility(draft, family, index) for family in valued)
+    remembers = draft.remembers and bool(decisions)
+    network = replace(network, decisions=decisions, utilities=utilities, remembers=remembers)
     return _with_named_bins(network, draft)
 
 
@@ -155,10 +178,17 @@ def _fill(written: WrittenTable, family: Family) -> tuple[Floats, Gate | None]:
     return filled.reshape(shape_of(family)), Gate() if written.is_deterministic else None
 
 
+def _utility(draft: NetworkDraft, family: Family, index: Mapping[str, int]) -> Utility:
+    *parents, own = family
+    table, _ = _fill(draft.tables[own.name], family)
+    return Utility(own.name, tuple(index[parent.name] for parent in parents), table, own.label, own.position)
+
+
 def _experience(draft: NetworkDraft, families: Sequence[Family]) -> Floats | None:
     """None unless the file gives it for every table that is uncertain."""
     written = [draft.tables[family[-1].name] for family in families]
-    if not any(one.cases for one in written) or not all(one.cases or one.is_deterministic for one in written):
+    uncertain = (one for one in written if not one.is_deterministic and draft.kinds[one.node] == "chance")
+    if not any(one.cases for one in written) or not all(one.cases for one in uncertain):
         return None
     cases = [
         np.broadcast_to(one.cases(family) if one.cases else _CERTAIN_CASES, shape_of(family[:-1]))
@@ -180,12 +210,16 @@ def _with_named_bins(network: Network, draft: NetworkDraft) -> Network:
 
 
 def _families(draft: NetworkDraft) -> list[Family]:
-    if not draft.variables:
-        raise BnserveError("The file declares no nodes.")
+    if all(kind == "utility" for kind in draft.kinds.values()):
+        raise BnserveError(f"The file declares no nodes{' but utilities' * bool(draft.kinds)}.")
     for table in draft.tables.values():
         for name in (table.node, *table.parents):
             if name not in draft.variables:
                 raise error_at(table.line, f"{quote(name)} is not a node. {suggest(name, draft.variables)}")
+        if valued := [name for name in table.parents if draft.kinds[name] == "utility"]:
+            raise error_at(
+                table.line, f"the utility {quote(valued[0])} cannot be a parent: utilities add up."
+            )
     if lacking := [name for name in draft.variables if name not in draft.tables]:
         raise BnserveError(f"The file gives no table for {quote_all(lacking)}.")
     return [[draft.variables[n] for n in (*draft.tables[name].parents, name)] for name in draft.variables]

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from bnserve.core.gates import Gate
-from bnserve.core.network import Network, Variable
+from bnserve.core.network import Network, Utility, Variable
 
 Order = Sequence[int]
 
@@ -34,7 +34,16 @@ def reorder_states(network: Network, orders: Mapping[int, Order]) -> Network:
         tables=tuple(tables),
         experience=np.concatenate(cases, axis=None) if cases else None,
         gates=tuple(gates) if any(gates) else (),
+        utilities=tuple(_reordered_utility(utility, orders) for utility in network.utilities),
     )
+
+
+def _reordered_utility(utility: Utility, orders: Mapping[int, Order]) -> Utility:
+    table = utility.table
+    for axis, parent in enumerate(utility.parents):
+        if parent in orders:
+            table = table.take(orders[parent], axis)
+    return replace(utility, table=table)
 
 
 def _reordered_variable(variable: Variable, order: Order) -> Variable:
