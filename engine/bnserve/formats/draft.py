@@ -56,6 +56,7 @@ class NetworkDraft:
     """`notes` holds, by node, the text of the property that `formats.notes` writes and reads.
 
     `target` is None where the format has no place for one, and empty where the file names none.
+    `state_orders` lists the states of the nodes whose bins fall, by their positions in rising order.
     Decisions and utilities are among the `variables`, and `kinds` tells them apart. Of a decision's table
     only the parents count, and it may have none. A utility has one state, so its table has one column.
     """
@@ -66,6 +67,7 @@ class NetworkDraft:
     notes: dict[str, str] = field(default_factory=dict)
     warnings: list[Notice] = field(default_factory=list)
     target: str | None = None
+    state_orders: dict[str, Sequence[int]] = field(default_factory=dict)
     allows_counts: bool = False
     states: int = 0
     kinds: dict[str, Kind] = field(default_factory=dict)
@@ -199,7 +201,8 @@ def _experience(draft: NetworkDraft, families: Sequence[Family]) -> Floats | Non
 
 def _with_named_bins(network: Network, draft: NetworkDraft) -> Network:
     """Bins rise, but some tools list states by the alphabet."""
-    variables, orders = list(network.variables), {}
+    variables = list(network.variables)
+    orders = {network.index[name]: order for name, order in draft.state_orders.items()}
     for node, variable in enumerate(variables):
         is_plain = variable.cuts is None and variable.name not in draft.notes
         if is_plain and (bins := bins_in_names(variable.states)):

@@ -17,7 +17,7 @@ from bnserve.errors import BnserveError, LimitError, quote, quote_all
 from bnserve.formats import notes, stored, whole_model
 from bnserve.formats.document import from_json
 from bnserve.formats.draft import NetworkDraft, build_network
-from bnserve.formats.languages import bif, dot, hugin, xdsl, xmlbif
+from bnserve.formats.languages import bif, dot, dsc, hugin, netica, uai, xdsl, xmlbif
 from bnserve.formats.short import reading, tree, writing
 from bnserve.formats.syntax.names import Spelling
 from bnserve.formats.syntax.numbers import write_numbers
@@ -65,6 +65,7 @@ _LANGUAGES = {
     "xdsl": _Language(xdsl.read, xdsl.write, xdsl.SPELLING),
     "net": _Language(hugin.read, hugin.write, hugin.SPELLING),
 }
+_READ_ONLY = {"dne": netica.read, "dsc": dsc.read, "uai": uai.read}
 _SHORT_WRITERS = {"yaml": writing.write_yaml, "short-json": writing.write_json}
 
 _COMMENTS = r"(?:\s++|(?://|%)[^\n]*+|/\*.*?\*/)*+"
@@ -76,12 +77,16 @@ _OPENING = re.compile(
         |(?P<bif>network|variable|probability)\b(?!\s*+:)
         |(?P<net>net|class|node|discrete|continuous|potential)\b(?![,;])
         |(?P<dot>digraph)\b
-    )""",
+        |(?P<dne>bnet|define)\s
+        |(?P<dsc>belief)\s++network\b
+    )
+    |(?:\s++|\#[^\n]*+)*+(?P<uai>BAYES|MARKOV)\s""",
     re.DOTALL | re.VERBOSE,
 )
 _SHORT_YAML = re.compile(r"""^[ \t]*+["']?(?:nodes|network)["']?[ \t]*+:""", re.MULTILINE)
 _DECLARED_ENCODING = re.compile(rb"""\s*+<\?xml[^>]{0,100}?encoding=["']([\w-]{1,30})""")
-_READABLE = "bnserve reads BIF, XMLBIF, XDSL, Hugin NET and its own YAML and JSON, gzipped or not."
+_READABLE = "bnserve reads BIF, XMLBIF, XDSL, Hugin NET, Netica DNE, DSC, UAI and its own YAML and JSON."
+_BINARY = "If it is binary, such as Netica's .neta or Hugin's .hkb, save it as .dne or .net."
 
 
 def format_of_name(name: str) -> str:
@@ -114,7 +119,10 @@ def import_model(data: bytes, target: str | None = None) -> tuple[Model, list[No
 
 def _decode(data: bytes) -> str:
     declared = _DECLARED_ENCODING.match(data)
-    encoding = encoding_of(data, declared[1].decode() if declared else None)
+    try:
+        encoding = encoding_of(data, declared[1].decode() if declared else None)
+    except BnserveError as error:
+        raise error if declared else BnserveError(f"{error} {_BINARY}") from None
     return io.TextIOWrapper(io.BytesIO(data), encoding).read().removeprefix("\N{ZERO WIDTH NO-BREAK SPACE}")
 
 
@@ -130,6 +138,8 @@ def _read_text(text: str) -> tuple[Model, list[Notice]]:
         if "nodes" not in (document := from_json(text)):
             return whole_model.read(document), []
         return _model_of(reading.read(tree.parse_json(text)), writing.SPELLING)
+    if opening.lastgroup in _READ_ONLY:
+        return _model_of(_READ_ONLY[opening.lastgroup](text), writing.SPELLING)
     language = _LANGUAGES[opening.lastgroup]
     return _model_of(language.read(text), language.spelling)
 
@@ -148,7 +158,8 @@ def _unknown_format(text: str) -> BnserveError:
     if not start:
         return BnserveError("The file is empty.")
     line = text.count("\n", 0, text.find(start)) + 1
-    return error_at(line, f"the file starts with {quote(start)}, and is in no known format. {_READABLE}")
+    advice = _READABLE if "".join(text[:1000].split()).isprintable() else _BINARY
+    return error_at(line, f"the file starts with {quote(start)}, and is in no known format. {advice}")
 
 
 def _check_limits(model: Model) -> None:
