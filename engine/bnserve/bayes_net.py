@@ -11,12 +11,14 @@ from bnserve.core.model import Model
 from bnserve.data.encoding.encoder import Data, GapRule
 from bnserve.drawing.svg import network_svg
 from bnserve.inference.footprint import compiled_bytes
+from bnserve.inference.intervals.credible import Intervals
 from bnserve.inference.mixture import Mixture
 from bnserve.inference.prediction import Predictions, Predictor
 from bnserve.inference.questions import description, queries
 from bnserve.inference.questions.cases import CaseReader, Likelihoods, Row
 from bnserve.inference.questions.effects import Effect, effect
 from bnserve.inference.questions.explanation import Explainer, Explanation
+from bnserve.inference.questions.imputation import Imputer
 from bnserve.inference.questions.most_probable import MostProbable, most_probable
 from bnserve.inference.questions.next_test import Adviser, NextTests
 from bnserve.inference.questions.sampling import sample
@@ -46,9 +48,25 @@ class BayesNet:
         gaps: GapRule = "model",
         costs: Mapping[Any, Mapping[Any, float]] | None = None,
         class_prior: Mapping[Any, float] | None = None,
+        interval: float | None = None,
+        reasons: int = 0,
+        rarity: bool = False,
     ) -> Predictions:
-        """The class and its posterior for each row, with whatever is unobserved summed out."""
-        return self._predictor.predict(rows, gaps, costs, _as_mapping(class_prior))
+        """The class and its posterior for each row, with whatever is unobserved summed out.
+
+        Args:
+            rows: A table, or a list of rows.
+            gaps: With "unknown", every empty cell is summed out.
+            costs: `costs[true][predicted]`. The class is then the one of least expected cost.
+            class_prior: Each class's share of a population unlike the training rows.
+            interval: The level of a credible interval for each posterior, such as 0.9.
+            reasons: How many features to name for each row: those that moved its class's odds the most.
+            rarity: Whether to tell how unusual each row is.
+
+        Raises:
+            BnserveError: A row cannot be read or is impossible, or the model has no counts for an interval.
+        """
+        return self._predictor.predict(rows, gaps, costs, _as_mapping(class_prior), interval, reasons, rarity)
 
     def query(
         self,
@@ -58,13 +76,16 @@ class BayesNet:
         *,
         do: Row | None = None,
         joint: Iterable[str] | None = None,
+        interval: float | None = None,
     ) -> queries.Answer:
         """The posteriors of the targets, or of every node, and log P(evidence).
 
         `evidence` gives nodes a state or a number. `likelihoods` give each state of a node a weight. `do`
         sets nodes, as an experiment would. `joint` names nodes whose posterior is wanted together.
+        `interval`, such as 0.9, asks for a credible interval around each posterior.
         """
-        return queries.query(self._mixture, self._reader, evidence, likelihoods, targets, do, joint)
+        asked = self._interval_request(interval)
+        return queries.query(self._mixture, self._reader, evidence, likelihoods, targets, do, joint, asked)
 
     def query_batch(
         self,
@@ -72,9 +93,12 @@ class BayesNet:
         targets: Iterable[str] | None = None,
         *,
         do: Row | None = None,
+        interval: float | None = None,
     ) -> list[queries.Answer]:
         """An answer for each case, which is `{"evidence": ..., "likelihoods": ...}` with either optional."""
-        return queries.query_batch(self._mixture, self._reader, cases, targets, do)
+        return queries.query_batch(
+            self._mixture, self._reader, cases, targets, do, self._interval_request(interval)
+        )
 
     def most_probable(
         self,
@@ -126,9 +150,19 @@ class BayesNet:
         case, settings = self._reader.one(evidence, likelihoods), self._reader.settings(do)
         return sample(self._mixture, case, rows, seed, settings)
 
-    def explain(self, row: Row, *, gaps: GapRule = "model") -> Explanation:
-        """The weight of evidence of each observed feature, and how unusual the row is."""
-        return self._explainer.explain(_as_mapping(row), gaps)
+    def explain(self, row: Row, *, gaps: GapRule = "model", label: Any = None) -> Explanation:
+        """What each observed feature does to the odds of a class, and how unusual the row is.
+
+        The class is `label`, or by default the predicted one.
+        """
+        return self._explainer.explain(_as_mapping(row), gaps, label)
+
+    def impute(self, rows: Data) -> pd.DataFrame:
+        """The table with its gaps filled, and then a `probability_NAME` for each column that could have some.
+
+        A gap gets its likeliest state, or its median number, given the rest of its row.
+        """
+        return self.imputer.frame(rows)
 
     def next_test(
         self,
@@ -173,6 +207,17 @@ class BayesNet:
     @cached_property
     def monitor(self) -> DriftMonitor:
         return DriftMonitor(self.model)
+
+    @cached_property
+    def imputer(self) -> Imputer:
+        return Imputer(self._mixture)
+
+    def _interval_request(self, level: float | None) -> queries.IntervalRequest | None:
+        return None if level is None else queries.IntervalRequest(self._intervals, level)
+
+    @cached_property
+    def _intervals(self) -> Intervals:
+        return Intervals(self._mixture) if self.model.target is None else self._predictor.intervals
 
     @cached_property
     def _predictor(self) -> Predictor:

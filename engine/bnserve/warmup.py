@@ -61,7 +61,8 @@ def warm_predictions() -> None:
 
 def warm_questions() -> None:
     net = _small_net()
-    net.query({"c": "on"})
+    net.query({"c": "on"}, interval=0.9)
+    net.predict([dict.fromkeys("bcde", "on"), {}], interval=0.9)
     net.most_probable()
     net.sample(1)
     net.explain({"c": "on"})
@@ -75,7 +76,7 @@ def _small_net() -> BayesNet:
     parents = ((), (0,), (1,), (0,), (2, 3))
     tables = tuple(np.full((2,) * (len(some) + 1), 0.5) for some in parents)
     density = Density({"b": np.eye(2, 1)}, (0, 1), np.full(2, 0.5), np.eye(2, 1), np.ones((1, 1, 1)), 5.0)
-    model = Model.of_network(Network(variables, parents, tables), "a")
+    model = Model.of_network(Network(variables, parents, tables, experience=np.ones(11)), "a")
     return BayesNet(replace(model, pooling=Pooling(np.ones(2), np.zeros(2), (density,))))
 
 
@@ -83,7 +84,8 @@ def _question(net: BayesNet, table: pd.DataFrame) -> None:
     row = {"word": "high"}
     net.predict(table)
     net.predict([row])
-    net.query(row)
+    net.predict(table[:2], interval=0.9, reasons=1)
+    net.query(row, interval=0.9)
     net.most_probable(row)
     net.sample(2, row)
     net.explain(row)

@@ -58,6 +58,8 @@ class Model:
     details: Mapping[str, Any] = field(default_factory=dict)
     positive_class: int | None = descriptive(None)
     reference: Reference | None = descriptive(None)
+    quantiles: Mapping[str, Floats] = descriptive(dict)  # of each number in training, evenly from 0 to 1
+    design_effect: float = descriptive(1.0)  # the rows that were counted, for each independent one
     experiments: tuple[str, ...] = descriptive(())  # the variables that some training rows had set
 
     @classmethod
@@ -185,6 +187,9 @@ def check_model(model: Model) -> None:
     if model.is_diagram and model.target is not None:
         raise BnserveError("An influence diagram chooses actions, and takes no target. Ask it to `decide`.")
     _check_classes(model)
+    are_numbers = all(own.size and is_finite(own, (own.size,)) for own in model.quantiles.values())
+    if not (are_numbers and 0 < model.design_effect < np.inf):
+        raise BnserveError("The model's quantiles or its design effect are not sound numbers.")
     if model.reference is not None:
         states = {variable.name: len(variable.states) for variable in model.variables}
         check_reference(model.reference, states, len(model.labels))

@@ -9,16 +9,19 @@ from bnserve.core.model import Model
 from bnserve.evaluation.results import HeldOut
 from bnserve.learning.discretize.binning import evidence_codes
 from bnserve.learning.problem import TrainingProblem
+from bnserve.learning.spreads import with_spreads
 from bnserve.monitoring.baseline import reference_of_rows, with_held_out
 from bnserve.monitoring.tally import MOST_PAIR_ROWS
 
 
 def with_reference(model: Model, problem: TrainingProblem, held_out: HeldOut | None) -> Model:
+    rows, independent = _fair_sample(problem), _independent_rows(problem)
+    model = with_spreads(model, problem, rows, independent)
     if not model.features:
         return model
     variables = [model.variables[model.index[name]] for name in model.features]
-    codes = evidence_codes(problem.columns, variables, _fair_sample(problem))
-    reference = reference_of_rows(model, codes, _independent_rows(problem))
+    codes = evidence_codes(problem.columns, variables, rows)
+    reference = reference_of_rows(model, codes, independent)
     if held_out is not None:
         predicted = held_out.truth, held_out.posteriors, held_out.choices
         reference = with_held_out(reference, *predicted, held_out.row_weights)
@@ -34,7 +37,7 @@ def _fair_sample(problem: TrainingProblem) -> Ints:
     if weights is None:
         return rows[(points * len(rows)).astype(np.int64)]
     ends = weights.cumsum()
-    return np.take(rows, ends.searchsorted(points * ends[-1]))
+    return np.asarray(rows[ends.searchsorted(points * ends[-1])])
 
 
 def _independent_rows(problem: TrainingProblem) -> float:

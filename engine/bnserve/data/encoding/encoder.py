@@ -120,6 +120,10 @@ class Encoder:
             return Encoded(codes, tuple(warnings), 0, 0, codes)
         return self._settle(codes, columns, gaps, warnings)
 
+    def name_for(self, key: Any) -> str | None:
+        """The column that a key of a row stands for, however it is spelt."""
+        return self._names.name_for(key)
+
     def state_of(self, position: int, cell: Any) -> int:
         """The state that one cell names; for a gap, the gap state or UNOBSERVED. An unknown state raises."""
         matcher = self._matchers[position]

@@ -64,7 +64,7 @@ class Names:
 
     def unknown(self, keys: Iterable[Any], lacking: Collection[str]) -> list[Notice]:
         """Names the keys that are not used, if some row lacks an input: one may be meant for the other."""
-        unknown = (key for key in keys if key not in self.known and not self._name_for(key))
+        unknown = (key for key in keys if key not in self.known and not self.name_for(key))
         warnings = []
         for key in islice(unknown, _MOST_KEYS_COMPARED if lacking else 0):
             near = self._nearest(str(key)[:_LONGEST_KEY])
@@ -99,7 +99,7 @@ class Names:
         inputs = _transposed(rows, self.inputs)
         if self.known.issuperset(inputs.keys):
             return inputs
-        if any(key not in self.known and self._name_for(key) for key in inputs.keys):
+        if any(key not in self.known and self.name_for(key) for key in inputs.keys):
             rows = [self._respelt(list(row), row.values()) for row in rows]
             inputs = _transposed(rows, self.inputs)
         for number, row in enumerate(rows, first_row + 1):
@@ -110,12 +110,12 @@ class Names:
     def _respelt(self, keys: Sequence[Any], values: Iterable[Any]) -> dict[Any, Any]:
         found = dict(zip(keys, values, strict=True))
         for key in [key for key in found if key not in self.known]:
-            name = self._name_for(key)
+            name = self.name_for(key)
             if name is not None and name not in found:
                 found[name] = found.pop(key)
         return found
 
-    def _name_for(self, key: Any) -> str | None:
+    def name_for(self, key: Any) -> str | None:
         return str(key) if str(key) in self.known else self._loose.get(folded(clean(str(key))))
 
     @cached_property

@@ -1,8 +1,8 @@
 """Posteriors of any nodes, given evidence and likelihoods."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from bnserve.errors import BnserveError, LimitError
 from bnserve.inference.causal.interventions import intervene
 from bnserve.inference.evidence import Columns, Evidence
 from bnserve.inference.exact.junction_tree import check_steps
+from bnserve.inference.intervals.credible import Intervals, half_width
 from bnserve.inference.mixture import Mixture
 from bnserve.inference.questions.cases import CaseReader, Likelihoods, Row
 from bnserve.inference.questions.conflicts import check_possible
@@ -30,6 +31,7 @@ class Answer:
     """`log_probability` is the natural log of P(evidence). Only an inexact answer has errors.
 
     `joint` has a level of states for each node that it was asked for, in that order.
+    `intervals` have `(low, high)` for each of the `posteriors`, on request.
     """
 
     posteriors: Posteriors
@@ -39,6 +41,12 @@ class Answer:
     log_probability_error: float | None = None
     warnings: tuple[str, ...] = ()
     joint: dict[str, Any] | None = None
+    intervals: dict[str, dict[str, tuple[float, float]]] | None = None
+
+
+class IntervalRequest(NamedTuple):
+    intervals: Intervals
+    level: float
 
 
 def query(
@@ -49,15 +57,19 @@ def query(
     targets: Iterable[str] | None,
     do: Row | None = None,
     joint: Iterable[str] | None = None,
+    interval: IntervalRequest | None = None,
 ) -> Answer:
     together = [] if joint is None else reader.nodes(joint, "`joint`")
     asked = _nodes(reader, targets) or together
     case, columns = reader.one(cells, likelihoods), _columns(mixture, asked)
-    mixture, case, warnings = intervene(mixture, case, reader.settings(do), asked + together)
+    settings = reader.settings(do)
+    mixture, case, warnings = intervene(mixture, case, settings, asked + together)
     pooled = mixture.pooled(case)
     found = mixture.marginals(pooled, columns)
     check_possible(mixture, case, found)
     answer = _answer([mixture.model.variables[node] for node in columns.nodes], found, 0, warnings)
+    if interval is not None:
+        (answer,) = _with_intervals([answer], interval, mixture, settings, case, columns, found)
     return _with_joint(answer, mixture, pooled, together) if together else answer
 
 
@@ -67,6 +79,7 @@ def query_batch(
     cases: Sequence[Mapping[str, Any]],
     targets: Iterable[str] | None,
     do: Row | None = None,
+    interval: IntervalRequest | None = None,
 ) -> list[Answer]:
     if not isinstance(cases, list | tuple):
         raise BnserveError("The cases must be a list of objects with `evidence` and `likelihoods`.")
@@ -79,12 +92,16 @@ def query_batch(
             f"There are {len(cases):,} cases; with this model and these targets one call takes {most:,}. "
             "Send fewer cases at a time, or name fewer targets."
         )
-    mixture, evidence, warnings = intervene(mixture, reader.many(cases), reader.settings(do), asked)
+    settings = reader.settings(do)
+    mixture, evidence, warnings = intervene(mixture, reader.many(cases), settings, asked)
     check_steps(mixture.steps(evidence, columns.nodes))
     found = mixture.marginals(mixture.pooled(evidence), columns)
     check_possible(mixture, evidence, found)
     variables = [mixture.model.variables[node] for node in columns.nodes]
-    return [_answer(variables, found, row, warnings) for row in range(len(cases))]
+    answers = [_answer(variables, found, row, warnings) for row in range(len(cases))]
+    if interval is not None:
+        return _with_intervals(answers, interval, mixture, settings, evidence, columns, found)
+    return answers
 
 
 def by_state(variables: Iterable[Variable], values: Floats) -> Posteriors:
@@ -107,6 +124,25 @@ def _nodes(reader: CaseReader, targets: Iterable[str] | None) -> list[int]:
 
 def _columns(mixture: Mixture, nodes: list[int]) -> Columns:
     return Columns.of(mixture.sizes, nodes) if nodes else mixture.every_state
+
+
+def _with_intervals(
+    answers: list[Answer],
+    asked: IntervalRequest,
+    mixture: Mixture,
+    settings: Collection[int],
+    evidence: Evidence,
+    columns: Columns,
+    found: Marginals,
+) -> list[Answer]:
+    bounds = asked.intervals.of_nodes(
+        mixture, settings, evidence, columns, found.posteriors, half_width(asked.level)
+    )
+    pairs = ((low, high) for low, high in bounds.reshape(-1, 2).tolist())
+    return [
+        replace(one, intervals={name: dict(zip(states, pairs)) for name, states in one.posteriors.items()})  # noqa: B905
+        for one in answers
+    ]
 
 
 def _with_joint(answer: Answer, mixture: Mixture, case: Evidence, nodes: list[int]) -> Answer:

@@ -49,11 +49,9 @@ def fit_counted(structure: Structure, options: TableOptions, control: Control, m
         tables = [own[node].table(strength) if node in own else others[node].table for node in nodes]
         if mend:
             tables = mend_tables(data, graph, tables, smooth, control.part(done, done), 1 / len(graphs))
-        if len(graphs) > 1:  # Only a single network can be refitted.
-            return Member(network_of(data, graph, tables), 1 / len(graphs))
         cases = [own[node].experience(strength) if node in own else others[node].experience for node in nodes]
         network = network_of(data, graph, tables, np.concatenate(cases))
-        return Member(replace(network, settled_arcs=structure.settled_arcs))
+        return Member(replace(network, settled_arcs=structure.settled_arcs), 1 / len(graphs))
 
     members = tuple(control.map(fit, range(len(graphs))))
     left_out = [node for node in range(len(data.variables)) if node not in graphs[0]]
