@@ -21,7 +21,7 @@ from tests.engine.formats.files import READABLE_FORMATS, assert_same_network, ed
 from tests.engine.formats.test_bad_input import changed_values, count_usable, mutations
 
 GUIDE = Path(__file__).parents[3] / "docs" / "writing-networks.md"
-FEVER = re.findall(r"```yaml\n(.*?)```", GUIDE.read_text(encoding="utf-8"), re.DOTALL)[0]
+FEVER, UMBRELLA = re.findall(r"```yaml\n(.*?)```", GUIDE.read_text(encoding="utf-8"), re.DOTALL)
 PAIN = """\
 nodes:
   Wound: {states: [none, cut, burn], table: [0.5, 0.3, 0.2]}
@@ -80,6 +80,17 @@ def test_compact_nodes_and_cases_survive_every_format_and_the_store(text, format
     again = load_model(dump_model(through(model, format)))
     assert_same_network(model, again)
     assert without_positions(again) == without_positions(model)
+
+
+@pytest.mark.parametrize("format", ["yaml", "short-json"])
+@pytest.mark.parametrize("remembers", [True, False])
+def test_decisions_and_utilities_are_read_and_written(format, remembers):
+    network = (
+        through(read(UMBRELLA + "cases: 5\nremembers: false" * (not remembers)), format).members[0].network
+    )
+    (comfort,) = network.utilities
+    assert (network.decisions, network.parents[2], network.remembers) == ((2,), (1,), remembers)
+    assert (comfort.parents, comfort.table[..., 0].tolist()) == ((2, 0), [[70, 70], [0, 100]])
 
 
 def test_an_export_is_as_short_as_its_source():
@@ -207,7 +218,7 @@ def test_a_short_file_cannot_ask_for_much_work():
             read(text)
 
 
-@pytest.mark.parametrize("text", [FEVER, PAIN], ids=["fever", "pain"])
+@pytest.mark.parametrize("text", [FEVER, PAIN, UMBRELLA], ids=["fever", "pain", "umbrella"])
 def test_a_damaged_file_is_read_or_refused(text):
     document, rng = json.loads(export_model(read(text), "short-json")[0]), random.Random(0)
     assert 0 < count_usable(mutations(text, 300)) < 300

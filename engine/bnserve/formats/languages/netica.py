@@ -16,11 +16,13 @@ from bnserve.core.notices import Notice
 from bnserve.errors import BnserveError, quote, quote_all, suggest
 from bnserve.formats.draft import (
     Family,
+    Kind,
     NetworkDraft,
     WrittenTable,
     check_states,
     read_cells,
     shape_of,
+    uniform,
     unsupported,
 )
 from bnserve.formats.languages.annotations import read_coordinates
@@ -30,10 +32,12 @@ from bnserve.formats.syntax.scanner import check_parts, error_at
 
 # Titles, notes and the constants of equations are nodes in Netica, but no part of the distribution.
 _CONSTANTS = ("CONSTANT", "ASSUME")
+_KINDS: Mapping[str, Kind] = {"": "chance", "NATURE": "chance", "DECISION": "decision", "UTILITY": "utility"}
 _UNDEFINED = re.compile(r"@undef|@imposs|\*")
 _NONZERO = re.compile(r"[1-9]")
 _WARNINGS = {
     "uniform_table": "The tables of {} lack some or all rows. Those are uniform, as in Netica.",
+    "zero_utility": "The utilities {} lack some or all values. Those count as 0.",
     "findings_dropped": "The findings saved on {} are no part of the network. Give them as evidence.",
     "stale_table": "The equations of {} have changed since Netica made their tables. The tables are used.",
 }
@@ -43,7 +47,7 @@ def read(text: str) -> NetworkDraft:
     networks = [block for block in parse(text) if block.kind == "bnet"]
     if len(networks) != 1:
         raise BnserveError(f"The file must hold one 'bnet', but holds {len(networks)}.")
-    draft = NetworkDraft(networks[0].get("title").word or networks[0].name or "network")
+    draft = NetworkDraft(networks[0].get("title").word or networks[0].name or "network", remembers=True)
     nodes = [node for node in _nodes(networks[0]) if node.get("kind").word not in _CONSTANTS]
     for node in nodes:
         _check_supported(node)
@@ -72,14 +76,12 @@ def _nodes(network: Block) -> Iterator[Block]:
 
 
 def _check_supported(node: Block) -> None:
-    name, kind = quote(node.name), node.get("kind").word or "NATURE"
+    name, kind = quote(node.name), node.get("kind").word
     if _NONZERO.search(node.get("delays").text) or "persist" in node.fields:
         raise unsupported("a dynamic Bayesian network", f"{name} has a time delay")
-    if kind in ("DECISION", "UTILITY"):
-        raise unsupported("an influence diagram", f"{name} is a {kind.lower()} node")
-    if kind != "NATURE":
+    if kind not in _KINDS:
         raise error_at(node.line, f"node {name} is of the kind {quote(kind)}, which bnserve does not read.")
-    if _is_continuous(node) and "levels" not in node.fields:
+    if kind != "UTILITY" and _is_continuous(node) and "levels" not in node.fields:
         raise unsupported("a continuous model", f"{name} is continuous, and has not been discretized")
     if node.get("equation").word and not _has_table(node):
         raise BnserveError(
@@ -97,8 +99,9 @@ def _has_table(node: Block) -> bool:
 
 
 def _cautions(node: Block) -> Iterator[str]:
-    if not _has_table(node) or _UNDEFINED.search(node.get("probs").text or node.get("functable").text):
-        yield "uniform_table"
+    is_open = not _has_table(node) or _UNDEFINED.search(node.get("probs").text or node.get("functable").text)
+    if is_open and (kind := _KINDS[node.get("kind").word]) != "decision":
+        yield "uniform_table" if kind == "chance" else "zero_utility"
     if not node.fields.keys().isdisjoint(("evidence", "likelihood", "value")):
         yield "findings_dropped"
     if node.get("equation").word and node.get("EqnDirty").word == "TRUE":
@@ -106,8 +109,13 @@ def _cautions(node: Block) -> Iterator[str]:
 
 
 def _add_node(draft: NetworkDraft, node: Block) -> None:
+    kind, parents = _KINDS[node.get("kind").word], node.get("parents").items(MAX_PARENTS + 1)
+    if kind == "utility":
+        draft.add_variable(_variable_of(node, []), node.line, kind)
+        draft.add_table(WrittenTable(node.name, parents, node.line, partial(_utilities, node)))
+        return
     levels = _levels(node)
-    variable = _variable(node, levels)
+    variable = _variable_of(node, _states(node, levels))
     if _is_continuous(node):
         # Netica's intervals include their lower end and bins their upper, so each cut is just below the edge.
         cuts = tuple(math.nextafter(edge, -math.inf) for edge in sorted(levels)[1:-1])
@@ -115,12 +123,11 @@ def _add_node(draft: NetworkDraft, node: Block) -> None:
             variable = replace(variable, cuts=cuts)
             if levels[0] > levels[-1]:
                 draft.state_orders[node.name] = range(len(variable.states))[::-1]
-    draft.add_variable(variable, node.line)
+    draft.add_variable(variable, node.line, kind)
     is_function = "functable" in node.fields and "probs" not in node.fields
     fill = partial(_function, node, levels) if is_function else partial(_probabilities, node)
     is_deterministic = is_function or node.get("chance").word == "DETERMIN"
     cases = partial(_cases, node.get("numcases")) if "numcases" in node.fields else None
-    parents = node.get("parents").items(MAX_PARENTS + 1)
     draft.add_table(WrittenTable(node.name, parents, node.line, fill, is_deterministic, cases))
 
 
@@ -139,7 +146,7 @@ def _levels(node: Block) -> list[float]:
     return levels
 
 
-def _variable(node: Block, levels: list[float]) -> Variable:
+def _states(node: Block, levels: list[float]) -> list[str]:
     names, titles = (node.get(field).items(MAX_STATES + 1) for field in ("states", "statetitles"))
     if _is_continuous(node):
         spare = [" to ".join(map(number_name, sorted(edges))) for edges in pairwise(levels)]
@@ -152,6 +159,11 @@ def _variable(node: Block, levels: list[float]) -> Variable:
     states = names or (titles if all(titles) and len(set(titles)) == len(spare) else spare)
     if len(states) != len(spare):
         raise error_at(node.line, f"{quote(node.name)} needs {len(spare)} states, but lists {len(states)}.")
+    return states
+
+
+def _variable_of(node: Block, states: list[str]) -> Variable:
+    titles = node.get("statetitles").items(MAX_STATES + 1)
     visual = next((block for block in node.blocks if block.kind == "visual"), None)
     centre = read_coordinates(visual.get("center").text, 2) if visual else None
     return Variable(
@@ -166,12 +178,18 @@ def _variable(node: Block, levels: list[float]) -> Variable:
 def _probabilities(node: Block, family: Family) -> Floats:
     width, listed = len(family[-1].states), node.get("probs")
     if "probs" not in node.fields:
-        return np.full(shape_of(family), 1 / width)
+        return uniform(family)
     rows = read_cells(_UNDEFINED.sub("0", listed.flat), listed.line, family).reshape(-1, width)
     if _UNDEFINED.search(listed.text):
         marked = read_cells(_UNDEFINED.sub("1", listed.flat), listed.line, family).reshape(-1, width)
         rows[(marked != rows).any(axis=1)] = 1 / width
     return rows
+
+
+def _utilities(node: Block, family: Family) -> Floats:
+    if "functable" not in node.fields:
+        return np.zeros(shape_of(family))
+    return read_cells(_UNDEFINED.sub("0", node.get("functable").flat), node.get("functable").line, family)
 
 
 def _function(node: Block, levels: list[float], family: Family) -> Floats:

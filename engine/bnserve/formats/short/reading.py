@@ -10,7 +10,7 @@ from bnserve.core.gates import Gate
 from bnserve.core.kernels import Floats
 from bnserve.core.network import GAP_STATE, Variable, are_cuts, bin_names
 from bnserve.errors import quote, quote_all
-from bnserve.formats.draft import Family, NetworkDraft, WrittenTable, as_distributions, check_states
+from bnserve.formats.draft import Family, NetworkDraft, WrittenTable, as_distributions, check_states, uniform
 from bnserve.formats.notes import NOTE
 from bnserve.formats.short.rows import (
     positions_of,
@@ -24,15 +24,18 @@ from bnserve.formats.short.tree import Entry
 
 Fields = Mapping[str, Entry]
 
-_TOP_FIELDS = ("nodes", "network", "target", "cases")
+_TOP_FIELDS = ("nodes", "network", "target", "cases", "remembers")
 _ANY_NODE = ("parents", "label", "position", NOTE)
-_CHANCE_NODE = ("states", "cuts", "gap_state", "state_labels", "diagnosis", "fault_states", *_ANY_NODE)
+_ABOUT_STATES = ("cuts", "gap_state", "state_labels", "diagnosis", "fault_states")
+_CHANCE_NODE = ("states", *_ABOUT_STATES, *_ANY_NODE)
 # The field that defines each kind of node, and the others that go with it.
 _KINDS = {
     "table": (*_CHANCE_NODE, "cases"),
     "deterministic": _CHANCE_NODE,
     "noisy_or": (*_CHANCE_NODE, "cases", "absent", "leak"),
     "noisy_max": (*_CHANCE_NODE, "cases", "absent", "leak"),
+    "decision": (*_ABOUT_STATES, *_ANY_NODE),
+    "utility": _ANY_NODE,
 }
 _NODE_FIELDS = tuple(dict.fromkeys(name for kind, others in _KINDS.items() for name in (*others, kind)))
 
@@ -45,6 +48,7 @@ def read(document: Entry) -> NetworkDraft:
     nodes = {name: entry.at(node=name, field=None) for name, entry in listed}
     draft = NetworkDraft(_text(top, "network") or "network")
     draft.target = _text(top, "target") and top["target"].choice(nodes, "a node")
+    draft.remembers = "remembers" not in top or _is_true(top["remembers"])
     without_cases = []
     for name, entry in nodes.items():
         fields = entry.fields(_NODE_FIELDS)
@@ -65,6 +69,10 @@ def read(document: Entry) -> NetworkDraft:
 
 def _text(fields: Fields, name: str) -> str:
     return fields[name].text() if name in fields else ""
+
+
+def _is_true(entry: Entry) -> bool:
+    return entry.choice(("true", "false"), "true or false") == "true"
 
 
 def _kind_of(entry: Entry, fields: Fields) -> str:
@@ -94,7 +102,13 @@ def _parents(fields: Fields, kind: str, nodes: Fields) -> tuple[str, ...]:
 def _add_node(
     draft: NetworkDraft, name: str, entry: Entry, fields: Fields, kind: str, parents: tuple[str, ...]
 ) -> None:
-    draft.add_variable(_variable(name, entry, fields), entry.line)
+    if kind == "utility":
+        shown = Variable(name, (), label=_text(fields, "label") or None, position=_position(fields))
+        draft.add_variable(shown, entry.line, "utility")
+    elif kind == "decision":
+        draft.add_variable(_variable(name, entry, {**fields, "states": fields[kind]}), entry.line, "decision")
+    else:
+        draft.add_variable(_variable(name, entry, fields), entry.line)
     cases = partial(_cases, fields["cases"]) if "cases" in fields else None
     fill = partial(_FILLS[kind], fields)
     draft.add_table(WrittenTable(name, parents, entry.line, fill, kind == "deterministic", cases))
@@ -103,7 +117,7 @@ def _add_node(
 
 
 def _variable(name: str, entry: Entry, fields: Fields) -> Variable:
-    has_gap = "gap_state" in fields and fields["gap_state"].choice(("true", "false"), "allowed") == "true"
+    has_gap = "gap_state" in fields and _is_true(fields["gap_state"])
     cuts = tuple(map(read_number, fields["cuts"].cells())) if "cuts" in fields else None
     if cuts is not None and not are_cuts(cuts):
         raise fields["cuts"].error("the cuts must rise.")
@@ -209,4 +223,6 @@ _FILLS: Mapping[str, Callable[[Fields, Family], Floats | Gate]] = {
     "deterministic": _deterministic,
     "noisy_or": partial(_noisy, "noisy_or"),
     "noisy_max": partial(_noisy, "noisy_max"),
+    "decision": lambda fields, family: uniform(family),
+    "utility": lambda fields, family: read_rows(fields["utility"], family[:-1], 1, read_number),
 }

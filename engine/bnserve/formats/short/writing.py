@@ -11,7 +11,7 @@ import yaml
 from bnserve.core.gates import Gate
 from bnserve.core.kernels import Floats
 from bnserve.core.model import Model
-from bnserve.core.network import Network, Variable
+from bnserve.core.network import Network, Utility, Variable
 from bnserve.errors import LimitError
 from bnserve.formats.document import to_json
 from bnserve.formats.draft import Family
@@ -67,7 +67,10 @@ def _document(model: Model) -> Document:
     if not is_named or model.columns or model.pooling is not None or model.costs is not None:
         network, notes, _ = annotate(model, SPELLING)
     nodes = {one.name: _node(network, node, notes) for node, one in enumerate(network.variables)}
+    nodes |= {utility.name: _utility(network, utility, notes) for utility in network.utilities}
     document: Document = {"network": network.name}
+    if network.decisions:
+        document["remembers"] = network.remembers
     if target is not None:
         document["target"] = network.variables[target].name
     return document | _with_cases(network, nodes)
@@ -75,8 +78,10 @@ def _document(model: Model) -> Document:
 
 def _check_size(network: Network) -> None:
     """A row takes its numbers, a list and a label, and as many again for its cases."""
-    parts = 0
+    parts = sum(2 * utility.table.size for utility in network.utilities)
     for node, table in enumerate(network.tables):
+        if node in network.decisions:
+            continue
         rows, gate = table.size // table.shape[-1], network.gate(node)
         parts += (
             table.size + 4 * rows if gate is None else 2 * rows if gate.causes is None else gate.causes.size
@@ -92,9 +97,13 @@ def _node(network: Network, node: int, notes: Mapping[str, str]) -> Document:
     has_bins = (
         variable.cuts is not None and len(variable.states) == len(variable.cuts) + 1 + variable.gap_state
     )
+    if node in network.decisions:
+        states, definition = {"decision": list(variable.states)}, {}
+    else:
+        states = {} if has_bin_names(variable) else {"states": list(variable.states)}
+        definition = _definition(variable, parents, network.tables[node], network.gate(node))
     fields = {
-        "label": variable.label != variable.name and variable.label,
-        "states": not has_bin_names(variable) and list(variable.states),
+        **states,
         "cuts": has_bins and _numbers(np.array(variable.cuts)),
         "gap_state": variable.gap_state,
         "state_labels": len(variable.state_labels) == len(variable.states) and list(variable.state_labels),
@@ -102,7 +111,23 @@ def _node(network: Network, node: int, notes: Mapping[str, str]) -> Document:
         "fault_states": [state for at, state in enumerate(variable.states) if at in variable.fault_states]
         or None,
         "parents": [parent.name for parent in parents] or None,
-        **_definition(variable, parents, network.tables[node], network.gate(node)),
+        **definition,
+    }
+    return _with_display(variable, fields, notes)
+
+
+def _utility(network: Network, utility: Utility, notes: Mapping[str, str]) -> Document:
+    parents = [network.variables[parent] for parent in utility.parents]
+    values = write_labelled(parents, _numbers(utility.table.ravel()))
+    fields = {"parents": [parent.name for parent in parents] or None, "utility": values}
+    return _with_display(utility.variable, fields, notes)
+
+
+def _with_display(variable: Variable, fields: Document, notes: Mapping[str, str]) -> Document:
+    """Fields that are None or False are left out."""
+    fields = {
+        "label": variable.label != variable.name and variable.label,
+        **fields,
         "position": variable.position and _numbers(np.array(variable.position)),
         NOTE: notes.get(variable.name),
     }
@@ -141,7 +166,7 @@ def _with_cases(network: Network, nodes: Mapping[str, Document]) -> Document:
     """The nodes, with their cases. If all are worth the same, that is said once, for the network."""
     cases = {}
     for (name, fields), parents, rows in zip(nodes.items(), network.parents, network.cases, strict=False):
-        if "deterministic" not in fields:
+        if fields.keys().isdisjoint(("deterministic", "decision")):
             family = [network.variables[parent] for parent in parents] if np.ptp(rows) else []
             cases[name] = write_labelled(family, _numbers(rows.ravel()))
     first = next(iter(cases.values()), None)
