@@ -8,12 +8,13 @@ if TYPE_CHECKING:
     from bnserve.data.reading import read_table
     from bnserve.errors import BnserveError
     from bnserve.estimator import BayesNetClassifier
-    from bnserve.functions import learn_network, read_network, write_network
+    from bnserve.functions import evaluate, learn_network, read_network, write_network
 
 __all__ = [
     "BayesNet",
     "BayesNetClassifier",
     "BnserveError",
+    "evaluate",
     "learn_network",
     "read_network",
     "read_table",
@@ -25,6 +26,7 @@ _MODULES = {
     "BayesNet": "bayes_net",
     "BayesNetClassifier": "estimator",
     "BnserveError": "errors",
+    "evaluate": "functions",
     "learn_network": "functions",
     "read_network": "functions",
     "read_table": "data.reading",

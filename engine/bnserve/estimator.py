@@ -21,8 +21,10 @@ from bnserve.data.cells.lookup import narrowed
 from bnserve.data.encoding.encoder import Encoder
 from bnserve.data.schema.coding import check_names
 from bnserve.errors import BnserveError, warn
+from bnserve.evaluation.labelled import held_out_batch
 from bnserve.functions import train_frame
 from bnserve.inference.prediction import Predictions
+from bnserve.learning.validation.on_table import Provenance
 
 _UNKNOWN_CLASS = -2
 
@@ -43,10 +45,10 @@ class BayesNetClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         half_life: With a `time` in `evaluation`, a row this much older weighs half. For dates, in days.
         discretizer: How numbers are binned: "mdl" by the class, or "quantile" or "uniform".
         bins: The bins of a column, for "quantile" and "uniform".
-        evaluation: How rows are held out, by `folds` or `holdout`, `group`, `time` and `copies`. With None
-            the model is not evaluated, and `{}` gives five folds.
+        evaluation: How rows are held out, by `folds` or `holdout`, `group`, `time` and `copies`, and what is
+            reported: `subgroups` and `interval`. With None the model is not evaluated; `{}` gives five folds.
         costs: `costs[true class][predicted class]`. An unlisted mistake costs 1.
-        positive_class: The class whose `sensitivity` is wanted.
+        positive_class: The class that the report's curves, and a `sensitivity`, are about.
         sensitivity: The share of that class to find. The threshold is set on held-out rows.
         seed: The random seed. None draws one.
         max_seconds: Searches return their best so far after this long.
@@ -59,6 +61,8 @@ class BayesNetClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         learner_: The learner that made the model.
         leaderboard_: The candidates that "auto" compared.
         metrics_: The model's size and, with an `evaluation`, its scores on held-out rows.
+        validation_: With an `evaluation`, its report: intervals, curves, breakdowns and baselines. Else None.
+        held_out_: With an `evaluation`, a DataFrame of the held-out rows' predictions. Else None.
         warnings_: What `fit` warned of.
     """
 
@@ -147,6 +151,10 @@ class BayesNetClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.selected_features_ = [given_names.get(name, name) for name in trained.model.features]
         self.learner_, self.leaderboard_ = trained.model.learner, list(trained.leaderboard)
         self.metrics_, self.warnings_ = dict(trained.scores.metrics), list(in_words(trained.warnings))
+        self.validation_, self.held_out_ = trained.validation, None
+        if trained.held_out is not None:
+            self.held_out_ = held_out_batch(trained.held_out, trained.model).to_pandas()
+        self.provenance_ = Provenance.of(trained.validation, trained.regression, self.columns)
         warn(trained.warnings)
         return self
 

@@ -1,4 +1,4 @@
-"""The functions that Python users call: learn a network from a table, and read or write one as a file."""
+"""The functions that Python users call: learn a network from a table, evaluate it, and read or write it."""
 
 import gzip
 import os
@@ -17,10 +17,12 @@ from bnserve.core.options import parse
 from bnserve.data.cells.converting import ArrowStream, arrow_table
 from bnserve.data.schema.coding import code_frame
 from bnserve.errors import BnserveError, quote, quote_all, warn
+from bnserve.evaluation.report.records import ValidationReport
 from bnserve.formats.interchange import FORMATS, MAX_FILE_BYTES, export_model, import_model
 from bnserve.learning.results import Trained
 from bnserve.learning.spec import TrainingSpec
 from bnserve.learning.train import code_table, train
+from bnserve.learning.validation.on_table import Provenance, ReportOptions, report_on_table
 
 if TYPE_CHECKING:
     from bnserve.estimator import BayesNetClassifier
@@ -90,11 +92,7 @@ def learn_network(
     Raises:
         BnserveError: A setting is wrong, or the table cannot be learnt from.
     """
-    rows = table if isinstance(table, pd.DataFrame) else arrow_table(table)
-    if rows is None:
-        raise BnserveError(
-            f"The table must be a DataFrame, as read_table gives, or an Arrow stream, not {_kind(table)}."
-        )
+    rows = _as_table(table)
     if not isinstance(network, BayesNet | None):
         raise BnserveError(f"network must be a BayesNet, such as read_network gives, not {_kind(network)}.")
     trained = train_frame(
@@ -102,6 +100,31 @@ def learn_network(
     )
     warn(trained.warnings)
     return BayesNet(trained.model)
+
+
+def evaluate(
+    model: "BayesNet | BayesNetClassifier", table: pd.DataFrame | ArrowStream, **settings: Any
+) -> ValidationReport:
+    """Score a model on labelled rows: metrics with intervals, curves, breakdowns and baselines.
+
+    Args:
+        model: A `BayesNet`, or a fitted classifier. One that was fitted with an `evaluation` is set beside a
+            logistic regression of its own training rows.
+        table: The rows, with the target's column. They should not be rows that the model learnt from.
+        **settings: The columns `weight`, `group`, `time` and `subgroups`; `positive_class`; and `interval`.
+
+    Raises:
+        BnserveError: A setting is wrong, or no row can be scored.
+    """
+    net = getattr(model, "network_", model)
+    if not isinstance(net, BayesNet):
+        raise BnserveError("Only a network or a fitted classifier can be evaluated; call `fit` first.")
+    rows = _as_table(table)
+    frame = rows.rename(columns=str) if isinstance(rows, pd.DataFrame) else rows.to_pandas()
+    provenance = getattr(model, "provenance_", Provenance())
+    found = report_on_table(net, [frame], parse(ReportOptions, settings, "parameter"), provenance)
+    warn(found.warnings)
+    return found.validation
 
 
 def train_frame(
@@ -120,10 +143,19 @@ def train_frame(
         given["costs"] = {str(truth): _with_text_keys(row) for truth, row in costs.items()}
     spec = parse(TrainingSpec, {"evaluation": {"folds": 0}, **given}, "parameter")
     if spec.evaluation.dataset is not None:
-        raise BnserveError("evaluation.dataset names a dataset of the service. In Python, use score.")
+        raise BnserveError("evaluation.dataset names a dataset of the service. In Python, use evaluate.")
     names = table.column_names if isinstance(table, pa.Table) else [str(name) for name in table]
     coded = code_table(partial(code_frame, table), names, spec, base)
     return train(coded, spec, threads=effective_n_jobs(n_jobs), base=base)
+
+
+def _as_table(table: pd.DataFrame | ArrowStream) -> pd.DataFrame | pa.Table:
+    rows = table if isinstance(table, pd.DataFrame) else arrow_table(table)
+    if rows is None:
+        raise BnserveError(
+            f"The table must be a DataFrame, as read_table gives, or an Arrow stream, not {_kind(table)}."
+        )
+    return rows
 
 
 def _with_text_keys(given: Any) -> Any:

@@ -85,6 +85,7 @@ class CodedTable:
 
     `numbers` has the exact values of the columns that weigh or order the rows, with NaN for a gap. `ids` has
     a code for each value of the columns that may be repeated ids, where `coded` joins values or lacks them.
+    `subgroups` are the columns that metrics are reported by, whether they are features or not.
     """
 
     rows: int
@@ -93,3 +94,4 @@ class CodedTable:
     warnings: tuple[Notice, ...] = ()
     numbers: Mapping[str, Floats] = field(default_factory=dict)
     ids: Mapping[str, Codes] = field(default_factory=dict)
+    subgroups: tuple[CodedColumn, ...] = ()

@@ -12,6 +12,7 @@ from bnserve.evaluation.results import HeldOut
 from bnserve.evaluation.rows import Rows, deal, set_aside
 
 DEFAULT_FOLDS = 5
+DEFAULT_INTERVAL = 0.95
 LARGE_TABLE_ROWS = 50_000
 DEFAULT_HOLDOUT = 0.2
 MOST_HOLDOUT_ROWS = 100_000
@@ -44,6 +45,10 @@ class Evaluation:
         "auto",
         "Rows that repeat far beyond chance count once. With together, other equal rows stay in one fold; "
         "with apart, every row counts.",
+    )
+    subgroups: tuple[str, ...] = option((), "Columns to report the metrics by. They may be features too.")
+    interval: float = option(
+        DEFAULT_INTERVAL, "The confidence of the metrics' intervals.", at_least=0.5, at_most=0.999
     )
 
     @property

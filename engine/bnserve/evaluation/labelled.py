@@ -4,21 +4,19 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
+import pyarrow as pa
 
 from bnserve.bayes_net import BayesNet
-from bnserve.core.kernels import Codes, Flags, Floats, Ints
+from bnserve.core.kernels import Codes, Flags
 from bnserve.core.model import Model
 from bnserve.core.notices import Notice, distinct
-from bnserve.data.blocks import Block, columns_of
 from bnserve.data.encoding.encoder import Encoder
-from bnserve.data.schema.coding import code_frame
+from bnserve.data.writing import prediction_batch
 from bnserve.errors import BnserveError, quote
 from bnserve.evaluation.hiding import Hiding, rows_to_try
-from bnserve.evaluation.likelihood import row_log_likelihoods, score_likelihoods
+from bnserve.evaluation.likelihood import floored, row_log_likelihoods, score_likelihoods
 from bnserve.evaluation.metrics import score
-from bnserve.evaluation.results import HeldOut, PartlyKnown, Scores
-from bnserve.evaluation.rows import check_weights, group_numbers
+from bnserve.evaluation.results import HeldOut, Likelihoods, PartlyKnown, Scores
 from bnserve.inference.mixture import Mixture
 from bnserve.inference.prediction import Predictor
 
@@ -29,25 +27,29 @@ class Evaluated(NamedTuple):
     warnings: tuple[Notice, ...]
 
 
-def evaluate(
-    net: BayesNet, blocks: Iterable[Any], seed: int = 1, weight: str | None = None, group: str | None = None
-) -> Evaluated:
-    """Score the rows that have one of the model's classes. Each block is anything that `predict` takes.
+def evaluate(net: BayesNet, blocks: Iterable[Any], seed: int = 1) -> Evaluated:
+    """The bare metrics, with each row counted once."""
+    scored, warnings = score_rows(net, blocks, seed)
+    if isinstance(scored, Likelihoods):
+        return Evaluated(score_likelihoods(scored), None, warnings)
+    return Evaluated(score(scored, net.model.target_variable.states), scored, warnings)
 
-    The `seed` draws the rows that are scored with cells hidden too, and those cells. The columns `weight`
-    and `group` are heeded if the table has them, and the model a target.
+
+def score_rows(
+    net: BayesNet, blocks: Iterable[Any], seed: int
+) -> tuple[HeldOut | Likelihoods, tuple[Notice, ...]]:
+    """Predict the rows that have one of the model's classes. Each block is anything that `predict` takes.
+
+    The `seed` draws the rows that are scored with cells hidden too, and those cells.
     """
     model = net.model
     if model.target is None:
-        return _evaluate_general(model, blocks)
+        return _likelihoods(model, blocks)
     target = model.target_variable
     label_reader = Encoder(model.columns, (target,), also_known=model.index)
     warnings: list[Notice] = []
     parts, unseen, tried = [], 0, _TriedRows(model, np.random.default_rng(seed))
-    carried: dict[str, list[pd.Series]] = {name: [] for name in (weight, group) if name is not None}
     for block in blocks:
-        for name, cells in carried.items():
-            cells.append(_cells_of(block, name))
         predictions, labels = net.predict(block), label_reader.encode(block)
         parts.append((labels.codes[0], predictions.posteriors, predictions.choices))
         tried.add(block, labels.codes[0] >= 0)
@@ -69,33 +71,17 @@ def evaluate(
             Notice("unscored_rows", f"{unlabelled:,} rows have no {quote(target.name)}, and were not scored.")
         )
     predicted = truth[rows].astype(np.int64), posteriors[rows], choices[rows]
-    weights, groups = _weights_and_groups(carried, weight, group, rows)
-    held_out = HeldOut(rows, *predicted, np.zeros_like(rows), weights, groups, tried.predict())
-    return Evaluated(score(held_out, target.states), held_out, distinct(warnings))
+    return HeldOut(rows, *predicted, np.zeros_like(rows), partly_known=tried.predict()), distinct(warnings)
 
 
-def _cells_of(block: Any, name: str) -> pd.Series:
-    """All gaps, if the block lacks the column."""
-    if isinstance(block, pd.DataFrame) and name in block:
-        return block[name]
-    if isinstance(block, Block) and name in columns_of(block.rows):
-        return block.column(name).to_pandas()
-    return pd.Series([None] * len(block), dtype=object)
-
-
-def _weights_and_groups(
-    carried: dict[str, list[pd.Series]], weight: str | None, group: str | None, rows: Ints
-) -> tuple[Floats | None, Ints | None]:
-    columns = {name: pd.concat(parts, ignore_index=True) for name, parts in carried.items()}
-    filled = {name: cells for name, cells in columns.items() if cells.notna().any()}
-    weights = groups = None
-    if weight is not None and weight in filled:
-        weights = code_frame({weight: filled[weight]}, exact=[weight]).numbers[weight]
-        check_weights(weight, weights, rows)
-        weights = weights[rows]
-    if group is not None and group in filled:
-        groups = group_numbers(pd.factorize(filled[group])[0][rows])
-    return weights, groups
+def held_out_batch(held_out: HeldOut, model: Model) -> pa.RecordBatch:
+    """The predictions as a table, in the order of their rows. `row` counts from 0."""
+    held_out = held_out.take(np.argsort(held_out.rows, kind="stable"))
+    carried = {"row": pa.array(held_out.rows), "fold": pa.array(held_out.folds)}
+    if held_out.weights is not None:
+        carried["weight"] = pa.array(held_out.weights)
+    carried["truth"] = prediction_batch(model.labels, held_out.truth, held_out.posteriors).column("class")
+    return prediction_batch(model.labels, held_out.choices, held_out.posteriors, carried)
 
 
 class _TriedRows:
@@ -130,15 +116,16 @@ class _TriedRows:
         return PartlyKnown(self._places, by_level) if by_level else None
 
 
-def _evaluate_general(model: Model, blocks: Iterable[Any]) -> Evaluated:
+def _likelihoods(model: Model, blocks: Iterable[Any]) -> tuple[Likelihoods, tuple[Notice, ...]]:
     encoder, mixture = Encoder(model.columns, model.variables), Mixture(model)
     warnings: list[Notice] = []
-    parts = []
+    parts, has_states = [], []
     for block in blocks:
         encoded = encoder.encode(block)
-        parts.append(row_log_likelihoods(mixture, encoded.codes[:, (encoded.codes >= 0).any(axis=0)]))
+        has_states.append((encoded.codes >= 0).any(axis=0))
+        parts.append(row_log_likelihoods(mixture, encoded.codes[:, has_states[-1]]))
         warnings += encoded.warnings
     if not any(map(len, parts)):
         raise BnserveError("No row has a state of any of the network's nodes.")
-    scores, ruled_out = score_likelihoods([np.concatenate(parts)], [None])
-    return Evaluated(scores, None, (*distinct(warnings), *ruled_out))
+    rows, (logs, ruled_out) = np.flatnonzero(np.concatenate(has_states)), floored(np.concatenate(parts))
+    return Likelihoods(rows, logs, np.zeros_like(rows)), (*distinct(warnings), *ruled_out)

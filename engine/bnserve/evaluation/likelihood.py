@@ -1,14 +1,14 @@
 """How well a network with no target predicts held-out rows."""
 
-from collections.abc import Sequence
 from math import log
 
 import numpy as np
 
 from bnserve.core.kernels import Codes, Floats
 from bnserve.core.notices import Notice
-from bnserve.evaluation.metrics import SMALLEST_PROBABILITY, with_spread
-from bnserve.evaluation.results import Scores
+from bnserve.evaluation.calibration import SMALLEST_PROBABILITY
+from bnserve.evaluation.metrics import with_spread
+from bnserve.evaluation.results import Likelihoods, Scores
 from bnserve.inference.evidence import Evidence
 from bnserve.inference.mixture import Mixture
 
@@ -24,24 +24,22 @@ def row_log_likelihoods(mixture: Mixture, codes: Codes) -> Floats:
     )
 
 
-def score_likelihoods(
-    folds: Sequence[Floats], weights: Sequence[Floats | None]
-) -> tuple[Scores, tuple[Notice, ...]]:
-    """The mean a row. A row that the network rules out counts as far less likely than any other."""
-    logs = np.concatenate(folds)
+def floored(logs: Floats) -> tuple[Floats, tuple[Notice, ...]]:
+    """A row that the network rules out counts as far less likely than any other."""
     possible = logs > -np.inf
     floor = logs[possible].min(initial=0) + log(SMALLEST_PROBABILITY)
-    own_weights = [
-        np.ones(len(fold)) if own is None else own for fold, own in zip(folds, weights, strict=True)
-    ]
-    means = [
-        np.average(np.maximum(fold, floor), weights=own) for fold, own in zip(folds, own_weights, strict=True)
-    ]
-    whole = {"log_likelihood": float(np.average(means, weights=[own.sum() for own in own_weights]))}
-    parts = [{"log_likelihood": float(mean)} for mean in means]
     warning = Notice(
         "impossible_rows",
         f"The network rules out {np.count_nonzero(~possible):,} of the {len(logs):,} rows. Each was scored "
         f"with a log-likelihood of {floor:.1f}.",
     )
-    return Scores(with_spread(whole, parts)), () if possible.all() else (warning,)
+    return np.maximum(logs, floor), () if possible.all() else (warning,)
+
+
+def score_likelihoods(scored: Likelihoods) -> Scores:
+    """The mean a row, and its spread over the folds."""
+    folds = [scored.take(scored.folds == fold) for fold in np.unique(scored.folds)]
+    whole, *parts = (
+        {"log_likelihood": float(np.average(own.logs, weights=own.weights))} for own in (scored, *folds)
+    )
+    return Scores(with_spread(whole, parts))

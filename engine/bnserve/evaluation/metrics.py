@@ -6,19 +6,15 @@ from math import isfinite
 import numpy as np
 
 from bnserve.core.kernels import Counts, Floats, Ints
+from bnserve.evaluation.calibration import SMALLEST_PROBABILITY, equal_bins, fit_slope
 from bnserve.evaluation.results import HeldOut, Scores
-
-SMALLEST_PROBABILITY = 1e-15
-CALIBRATION_BINS = 10
-_STEEPEST_SLOPE = 100.0
-_MOST_NEWTON_STEPS = 30
 
 
 def score(held_out: HeldOut, classes: Sequence[str]) -> Scores:
     """Metrics over all held-out rows, and their spread over folds. One that is undefined is left out."""
-    overall, by_class = _measure(held_out)
+    overall, by_class = measure(held_out)
     folds = np.unique(held_out.folds)
-    parts = [_measure(held_out.take(held_out.folds == fold)) for fold in folds if len(folds) > 1]
+    parts = [measure(held_out.take(held_out.folds == fold)) for fold in folds if len(folds) > 1]
     per_class = {
         name: with_spread(
             {metric: values[label] for metric, values in by_class.items()},
@@ -56,7 +52,8 @@ def confusion_matrix(truth: Ints, choices: Ints, classes: int, weights: Floats |
     return np.bincount(truth * classes + choices, weights, classes**2).reshape(classes, classes)
 
 
-def _measure(held_out: HeldOut) -> tuple[dict[str, float], dict[str, Floats]]:
+def measure(held_out: HeldOut) -> tuple[dict[str, float], dict[str, Floats]]:
+    """The metrics over all classes, and those of each class. One that is undefined is NaN."""
     truth, posteriors, weights = held_out.truth, held_out.posteriors, held_out.row_weights
     confusion = confusion_matrix(truth, held_out.choices, posteriors.shape[1], weights)
     hits, actual, predicted = confusion.diagonal(), confusion.sum(axis=1), confusion.sum(axis=0)
@@ -100,54 +97,15 @@ def _of_posteriors(held_out: HeldOut) -> dict[str, float]:
     for label in range(posteriors.shape[1]):
         chances, rank_of_row = np.unique_inverse(posteriors[:, label])
         own, others = (np.bincount(rank_of_row, weights * side) for side in (truth == label, truth != label))
-        miss += _calibration_miss(chances, own, own + others)
+        excess = np.bincount(equal_bins(own + others), chances * (own + others) - own)
+        miss += np.abs(excess).sum() / weights.sum()
         if own.any() and others.any():
             beaten = others.cumsum() - others / 2  # A tie counts half.
             areas.append(own @ beaten / (own.sum() * others.sum()))
+    fit = fit_slope(truth, posteriors, weights)
     return {
         "log_loss": log_losses(truth, posteriors) @ weights / weights.sum(),
         "auc": sum(areas) / len(areas) if areas else np.nan,
         "calibration_error": miss / 2,  # What one class has too much, others lack.
-        "calibration_slope": _calibration_slope(truth, posteriors, weights),
+        "calibration_slope": np.nan if fit is None else fit.slope,
     }
-
-
-def _calibration_miss(chances: Floats, hits: Counts, rows: Counts) -> float:
-    """The mean gap between a class's probability and its frequency, over bins with equal numbers of rows.
-
-    `chances` are the distinct probabilities, rising. Bins of equal width would put all rare events in one.
-    """
-    midway = (rows.cumsum() - rows / 2) / rows.sum()
-    excess = np.bincount((midway * CALIBRATION_BINS).astype(np.int64), chances * rows - hits)
-    return float(np.abs(excess).sum() / rows.sum())
-
-
-def _calibration_slope(truth: Ints, posteriors: Floats, weights: Floats) -> float:
-    """The power on P(class | row) / P(class) that gives the least log loss, after Cox (1958).
-
-    The loss is convex in the power, and Newton's method finds its least. There is none, and so no slope, if
-    the predictions are all alike or all right.
-    """
-    if not weights.all():
-        truth, posteriors, weights = truth[weights > 0], posteriors[weights > 0], weights[weights > 0]
-    shares = np.bincount(truth, weights, posteriors.shape[1]) / weights.sum()
-    present = shares > 0
-    log_shares = np.log(shares[present])[:, np.newaxis]
-    # `lifts[class, row]` are the log ratios, less that of the row's true class.
-    lifts = np.log(np.maximum(posteriors.T[present], SMALLEST_PROBABILITY)) - log_shares
-    if np.ptp(lifts, axis=1).max() < 1e-9:
-        return np.nan
-    lifts += log_losses(truth, posteriors) + np.log(shares[truth])
-    power, low, high = 1.0, -_STEEPEST_SLOPE, _STEEPEST_SLOPE
-    for _ in range(_MOST_NEWTON_STEPS):
-        scores = log_shares + power * lifts
-        chances = np.exp(scores - scores.max(axis=0))
-        chances /= chances.sum(axis=0)
-        means = (chances * lifts).sum(axis=0)
-        gradient, curvature = means @ weights, ((chances * lifts**2).sum(axis=0) - means**2) @ weights
-        step = -gradient / max(curvature, 1e-300)
-        if abs(step) < 1e-4:
-            return float(power + step) if lifts.max() > 1e-9 else np.nan
-        low, high = (power, high) if gradient < 0 else (low, power)
-        power = power + step if low < power + step < high else (low + high) / 2
-    return np.nan

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from typing import Self
 
 import numpy as np
 
@@ -16,9 +17,8 @@ class PartlyKnown:
     posteriors: Mapping[str, Floats]
 
 
-@dataclass(frozen=True, eq=False)
-class HeldOut:
-    """Predictions for rows that the predicting model never saw. Classes are positions in `model.labels`.
+class Scored:
+    """Rows that were scored by a model which never saw them.
 
     `rows` are positions in the training table, or in the test dataset if one was given. A table of
     counts has a row in several folds, each with a part of its weight.
@@ -26,6 +26,41 @@ class HeldOut:
     Without `weights` each row counts once. Without `groups` the rows are independent, and a weight of n
     counts as n of them; with them, only the groups are.
     """
+
+    rows: Ints
+    folds: Ints
+    weights: Floats | None
+    groups: Ints | None
+
+    def take(self, places: Ints | Flags) -> Self:
+        """Some of the rows, with their predictions from all cells."""
+        arrays = {name: one[places] for name, one in vars(self).items() if isinstance(one, np.ndarray)}
+        return type(self)(**arrays)
+
+    @property
+    def row_weights(self) -> Floats:
+        return np.ones(len(self.rows)) if self.weights is None else self.weights
+
+    def size(self, among: Flags | slice = slice(None)) -> float:
+        """How many rows there are. Weights count only where they are numbers of rows."""
+        own = self.row_weights[among]
+        return float(own.sum() if self.groups is None else len(own))
+
+
+@dataclass(frozen=True, eq=False)
+class Likelihoods(Scored):
+    """The log probability of each row under a network with no target."""
+
+    rows: Ints
+    logs: Floats
+    folds: Ints
+    weights: Floats | None = None
+    groups: Ints | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class HeldOut(Scored):
+    """A classifier's predictions. Classes are positions in `model.labels`."""
 
     rows: Ints
     truth: Ints
@@ -36,11 +71,6 @@ class HeldOut:
     groups: Ints | None = None
     partly_known: PartlyKnown | None = None
 
-    def take(self, places: Ints | Flags) -> "HeldOut":
-        """Some of the rows, with their predictions from all cells."""
-        fields = vars(self) | {"partly_known": None}
-        return HeldOut(**{name: array[places] for name, array in fields.items() if array is not None})
-
     def by_level(self) -> dict[str, "HeldOut"]:
         """The rows that were tried with cells hidden, at each level, with their most probable classes."""
         if self.partly_known is None:
@@ -50,10 +80,6 @@ class HeldOut:
             level: replace(tried, posteriors=posteriors, choices=posteriors.argmax(axis=1))
             for level, posteriors in self.partly_known.posteriors.items()
         }
-
-    @property
-    def row_weights(self) -> Floats:
-        return np.ones(len(self.rows)) if self.weights is None else self.weights
 
 
 @dataclass(frozen=True)

@@ -6,11 +6,13 @@ from typing import Any
 from bnserve.core.notices import Notice, in_words
 from bnserve.core.options import parse
 from bnserve.data.options import NO_OVERRIDE
-from bnserve.errors import BnserveError, quote, quote_all, suggest
+from bnserve.errors import BnserveError, LimitError, quote, quote_all, suggest
 from bnserve.learning.learner import Entrant, find_learner
 from bnserve.learning.learners.table import LEARNERS
 from bnserve.learning.problem import TrainingProblem
 from bnserve.learning.spec import TrainingSpec
+
+MAX_SUBGROUPS = 10
 
 
 def check_spec(spec: TrainingSpec, column_names: Sequence[str]) -> Entrant:
@@ -34,10 +36,19 @@ def check_spec(spec: TrainingSpec, column_names: Sequence[str]) -> Entrant:
 def check_columns(spec: TrainingSpec, column_names: Sequence[str]) -> None:
     """Refuse a request that names a column which the table lacks, or gives a column two roles."""
     named = [("target", spec.target), *spec.roles.items()]
+    named += [("subgroup", name) for name in spec.evaluation.subgroups]
     for role, name in [*named, *(("name in columns", name) for name in spec.columns)]:
         if name is not None and name not in column_names:
             raise BnserveError(f"The {role} {quote(name)} is not a column. {suggest(name, column_names)}")
     _check_roles(spec)
+    check_subgroups(spec.evaluation.subgroups, spec.target)
+
+
+def check_subgroups(names: Sequence[str], target: str | None) -> None:
+    if target in names:
+        raise BnserveError(f"The target {quote(target)} cannot be a subgroup. See the metrics of each class.")
+    if len(names) > MAX_SUBGROUPS:
+        raise LimitError(f"There are {len(names):,} columns in subgroups; the limit is {MAX_SUBGROUPS}.")
 
 
 def check_table(problem: TrainingProblem, entrant: Entrant) -> list[Notice]:
@@ -76,6 +87,8 @@ def _check_evaluation(spec: TrainingSpec) -> None:
         raise BnserveError(
             "Cross-validation needs at least 2 folds. Use 0 to skip it, or holdout for one split."
         )
+    if asked.folds == 0 and asked.subgroups:
+        raise BnserveError("subgroups need an evaluation, but folds is 0.")
     ways = [name for name in ("folds", "holdout", "dataset") if getattr(asked, name) is not None]
     if len(ways) > 1:
         raise BnserveError(
@@ -94,9 +107,9 @@ def _check_roles(spec: TrainingSpec) -> None:
 
 
 def _check_rule(spec: TrainingSpec) -> None:
-    if (spec.positive_class is None) != (spec.sensitivity is None):
-        raise BnserveError("positive_class and sensitivity go together: give both, or neither.")
+    if spec.sensitivity is not None and spec.positive_class is None:
+        raise BnserveError("sensitivity and positive_class go together: name the class that is to be found.")
     if spec.costs is not None and spec.sensitivity is not None:
         raise BnserveError("Give either costs, or positive_class with sensitivity; not both.")
-    if spec.target is None and (spec.costs is not None or spec.sensitivity is not None):
-        raise BnserveError("costs and sensitivity need a target.")
+    if spec.target is None and (spec.costs is not None or spec.positive_class is not None):
+        raise BnserveError("positive_class, costs and sensitivity need a target.")

@@ -102,7 +102,7 @@ def in_network_states(table: CodedTable, base: Model, spec: TrainingSpec) -> Cod
             )
         )
     columns = tuple(rules.get(column.name, column) for column in table.columns)
-    return CodedTable(table.rows, columns, tuple(kept), tuple(warnings))
+    return replace(table, columns=columns, coded=tuple(kept), warnings=tuple(warnings))
 
 
 def _gap_words(variable: Variable, column: Column | None) -> tuple[str, ...] | None:

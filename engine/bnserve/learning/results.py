@@ -9,7 +9,10 @@ from bnserve.core.model import Member, Model
 from bnserve.core.network import Variable
 from bnserve.core.notices import Notice
 from bnserve.core.pooling import Pooling
-from bnserve.evaluation.results import HeldOut, Scores
+from bnserve.evaluation.folds import Folds
+from bnserve.evaluation.report.records import ValidationReport
+from bnserve.evaluation.report.regression import Regression
+from bnserve.evaluation.results import HeldOut, Likelihoods, Scores
 
 
 @dataclass(frozen=True)
@@ -35,11 +38,11 @@ class Candidate:
 
 @dataclass(frozen=True, eq=False)
 class Validation:
-    """How a learner did on held-out rows: its predictions or, without a target, its `likelihood`."""
+    """How a learner did on held-out rows: its predictions or, without a target, its `likelihoods`."""
 
-    description: str = "none"
+    folds: Folds | None = None
     held_out: HeldOut | None = None
-    likelihood: Scores | None = None
+    likelihoods: Likelihoods | None = None
     leaderboard: tuple[Candidate, ...] = ()
     warnings: tuple[Notice, ...] = ()
 
@@ -65,7 +68,10 @@ class Fitted:
 
 @dataclass(frozen=True, eq=False)
 class Trained:
-    """`options` are the chosen learner's, defaults included; `evaluation` says how the scores were got."""
+    """`options` are the chosen learner's, defaults included; `evaluation` says how the scores were got.
+
+    A model that was evaluated has its `validation` report, and the `regression` that it is set beside.
+    """
 
     model: Model
     options: Mapping[str, Any]
@@ -76,3 +82,5 @@ class Trained:
     report: Report
     leaderboard: tuple[Candidate, ...]
     warnings: tuple[Notice, ...]
+    validation: ValidationReport | None = None
+    regression: Regression | None = None

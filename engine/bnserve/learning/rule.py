@@ -17,22 +17,27 @@ _LARGEST_COST = 1e12
 
 @dataclass(frozen=True, eq=False)
 class DecisionRule:
-    """Either fixed `costs`, or a `sensitivity` to reach for the `positive` class; or neither."""
+    """Either fixed `costs`, or a `sensitivity` to reach for the `positive` class; or neither.
+
+    `event` is the class that the user called positive, with a sensitivity or without.
+    """
 
     costs: Floats | None = None
     positive: int | None = None
     sensitivity: float = 0.0
+    event: int | None = None
 
     @classmethod
     def of(cls, problem: TrainingProblem) -> "DecisionRule":
         spec = problem.spec
-        if problem.target is None or (spec.costs is None and spec.sensitivity is None):
+        if problem.target is None or (spec.costs is None and spec.positive_class is None):
             return cls()
         target = problem.columns[problem.target]
         classes = Classes(problem.table.columns, Variable(target.column.name, target.states, target.cuts))
-        if spec.costs is not None:
-            return cls(classes.cost_matrix(spec.costs))
-        return cls(None, classes.position(spec.positive_class), spec.sensitivity or 0.0)
+        event = None if spec.positive_class is None else classes.position(spec.positive_class)
+        if spec.sensitivity is not None:
+            return cls(None, event, spec.sensitivity, event)
+        return cls(None if spec.costs is None else classes.cost_matrix(spec.costs), event=event)
 
     def fit(self, held_out: HeldOut | None) -> Floats | None:
         """The model's cost matrix. Missing the positive class costs just enough to find the wanted share."""

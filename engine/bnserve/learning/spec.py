@@ -33,7 +33,9 @@ class TrainingSpec:
     costs: dict[str, dict[str, float]] | None = option(
         None, "costs[true class][predicted class]. An unlisted mistake costs 1, a right answer 0."
     )
-    positive_class: Any = option(None, "The class whose sensitivity is wanted.")
+    positive_class: Any = option(
+        None, "The class that curves and a sensitivity are about. By default the rarest."
+    )
     sensitivity: float | None = option(None, "The share of the positive class to find.", above=0, at_most=1)
 
     @property

@@ -9,15 +9,14 @@ from math import inf
 from typing import Any
 
 from bnserve.bayes_net import BayesNet
-from bnserve.core.column import CodedTable
+from bnserve.core.column import CodedColumn, CodedTable
 from bnserve.core.model import Model
 from bnserve.core.notices import Notice
 from bnserve.core.options import parse
-from bnserve.data.options import NO_OVERRIDE
+from bnserve.data.options import NO_OVERRIDE, ColumnOverride
 from bnserve.errors import BnserveError, quote
-from bnserve.evaluation.labelled import evaluate
-from bnserve.evaluation.metrics import score
-from bnserve.evaluation.results import Scores
+from bnserve.evaluation.report.assembly import Setting
+from bnserve.evaluation.results import HeldOut, Scored, Scores
 from bnserve.learning.checks import check_columns, check_spec, check_table
 from bnserve.learning.control import Control, Progress
 from bnserve.learning.learner import Entrant, find_learner
@@ -32,6 +31,9 @@ from bnserve.learning.rule import DecisionRule
 from bnserve.learning.spec import TrainingSpec
 from bnserve.learning.telling_gaps import telling_gap_notices
 from bnserve.learning.trials import VALIDATION_SHARE, cross_validate, validation_part
+from bnserve.learning.validation.on_folds import report_on_folds
+from bnserve.learning.validation.on_table import Provenance, ReportOptions, report_on_table
+from bnserve.learning.validation.regression import fit_regression, terms_of
 
 
 def code_table(
@@ -45,6 +47,24 @@ def code_table(
     Besides the user's overrides, it gets those that the user's arcs or network need.
     """
     check_columns(spec, column_names)
+    table = _code_for_learning(code, column_names, spec, base)
+    subgroups, coded = dict.fromkeys(spec.evaluation.subgroups), _by_name(table)
+    if lacking := subgroups.keys() - coded.keys():  # These are no features, so they are read on their own.
+        overrides = dict.fromkeys(column_names, ColumnOverride(kind="ignored"))
+        for name in lacking:
+            given = spec.columns.get(name, NO_OVERRIDE)
+            overrides[name] = replace(given, kind=None if given.kind == "ignored" else given.kind, keep=True)
+        coded |= _by_name(code(overrides))
+    return replace(table, subgroups=tuple(coded[name] for name in subgroups if name in coded))
+
+
+def _by_name(table: CodedTable) -> dict[str, CodedColumn]:
+    return {coded.column.name: coded for coded in table.coded if coded.column.kind != "ignored"}
+
+
+def _code_for_learning(
+    code: Callable[..., CodedTable], column_names: Sequence[str], spec: TrainingSpec, base: Model | None
+) -> CodedTable:
     keep = [name for role, name in spec.roles.items() if role == "group"]
     exact = [name for role, name in spec.roles.items() if role != "group"]
     code = partial(code, target=spec.target, keep=keep, exact=exact)
@@ -74,6 +94,7 @@ def train(
     spec = _naming_base(spec, base)
     entrant = check_spec(spec, [column.name for column in table.columns])
     needed = entrant.learner.needed_columns(entrant.options) if base is None else base.index
+    time_is_dates = any(column.dates for column in table.columns if column.name == spec.evaluation.time)
     table, spec, rows, row_warnings = choose_rows(table, spec, needed)
     if base is not None:
         table = in_network_states(table, base, spec)
@@ -97,17 +118,29 @@ def train(
     chosen = Entrant(winner, parse(winner.options, fitted.options))
     warnings += telling_gap_notices(problem, chosen, validation, control.part(1, 1, "evaluate"))
 
-    scores, held_out, description = Scores(), None, "none"
+    asked, evaluating = spec.evaluation, control.part(1, 1, "evaluate")
+    scores, findings, regression, description = Scores(), None, None, "none"
+    scored: Scored | None = None
+    folds = validation.folds if asked.cross_validates else None
+    if (test is not None or folds) and model.target is not None and time.monotonic() < control.deadline:
+        regression = fit_regression(problem, terms_of(problem), evaluating)
     if test is not None:
-        net, group = BayesNet(model), spec.evaluation.group
-        scores, held_out, test_warnings = evaluate(net, test, seed, spec.weight, group)
-        description = "a test dataset"
-        warnings += test_warnings
-    elif spec.evaluation.cross_validates and validation.held_out is not None:
-        held_out, description = rule.apply(validation.held_out), validation.description
-        scores = score(held_out, problem.classes)
-    elif validation.likelihood is not None:
-        scores, description = validation.likelihood, validation.description
+        defaults = ReportOptions(spec.weight, asked.group, asked.time, asked.subgroups, spec.positive_class)
+        provenance = Provenance(defaults, spec.columns, len(rows), regression)
+        found = report_on_table(
+            BayesNet(model), test, ReportOptions(interval=asked.interval), provenance, seed
+        )
+        scores, findings, scored, description = found.scores, found.validation, found.scored, "a test dataset"
+        warnings += found.warnings
+    elif folds is not None:
+        scored = validation.likelihoods if validation.held_out is None else rule.apply(validation.held_out)
+        assert scored is not None
+        setting = Setting(model, asked.interval, rule.event, len(rows), spec.weight, asked.group)
+        scores, findings = report_on_folds(
+            problem, folds, scored, setting, regression, time_is_dates, evaluating
+        )
+        description = folds.description
+    held_out = scored if isinstance(scored, HeldOut) else None
     if held_out is not None and costs is None:
         warnings += rare_class_warnings(held_out, problem.classes)
     if control.timeouts:
@@ -128,6 +161,8 @@ def train(
         report=report,
         leaderboard=validation.leaderboard,
         warnings=tuple(warnings),
+        validation=findings,
+        regression=regression,
     )
 
 

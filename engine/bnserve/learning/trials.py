@@ -11,8 +11,8 @@ from bnserve.core.notices import Notice
 from bnserve.errors import Cancelled
 from bnserve.evaluation.folds import Folds
 from bnserve.evaluation.hiding import Hiding, rows_to_try
-from bnserve.evaluation.likelihood import row_log_likelihoods, score_likelihoods
-from bnserve.evaluation.results import HeldOut, PartlyKnown
+from bnserve.evaluation.likelihood import floored, row_log_likelihoods
+from bnserve.evaluation.results import HeldOut, Likelihoods, PartlyKnown
 from bnserve.evaluation.rows import Rows
 from bnserve.inference.classify.decisions import decide
 from bnserve.inference.mixture import Mixture
@@ -50,11 +50,16 @@ class Trial:
     results: dict[int, FoldResult] = field(default_factory=dict)
     failure: Exception | None = None
 
+    def joined(self, folds: Sequence[int]) -> tuple[Rows, Floats, Ints]:
+        """The rows of some folds, their values, and each row's fold."""
+        results = [self.results[fold] for fold in folds]
+        numbers = np.repeat(folds, [len(result.rows) for result in results])
+        values = np.concatenate([result.values for result in results])
+        return Rows.joined([result.rows for result in results]), values, numbers
+
     def held_out(self, problem: TrainingProblem, folds: Sequence[int] | None = None) -> HeldOut:
         folds = sorted(self.results) if folds is None else folds
-        rows = Rows.joined([self.results[fold].rows for fold in folds])
-        posteriors = np.concatenate([self.results[fold].values for fold in folds])
-        numbers = np.repeat(folds, [len(self.results[fold].rows) for fold in folds])
+        rows, posteriors, numbers = self.joined(folds)
         truth, choices = problem.classes_of(rows.positions), decide(posteriors, None)
         tried = _joined([self.results[fold] for fold in folds])
         return HeldOut(rows.positions, truth, posteriors, choices, numbers, rows.weights, rows.cases, tried)
@@ -78,10 +83,10 @@ def cross_validate(problem: TrainingProblem, entrant: Entrant, control: Control)
     if trial.failure:
         raise trial.failure
     if problem.target is not None:
-        return Validation(folds.description, trial.held_out(problem))
-    results = [trial.results[fold] for fold in sorted(trial.results)]
-    scores, _ = score_likelihoods([each.values for each in results], [each.rows.weights for each in results])
-    return Validation(folds.description, likelihood=scores)
+        return Validation(folds, trial.held_out(problem))
+    rows, logs, numbers = trial.joined(sorted(trial.results))
+    scored = Likelihoods(rows.positions, floored(logs)[0], numbers, rows.weights, rows.cases)
+    return Validation(folds, likelihoods=scored)
 
 
 def run_trials(

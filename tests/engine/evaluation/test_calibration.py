@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from scipy.optimize import minimize_scalar
+from scipy.optimize import minimize
 from scipy.special import log_softmax, softmax
 
 from bnserve import BayesNet
@@ -48,11 +48,13 @@ def test_reversed_grades_of_a_rare_event_are_told_from_the_right_ones():
 @pytest.mark.parametrize("classes", [2, 4])
 def test_both_metrics_match_their_definitions(classes, power):
     truth, logits = drawn(classes)
-    posteriors, prior = softmax(power * logits, axis=1), np.log(np.bincount(truth) / len(truth))
-    lifts = np.log(np.maximum(posteriors, 1e-15)) - prior
-    slope = minimize_scalar(
-        lambda t: -log_softmax(prior + t * lifts, axis=1)[range(len(truth)), truth].sum()
-    ).x
+    posteriors = softmax(power * logits, axis=1)
+    logs = np.log(np.maximum(posteriors, 1e-15))
+    slope = minimize(
+        lambda at: -log_softmax(at[1:] + at[0] * logs, axis=1)[range(len(truth)), truth].mean(),
+        np.zeros(1 + classes),
+        tol=1e-8,
+    ).x[0]
     error = sum(
         abs((posteriors[rows, label] - (truth[rows] == label)).sum())
         for label in range(classes)

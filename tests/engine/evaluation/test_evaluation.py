@@ -105,7 +105,7 @@ def test_a_test_dataset_keeps_its_weights_and_groups(tmp_path):
     posteriors = BayesNet(trained.model).predict(test).posteriors
     expected = peer.log_loss(test["y"], posteriors, sample_weight=test["n"])
     assert trained.scores.metrics["log_loss"] == pytest.approx(expected)
-    assert trained.held_out.groups.tolist() == test["patient"].tolist()
+    assert trained.held_out.groups.tolist() == test["patient"][test["n"] > 0].tolist()
     plain = fitted(test=[spiral(1, 200)]).held_out
     assert (plain.weights, plain.groups) == (None, None)
 

@@ -7,7 +7,7 @@ import numpy as np
 from bnserve.core.kernels import Floats
 from bnserve.drawing.labels import label_of
 from bnserve.drawing.svg import ACCENT
-from bnserve.evaluation.metrics import CALIBRATION_BINS
+from bnserve.evaluation.calibration import CALIBRATION_BINS
 from bnserve.evaluation.results import HeldOut
 from bnserve_worker.report.charts import PALE, Axes, chart, frame
 from bnserve_worker.report.confusion import commonest_classes

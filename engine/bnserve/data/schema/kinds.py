@@ -160,7 +160,8 @@ def code_groups(column: Column, vector: Vector) -> CodingResult:
 
 def keep_numbers(column: Column, vector: Vector) -> CodingResult:
     """A numeric column that is no feature, but weighs or orders the rows."""
-    return CodingResult(Column(column.name, "ignored"), numbers=numbers_in(vector).astype(np.float64))
+    ignored = Column(column.name, "ignored", dates=column.dates)
+    return CodingResult(ignored, numbers=numbers_in(vector).astype(np.float64))
 
 
 def _with_ids(outcome: CodingResult, column: Column, vector: Vector, distinct: int) -> CodingResult:

@@ -103,7 +103,7 @@ def _race(
     board = _ranked(
         [_line(problem, each, winner, each in finalists, options.metric) for each in trials], options.metric
     )
-    return winner.entrant, Validation(folds.description, _spliced(predictions, chosen), None, board)
+    return winner.entrant, Validation(folds, _spliced(predictions, chosen), None, board)
 
 
 def _sizes(trials: Sequence[Trial]) -> list[float]:

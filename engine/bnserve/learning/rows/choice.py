@@ -44,7 +44,7 @@ def choose_rows(table: CodedTable, spec: TrainingSpec, needed: Collection[str]) 
     if weights is not None:
         check_weights(str(spec.weight), weights, positions)
         positions = positions[weights[positions] > 0]
-    times = None if asked.time is None else _checked_times(asked.time, table.numbers[asked.time], positions)
+    times = None if asked.time is None else checked_times(asked.time, table.numbers[asked.time], positions)
 
     # Rows are equal only if they are so in all that is known of them.
     features = list(codes.values())
@@ -72,12 +72,12 @@ def choose_rows(table: CodedTable, spec: TrainingSpec, needed: Collection[str]) 
         None if times is None else times[positions],
     )
     if rows.weights is not None:
-        rows = _as_cases(rows, rows.weights, features, others)
-        warnings += _scale_notices(str(spec.weight), rows)
+        rows = as_cases(rows, rows.weights, features, others)
+        warnings += scale_notices(str(spec.weight), rows)
     return Chosen(table, spec, rows, warnings)
 
 
-def _as_cases(rows: Rows, weights: Floats, features: list[Codes], others: list[Codes]) -> Rows:
+def as_cases(rows: Rows, weights: Floats, features: list[Codes], others: list[Codes]) -> Rows:
     """Settle what a weight stands for: several cases that a split may part, or one that counts for more."""
     if rows.groups is not None or rows.times is not None:
         return rows
@@ -87,7 +87,7 @@ def _as_cases(rows: Rows, weights: Floats, features: list[Codes], others: list[C
     return rows if (weights == np.rint(weights)).all() else replace(rows, groups=np.arange(len(rows)))
 
 
-def _checked_times(name: str, times: Floats, positions: Ints) -> Floats:
+def checked_times(name: str, times: Floats, positions: Ints) -> Floats:
     lacking = positions[~np.isfinite(times[positions])]
     if len(lacking):
         raise BnserveError(
@@ -128,7 +128,7 @@ def _id_notice(name: str, is_feature: bool) -> Notice:
     )
 
 
-def _scale_notices(name: str, rows: Rows) -> list[Notice]:
+def scale_notices(name: str, rows: Rows) -> list[Notice]:
     assert rows.weights is not None
     mean = rows.weights.mean()
     if mean > 1 / _ODD_SCALE and (mean < _ODD_SCALE or rows.tallied):
