@@ -15,10 +15,11 @@ from bnserve.core.gates import Gate
 from bnserve.core.kernels import Floats
 from bnserve.core.limits import check_table_size
 from bnserve.core.model import Member, Model
-from bnserve.core.network import Network, Variable
+from bnserve.core.network import Network, Utility, Variable
 from bnserve.core.notices import Notice
 from bnserve.core.pooling import Pooling
 from bnserve.errors import BnserveError, quote, quote_all
+from bnserve.formats.diagrams import with_memory_of
 from bnserve.formats.document import from_document, from_json, read_inline, to_document, to_json
 from bnserve.formats.reordering import reorder_states
 from bnserve.formats.syntax.names import Spelling, has_bin_names, with_spelt_bins
@@ -37,7 +38,8 @@ _TO_JSON_MARKS = str.maketrans("'()", '"{}')
 class Note:
     """`id` and `state_ids` are the names in the file, to show later whether someone has changed them.
 
-    Only the target has `labels`. `cases` is what each row of the table is worth.
+    Only the target has `labels`. `cases` is what each row of the table is worth. A decision that `forgets`
+    knows only its parents, though the format's own tool assumes more.
     """
 
     id: str
@@ -49,13 +51,15 @@ class Note:
     pooling: Pooling | None = None
     gate: Gate | None = None
     cases: float | None = None
+    forgets: bool = False
 
 
 def annotate(model: Model, spelling: Spelling) -> tuple[Network, dict[str, str], list[Notice]]:
     """The model's one network under legal names, the notes by node, and warnings."""
-    network = model.members[0].network
-    ids = spelling.node_ids(list(network.index))
-    written = tuple(_as_written(v, name, spelling) for v, name in zip(network.variables, ids, strict=True))
+    network, forgets, warnings = with_memory_of(spelling, model.members[0].network)
+    ids = iter(spelling.node_ids([*network.index, *(utility.name for utility in network.utilities)]))
+    written = tuple(_as_written(variable, next(ids), spelling) for variable in network.variables)
+    utilities = tuple(_written_utility(utility, next(ids), spelling) for utility in network.utilities)
     columns = {column.name: column for column in model.columns}
     tables = tuple(map(_with_spare_states, network.index, network.tables))
     gates, turned = _held_gates(network, spelling)
@@ -65,12 +69,20 @@ def annotate(model: Model, spelling: Spelling) -> tuple[Network, dict[str, str],
         note = replace(note, gate=None if gates[node] else network.gate(node), cases=cases.get(node))
         if variable.name == model.target:
             note = replace(note, labels=model.labels, costs=model.costs, pooling=model.pooling)
-        has_more = model.columns or note.labels or note.gate or note.cases or node in turned
+        note = replace(note, forgets=forgets and node in network.decisions)
+        has_more = model.columns or note.labels or note.gate or note.cases or note.forgets or node in turned
         if has_more or not _needs_no_note(variable, shown):
             notes[shown.name] = _encode(note)
     experience = _experience(network.cases, tables) if spelling.holds_cases else None
-    legal = Network(written, network.parents, tables, network.name, experience, gates=gates)
-    return reorder_states(legal, turned), notes, _renamings(network.variables, written)
+    valued, named = ([utility.variable for utility in some] for some in (network.utilities, utilities))
+    for variable, shown in zip(valued, named, strict=True):
+        if not _needs_no_note(variable, shown):
+            notes[shown.name] = _encode(Note(shown.name, shown.states, replace(variable, position=None)))
+    legal = replace(
+        network, variables=written, tables=tables, experience=experience, gates=gates, utilities=utilities
+    )
+    warnings += _renamings([*network.variables, *valued], [*written, *named])
+    return reorder_states(legal, turned), notes, warnings
 
 
 def _held_gates(network: Network, spelling: Spelling) -> tuple[tuple[Gate | None, ...], dict[int, range]]:
@@ -103,6 +115,13 @@ def _as_written(variable: Variable, name: str, spelling: Spelling) -> Variable:
     if len(states) == 1:
         states += (_SPARE_STATE if states != (_SPARE_STATE,) else f"{_SPARE_STATE}_2",)
     return replace(variable, name=name, states=states, label=spelling.label(variable.label or variable.name))
+
+
+def _written_utility(utility: Utility, name: str, spelling: Spelling) -> Utility:
+    shape = [max(size, 2) for size in utility.table.shape[:-1]]
+    check_table_size(utility.name, math.prod(shape))
+    table, label = np.broadcast_to(utility.table, (*shape, 1)), spelling.label(utility.label or utility.name)
+    return replace(utility, name=name, table=table, label=label)
 
 
 def _needs_no_note(variable: Variable, shown: Variable) -> bool:
@@ -156,6 +175,7 @@ def restore(network: Network, texts: Mapping[str, str], spelling: Spelling) -> t
     notes = {node: _decode(node, text) for node, text in texts.items()}
     # A node that was copied in an editor has its original's note.
     notes = {node: note for node, note in notes.items() if note.id == node or note.id not in notes}
+    valued = [notes.pop(utility.name, None) for utility in network.utilities]
     turned = (
         node
         for node, shown in enumerate(network.variables)
@@ -172,6 +192,16 @@ def restore(network: Network, texts: Mapping[str, str], spelling: Spelling) -> t
         np.ascontiguousarray(table[tuple([sizes[axis] for axis in (*parents, node)])])
         for node, (parents, table) in enumerate(zip(network.parents, network.tables, strict=True))
     )
+    tables = tuple(
+        np.full(table.shape, 1 / table.shape[-1]) if node in network.decisions else table
+        for node, table in enumerate(tables)
+    )
+    utilities = tuple(
+        _restored_utility(utility, note, sizes, spelling)
+        for utility, note in zip(network.utilities, valued, strict=True)
+    )
+    remembers = network.remembers and not any(note.forgets for note in notes.values())
+    network = replace(network, utilities=utilities, remembers=remembers)
     network, names = _with_noted_tables(network, tables, notes), network.index
     model = Model(variables, (Member(replace(network, variables=variables)),))
     if any(note.column for note in notes.values()):
@@ -210,7 +240,7 @@ def _experience(cases: Sequence[Floats], tables: Sequence[Floats]) -> Floats | N
 
 def _fits(note: Note, network: Network, node: int) -> bool:
     count, states = len(note.variable.states), network.variables[node].states
-    spare = count == 1 and not network.tables[node][..., 1:].any()
+    spare = count == 1 and (node in network.decisions or not network.tables[node][..., 1:].any())
     return note.state_ids == states and (count == len(states) or spare)
 
 
@@ -226,6 +256,14 @@ def _restored(shown: Variable, note: Note | None, fits: bool, spelling: Spelling
         return with_spelt_bins(replace(shown, name=name, label=label))
     own = {field: getattr(shown, field) for field in spelling.keeps}
     return replace(original, name=name, label=label, position=shown.position, **own)
+
+
+def _restored_utility(
+    shown: Utility, note: Note | None, sizes: Sequence[slice], spelling: Spelling
+) -> Utility:
+    own = _restored(shown.variable, note, True, spelling)
+    table = np.ascontiguousarray(shown.table[tuple([sizes[parent] for parent in shown.parents])])
+    return replace(shown, name=own.name, label=own.label, table=table)
 
 
 def _columns(variables: Sequence[Variable], notes: Sequence[Note | None]) -> tuple[Column, ...]:

@@ -19,7 +19,6 @@ REASONS = {
     "carpo-zero-row.bifxml": "'N5' .* is all zeros. 15 nodes",
     "genie-equations.xdsl": "continuous",
     "genie-rs-latch-dynamic.xdsl": "dynamic",
-    "genie-umbrella-decision.xdsl": "influence diagram",
     "hugin-continuous.net": "continuous",
     "javabayes-1998-dog-problem.xml": "older than version 0.3",
 }
@@ -50,7 +49,7 @@ def test_a_file_gives_its_reference_answers(name):
     assert_reference_answers(load(name), name)
 
 
-@pytest.mark.parametrize("name", [name for name in INDEX if name not in LOADABLE])
+@pytest.mark.parametrize("name", REASONS)
 def test_a_refusal_says_what_was_found(name):
     with pytest.raises(BnserveError, match=REASONS[name]):
         load(name)

@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from bnserve.core.network import Network, Variable
-from bnserve.formats.draft import NetworkDraft
+from bnserve.formats.draft import Kind, NetworkDraft
 from bnserve.formats.notes import NOTE
 
 Point = tuple[float, float]
@@ -33,12 +33,17 @@ def mirror(points: Sequence[Point]) -> list[Point]:
 
 
 def place_nodes(network: Network) -> list[Point]:
-    """Editors pile up nodes that have no position, so these go in rows below the rest, parents first."""
-    points = {node: variable.position for node, variable in enumerate(network.variables) if variable.position}
+    """Editors pile up nodes that have no position, so these go in rows below the rest, parents first.
+
+    The utilities follow the nodes.
+    """
+    variables = [*network.variables, *(utility.variable for utility in network.utilities)]
+    parents = [*network.parents, *(utility.parents for utility in network.utilities)]
+    points = {node: variable.position for node, variable in enumerate(variables) if variable.position}
     depths: dict[int, int] = {}
     layers = defaultdict(list)
-    for node in network.order:
-        depths[node] = max((depths[parent] + 1 for parent in network.parents[node]), default=0)
+    for node in (*network.order, *range(len(network.variables), len(variables))):
+        depths[node] = max((depths[parent] + 1 for parent in parents[node]), default=0)
         if node not in points:
             layers[depths[node]].append(node)
     y = max((y for _, y in points.values()), default=0)
@@ -46,17 +51,22 @@ def place_nodes(network: Network) -> list[Point]:
         for place, node in enumerate(sorted(layer)):
             y += _STEP_Y * (place % _COLUMNS == 0)
             points[node] = (_STEP_X * (1 + place % _COLUMNS), y)
-    return [points[node] for node in range(len(network.variables))]
+    return [points[node] for node in range(len(variables))]
 
 
 def add_variable(
-    draft: NetworkDraft, name: str, states: Sequence[str], texts: Iterable[str], line: int
+    draft: NetworkDraft,
+    name: str,
+    states: Sequence[str],
+    texts: Iterable[str],
+    line: int,
+    kind: Kind = "chance",
 ) -> None:
     found = {match[1]: match[2].strip().strip('"') for match in map(_PROPERTY.match, texts) if match}
     place = read_coordinates(found.get("position", ""), 2)
     position = (place[0], place[1]) if place else None
     label = found.get("label") or None
-    draft.add_variable(Variable(name, tuple(states), label=label, position=position), line)
+    draft.add_variable(Variable(name, tuple(states), label=label, position=position), line, kind)
     if NOTE in found:
         draft.notes[name] = found[NOTE]
 

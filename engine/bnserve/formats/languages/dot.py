@@ -15,13 +15,19 @@ def write(model: Model) -> str:
     """Every node and arc that some member has. The target is filled in."""
     used = {name for member in model.members for name in member.network.index}
     variables = [variable for variable in model.variables if variable.name in used]
+    network = model.members[0].network
+    variables += [utility.variable for utility in network.utilities]
+    shapes = {variables[node].name: ", shape=box" for node in network.decisions}
+    shapes |= {utility.name: ", shape=hexagon" for utility in network.utilities}
+    arcs = [*model.arcs, *((variables[at].name, one.name) for one in network.utilities for at in one.parents)]
     names = [variable.name for variable in variables]
     ids = dict(zip(names, _SPELLING.node_ids(names), strict=True))
-    lines = [f"digraph {_text(model.members[0].network.name)} {{"]
+    lines = [f"digraph {_text(network.name)} {{"]
     for variable in variables:
         style = ', style=filled, fillcolor="#d8e6ff"' if variable.name == model.target else ""
+        style += shapes.get(variable.name, "")
         lines.append(f'  "{ids[variable.name]}" [label={_text(variable.label or variable.name)}{style}];')
-    lines += [f'  "{ids[parent]}" -> "{ids[child]}";' for parent, child in model.arcs]
+    lines += [f'  "{ids[parent]}" -> "{ids[child]}";' for parent, child in arcs]
     return "\n".join([*lines, "}\n"])
 
 

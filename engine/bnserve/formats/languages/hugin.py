@@ -15,7 +15,17 @@ from bnserve.core.limits import MAX_PARENTS, MAX_STATES
 from bnserve.core.network import Network, Variable, are_cuts, number_name
 from bnserve.core.notices import Notice
 from bnserve.errors import BnserveError, quote
-from bnserve.formats.draft import Family, NetworkDraft, WrittenTable, read_cells, shape_of, unsupported
+from bnserve.formats.diagrams import declared
+from bnserve.formats.draft import (
+    Family,
+    Kind,
+    NetworkDraft,
+    WrittenTable,
+    read_cells,
+    shape_of,
+    uniform,
+    unsupported,
+)
 from bnserve.formats.languages.annotations import mirror, place_nodes, read_coordinates
 from bnserve.formats.languages.intervals import fill_names, read_edges, with_ranges_quoted
 from bnserve.formats.notes import NOTE
@@ -32,7 +42,10 @@ SPELLING = Spelling(
     # Not every reader takes escapes, braces or text beyond ASCII.
     state=re.compile(r'(?!.*["\\%{}])[ -~]+'),
     unfit_in_label=re.compile(r'["\\{}]'),
+    holds_diagrams=True,
+    remembers=False,
 )
+_KINDS: Mapping[str, Kind] = {"node": "chance", "decision": "decision", "utility": "utility"}
 
 _STRING = r'"(?:[^"\\]++|\\.)*+"'
 _COMMENT = re.compile(rf"{_STRING}?|(%[^\n]*+)", re.DOTALL)
@@ -55,8 +68,6 @@ _NO_BRACKETS = str.maketrans("()", "  ")
 
 _OTHER_MODELS = {
     "continuous": ("a continuous model", "a continuous (Gaussian) node"),
-    "decision": ("an influence diagram", "a decision node"),
-    "utility": ("an influence diagram", "a utility node"),
     "function": ("a model with function nodes", "a function node"),
     "instance": ("an object-oriented network", "an instance of another class"),
     "temporal": ("a dynamic Bayesian network", "a temporal clone"),
@@ -136,7 +147,7 @@ def _read_node(scanner: Scanner, draft: NetworkDraft, head: re.Match[str]) -> No
     place = read_coordinates(attributes.get("position", _Value()).text, 2)
     position = (place[0], place[1]) if place else None
     variable = Variable(name, states, label=_string(attributes, "label") or None, position=position)
-    draft.add_variable(_with_values(variable, attributes), line)
+    draft.add_variable(_with_values(variable, attributes), line, _KINDS[head[2]])
     if note := _string(attributes, NOTE):
         draft.notes[name] = note
 
@@ -164,7 +175,9 @@ def _read_potential(scanner: Scanner, draft: NetworkDraft, head: re.Match[str]) 
     scanner.expect(_OPEN, "'{'")
     attributes = _read_attributes(scanner)
     parents = (head[3] or "").split(maxsplit=MAX_PARENTS)
-    if "data" in attributes:
+    if draft.kinds.get(name) == "decision":
+        draft.add_table(WrittenTable(name, parents, line, uniform))
+    elif "data" in attributes:
         text, data_line = attributes["data"]
         fill = partial(read_cells, text.translate(_NO_BRACKETS), data_line)
         draft.add_table(WrittenTable(name, parents, line, fill))
@@ -173,14 +186,18 @@ def _read_potential(scanner: Scanner, draft: NetworkDraft, head: re.Match[str]) 
             f"The table of {quote(name)} is given by expressions, which bnserve does not work out. "
             "In Hugin, turn them into a table of numbers."
         )
+    elif draft.kinds.get(name) == "utility":
+        message = f"The potential of {quote(name)} has no data, so its utilities are zero."
+        draft.warnings.append(Notice("zero_utilities", message, name))
+        draft.add_table(WrittenTable(name, parents, line, _zeros))
     else:
         message = f"The potential of {quote(name)} has no data, so its table is uniform."
         draft.warnings.append(Notice("uniform_table", message, name))
-        draft.add_table(WrittenTable(name, parents, line, _uniform))
+        draft.add_table(WrittenTable(name, parents, line, uniform))
 
 
-def _uniform(family: Family) -> Floats:
-    return np.full(shape_of(family), 1 / len(family[-1].states))
+def _zeros(family: Family) -> Floats:
+    return np.zeros(shape_of(family))
 
 
 def _turn_upright(variables: dict[str, Variable]) -> None:
@@ -196,15 +213,20 @@ def write(network: Network, notes: Mapping[str, str]) -> str:
 
 def _lines(network: Network, notes: Mapping[str, str]) -> Iterator[str]:
     yield f'net\n{{\n    node_size = (100 44);\n    name = "{SPELLING.label(network.name)}";\n}}'
-    for variable, (x, y) in zip(network.variables, mirror(place_nodes(network)), strict=True):
-        yield f"\nnode {variable.name}\n{{"
+    for (kind, variable, _, _), (x, y) in zip(declared(network), mirror(place_nodes(network)), strict=True):
+        yield f"\n{'node' if kind == 'chance' else kind} {variable.name}\n{{"
         yield f'    label = "{variable.label}";'
         yield f"    position = ({round(x)} {round(y)});"
-        yield '    states = ("' + '" "'.join(variable.states) + '");'
+        if kind != "utility":
+            yield '    states = ("' + '" "'.join(variable.states) + '");'
         if variable.name in notes:
             yield f'    {NOTE} = "{notes[variable.name]}";'
         yield "}"
-    for variable, parents, table in zip(network.variables, network.parents, network.tables, strict=True):
-        given = "".join(f" {network.variables[parent].name}" for parent in parents)
-        data = write_numbers(table).replace("],", "]\n        ").translate(str.maketrans("[],", "() "))
-        yield f"\npotential ({variable.name}{given and ' |'}{given})\n{{\n    data = {data};\n}}"
+    for kind, variable, parents, table in declared(network):
+        given = "".join(f" {parent}" for parent in parents)
+        yield f"\npotential ({variable.name}{given and ' |'}{given})\n{{"
+        if kind != "decision":
+            numbers = write_numbers(table[..., 0] if kind == "utility" else table)
+            data = numbers.replace("],", "]\n        ").translate(str.maketrans("[],", "() "))
+            yield f"    data = {data};"
+        yield "}"

@@ -5,27 +5,33 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import pairwise
 
 import numpy as np
 
 from bnserve.core.gates import Gate
 from bnserve.core.kernels import Floats
 from bnserve.core.limits import MAX_PARENTS
-from bnserve.core.network import Network, Variable, are_cuts, bin_names, number_name
+from bnserve.core.memory import decision_order
+from bnserve.core.network import Network, Variable, are_cuts, bin_names, number_name, topological_order
 from bnserve.core.notices import Notice
 from bnserve.errors import BnserveError, printable, quote, suggest
+from bnserve.formats.diagrams import Declared, declared
 from bnserve.formats.draft import (
     ROUNDED,
     Family,
+    Kind,
     NetworkDraft,
     WrittenTable,
     as_distributions,
     read_cells,
     shape_of,
+    uniform,
     unsupported,
 )
 from bnserve.formats.languages.annotations import Point, place_nodes, read_coordinates
 from bnserve.formats.languages.intervals import fill_names, read_edges
+from bnserve.formats.languages.xdsl_sums import add_sum, weigh_utilities
 from bnserve.formats.notes import NOTE
 from bnserve.formats.syntax.names import Spelling
 from bnserve.formats.syntax.numbers import read_numbers, write_rows
@@ -47,14 +53,11 @@ SPELLING = Spelling(
     unfit_in_label=re.compile(r"\s"),
     keeps=("diagnosis_target", "diagnosis_observation", "fault_states", "state_labels"),
     holds_gate=_holds_gate,
+    holds_diagrams=True,
+    remembers=True,
 )
 
-_OTHER_MODELS = {
-    "decision": ("an influence diagram", "a decision node"),
-    "utility": ("an influence diagram", "a utility node"),
-    "mau": ("an influence diagram", "a utility node"),
-    "equation": ("a continuous model", "an equation node"),
-}
+_KINDS: Mapping[str, Kind] = {"decision": "decision", "utility": "utility"}
 _HALF_WIDTH, _HALF_HEIGHT = 50, 22
 _BY_AGRUM = Notice(
     "parent_order",
@@ -70,17 +73,19 @@ def read(text: str) -> NetworkDraft:
     genie = root.find("extensions/genie")
     displays = {} if genie is None else {element.get("id"): element for element in genie.iter("node")}
     draft = NetworkDraft((root if genie is None else genie).get("name") or root.get("id") or "network")
-    for element in nodes:
+    draft.remembers = True
+    for element in (element for element in nodes if element.tag != "mau"):
         variable = _read_variable(element)
         if variable.name in displays:
             variable = _with_display(variable, displays[variable.name])
-        draft.add_variable(variable, line_of(element))
+        draft.add_variable(variable, line_of(element), _KINDS.get(element.tag, "chance"))
         fill = partial(_FILLS[element.tag], element)
         parents = text_of(element, "parents").split(maxsplit=MAX_PARENTS)
         is_deterministic = element.tag == "deterministic"
         draft.add_table(WrittenTable(variable.name, parents, line_of(element), fill, is_deterministic))
         if note := text_of(element, f"property[@id='{NOTE}']"):
             draft.notes[variable.name] = note
+    weigh_utilities(draft, nodes.findall("mau"))
     by_agrum = genie is not None and "aGrUM" in genie.get("app", "")
     if by_agrum and any(len(table.parents) > 1 for table in draft.tables.values()):
         draft.warnings.append(_BY_AGRUM)
@@ -92,10 +97,9 @@ def _check_kind_of_model(root: Element, nodes: Element) -> None:
         raise unsupported("a dynamic Bayesian network", "it has a <dynamic> section")
     for element in nodes:
         name = quote(element.get("id", ""))
-        if element.tag in _OTHER_MODELS:
-            model, node = _OTHER_MODELS[element.tag]
-            raise unsupported(model, f"{name} is {node}")
-        if element.tag not in _FILLS:
+        if element.tag == "equation":
+            raise unsupported("a continuous model", f"{name} is an equation node")
+        if element.tag not in (*_FILLS, "mau"):
             raise error_at(
                 line_of(element),
                 f"node {name} is of the type {quote(element.tag)}, which bnserve does not read. "
@@ -130,7 +134,7 @@ def _with_display(variable: Variable, display: Element) -> Variable:
 
 
 def _general(element: Element, family: Family) -> Floats:
-    cells = only_child(element, "probabilities")
+    cells = only_child(element, "utilities" if element.tag == "utility" else "probabilities")
     return read_cells(cells.text or "", line_of(cells), family)
 
 
@@ -181,6 +185,8 @@ _FILLS: Mapping[str, Callable[[Element, Family], Floats | Gate]] = {
     "cpt": _general,
     "deterministic": _deterministic,
     "noisymax": _noisy_max,
+    "decision": lambda _, family: uniform(family),
+    "utility": _general,
 }
 
 
@@ -189,24 +195,37 @@ def write(network: Network, notes: Mapping[str, str]) -> str:
     nodes = add(root, "nodes")
     # GeNIe wants a node's parents to come before it.
     in_order = all(parent < node for node, parents in enumerate(network.parents) for parent in parents)
-    for node in range(len(network.variables)) if in_order else network.order:
-        _write_node(nodes, network, node, notes)
+    listed, count = list(declared(network)), len(network.variables)
+    order = range(count) if in_order else _parents_first(network)
+    for node in (*order, *range(count, len(listed))):
+        _write_node(nodes, listed[node], network.gate(node), notes)
     genie = add(add(root, "extensions"), "genie", version="1.0", app="bnserve", name=printable(network.name))
     points = place_nodes(network)
     left, top = (min(axis) - _HALF_WIDTH if min(axis) < 0 else 0 for axis in zip(*points, strict=True))
-    for variable, (x, y) in zip(network.variables, points, strict=True):
-        _write_display(genie, variable, (x - left, y - top))
+    for one, (x, y) in zip(listed, points, strict=True):
+        _write_display(genie, one.variable, (x - left, y - top))
+    if len(network.utilities) > 1:
+        x, y = max(points, key=lambda point: point[1])
+        _write_display(genie, add_sum(nodes, network), (x - left, y - top + 4 * _HALF_HEIGHT))
     return to_text(root)
 
 
-def _write_node(nodes: Element, network: Network, node: int, notes: Mapping[str, str]) -> None:
-    variable = network.variables[node]
-    element = add(nodes, "cpt", id=variable.name)
+def _parents_first(network: Network) -> Sequence[int]:
+    """Decisions keep their order, even where no arcs settle it."""
+    parents = list(network.parents)
+    for earlier, later in pairwise(decision_order(network)):
+        parents[later] += (earlier,)
+    return topological_order(parents, list(network.index))
+
+
+def _write_node(nodes: Element, node: Declared, gate: Gate | None, notes: Mapping[str, str]) -> None:
+    kind, variable, parents, table = node
+    element = add(nodes, "cpt" if kind == "chance" else kind, id=variable.name)
     if variable.diagnosis_target:
         element.set("diagtype", "target")
     elif variable.diagnosis_observation:
         element.attrib.update(diagtype="observation", ranked="true")
-    states = [add(element, "state", id=state) for state in variable.states]
+    states = [add(element, "state", id=state) for state in variable.states if kind != "utility"]
     for state, label in zip(states, variable.state_labels, strict=False):
         if label:
             state.set("label", printable(label))
@@ -214,9 +233,12 @@ def _write_node(nodes: Element, network: Network, node: int, notes: Mapping[str,
         states[position].set("fault", "true")
     if variable.cuts and not variable.gap_state:
         add(element, "intervals", " ".join(map(number_name, (-math.inf, *variable.cuts, math.inf))))
-    if network.parents[node]:
-        add(element, "parents", " ".join(network.variables[parent].name for parent in network.parents[node]))
-    _write_table(element, variable, network.tables[node], network.gate(node))
+    if parents:
+        add(element, "parents", " ".join(parents))
+    if kind == "utility":
+        add(element, "utilities", " ".join(write_rows(table, " ")))
+    elif kind == "chance":
+        _write_table(element, variable, table, gate)
     if variable.name in notes:
         add(element, "property", notes[variable.name], id=NOTE)
 

@@ -30,6 +30,8 @@ class Spelling:
     no labels. With `brackets`, a bin is written as `(1, 2.5]` and not as `gt_1_le_2_5`. `keeps` names
     the other fields of a variable that the format has a place for. `holds_gate` tells whether it has one for
     a gate, given the sizes of the parents, and `holds_cases` whether it has one for a network's experience.
+    A format that `holds_diagrams` has decisions and utilities. Whether their maker `remembers` is up to its
+    own tool, or None if the file says.
     """
 
     node: re.Pattern[str]
@@ -39,6 +41,8 @@ class Spelling:
     keeps: tuple[str, ...] = ()
     holds_gate: Callable[[Gate, Sequence[int]], bool] = lambda gate, sizes: False
     holds_cases: bool = False
+    holds_diagrams: bool = False
+    remembers: bool | None = None
 
     def network_id(self, name: str) -> str:
         return _legal_names([name], re.compile(rf"(?=[\w-]+\Z)(?:{self.node.pattern})", re.ASCII), str)[0]
