@@ -113,6 +113,9 @@ def read_options(function: Callable[..., Any]) -> Callable[..., Any]:
 gaps = click.option(
     "--gaps", type=click.Choice(["model", "unknown"]), help="unknown sums out every empty cell."
 )
+interval = click.option(
+    "--interval", type=float, metavar="LEVEL", help="Add credible intervals, such as 0.9."
+)
 class_costs = pair_option("--costs", metavar="JSON", help='Costs of mistakes: {"true": {"predicted": 5}}.')
 output = click.option(
     "-o", "--output", type=OUTPUT_FILE, help="Write to this file; its suffix tells the format."

@@ -29,6 +29,7 @@ _row = click.argument("row", nargs=-1, callback=pairs(), metavar="[COLUMN=VALUE]
 @list_option("--joint", metavar="NODE", help="A node of a joint posterior; repeat it for each.")
 @arguments.likelihoods
 @arguments.do
+@arguments.interval
 def query(api: "Api", terminal: "Terminal", ref: str, **fields: Any) -> None:
     """Show the posteriors of nodes, given evidence."""
     terminal.answer(api.query(ref, **fields), partial(_show_query, joint=fields["joint"]))
@@ -62,10 +63,11 @@ def effect(api: "Api", terminal: "Terminal", ref: str, **fields: Any) -> None:
 @client_command()
 @click.argument("ref")
 @_row
+@click.option("--label", metavar="CLASS", help="The class to speak for.  [default: the predicted one]")
 @arguments.gaps
-def explain(api: "Api", terminal: "Terminal", ref: str, row: Json | None, gaps: str | None) -> None:
+def explain(api: "Api", terminal: "Terminal", ref: str, row: Json | None, **fields: Any) -> None:
     """Show why a row gets its class."""
-    terminal.answer(api.explain(ref, row or {}, gaps=gaps), _show_explanation)
+    terminal.answer(api.explain(ref, row or {}, **fields), _show_explanation)
 
 
 @client_command("next-test")
@@ -80,7 +82,9 @@ def next_test(api: "Api", terminal: "Terminal", ref: str, **fields: Any) -> None
 
 
 def _show_query(terminal: "Terminal", answer: Json, joint: list[str] | None) -> None:
-    _show_posteriors(terminal, answer["posteriors"], answer["standard_errors"] or {})
+    _show_posteriors(
+        terminal, answer["posteriors"], answer["standard_errors"] or {}, answer["intervals"] or {}
+    )
     terminal.line()
     if joint:
         terminal.table([*dict.fromkeys(joint), "probability"], list(_joint_rows(answer["joint"])))
@@ -108,7 +112,10 @@ def _show_effect(terminal: "Terminal", answer: Json) -> None:
 
 
 def _show_posteriors(
-    terminal: "Terminal", posteriors: Mapping[str, Json], errors: Mapping[str, Json]
+    terminal: "Terminal",
+    posteriors: Mapping[str, Json],
+    errors: Mapping[str, Json],
+    intervals: Mapping[str, Json],
 ) -> None:
     rows = [
         [
@@ -116,12 +123,13 @@ def _show_posteriors(
             state,
             share,
             errors.get(node, {}).get(state),
+            *intervals.get(node, {}).get(state, (None, None)),
             "█" * round(share * _BAR_CELLS),
         ]
         for node, posterior in posteriors.items()
         for at, (state, share) in enumerate(posterior.items())
     ]
-    terminal.table(["node", "state", "probability", "error", ""], rows)
+    terminal.table(["node", "state", "probability", "error", "low", "high", ""], rows)
 
 
 def _show_most_probable(terminal: "Terminal", answer: Json) -> None:
@@ -133,19 +141,22 @@ def _show_most_probable(terminal: "Terminal", answer: Json) -> None:
 def _show_explanation(terminal: "Terminal", answer: Json) -> None:
     rarity = answer["rarity"]
     usual = None if rarity is None else f"{rarity:.0%} of the model's own rows are more probable"
-    terminal.facts({"Class": answer["predicted"], "Rarity": usual})
+    terminal.facts({"Class": answer["predicted"], "Explained": answer["label"], "Rarity": usual})
     terminal.line()
     rows = [[label, answer["prior"][label], share] for label, share in answer["posterior"].items()]
     terminal.table(["class", "prior", "posterior"], rows)
     terminal.line()
-    rows = [
-        [one["feature"], one["state"], one["weight"], one["probability_without"]] for one in answer["weights"]
-    ]
-    terminal.table(["feature", "state", "weight", "posterior without it"], rows, "No feature is observed.")
+    fields = ("feature", "state", "contribution", "weight", "probability_without")
+    weights = sorted(answer["weights"], key=lambda one: -abs(one["contribution"] or 0))
+    terminal.table(
+        [*fields[:-1], "posterior without it"],
+        [[one[field] for field in fields] for one in weights],
+        "No feature is observed.",
+    )
 
 
 def _show_next_tests(terminal: "Terminal", answer: Json) -> None:
-    _show_posteriors(terminal, answer["posteriors"], {})
+    _show_posteriors(terminal, answer["posteriors"], {}, {})
     terminal.line()
     tests = answer["tests"]
     rows = [

@@ -138,6 +138,11 @@ class Model:
         return tuple(name for name in self.index if name in used and name != self.target)
 
     @property
+    def has_counts(self) -> bool:
+        """Whether the networks of its mixture know how many cases their tables rest on."""
+        return all(one.network.experience is not None for one in self.members if one.weight > 0)
+
+    @property
     def densities(self) -> tuple[Density, ...]:
         return () if self.pooling is None else self.pooling.densities
 

@@ -26,6 +26,7 @@ from bnserve_service.api.openapi import ModelAnswer, extended
 from bnserve_service.api.replies import JSON, TABLE_FORMATS, Reply, long_reply
 from bnserve_service.api.shared_fields import check_rows
 from bnserve_service.process.service import current_service, current_store
+from bnserve_service.protocols.extras import INTERVAL
 from bnserve_service.protocols.json_rows import sample_objects
 from bnserve_store.records import to_json
 
@@ -60,16 +61,22 @@ class QueryRequest(Scenario):
     joint: list[str] | None = option(None, "Nodes whose posterior is wanted together.")
     targets: list[str] | None = option(None, "The nodes to give posteriors for. By default, all.")
     cases: Any = objects("For a batch: objects with `evidence` and `likelihoods`.")
+    interval: float | None = option(None, INTERVAL)
 
 
 @dataclass(frozen=True)
-class ExplainRequest:
+class OneRow:
     row: Any = unchecked("One row, as for `predict`.")
     gaps: GapRule = option("model", "With `unknown`, every empty cell is summed out.")
 
 
 @dataclass(frozen=True)
-class NextTestRequest(ExplainRequest):
+class ExplainRequest(OneRow):
+    label: Any = unchecked("The class to speak for. By default, the predicted one.", "string")
+
+
+@dataclass(frozen=True)
+class NextTestRequest(OneRow):
     targets: list[str] | None = option(None, "What to learn about. By default, the class or the faults.")
     costs: Any = unchecked("What each test costs. One that is not listed costs 1.")
 
@@ -126,7 +133,12 @@ def query(asked: QueryRequest, ref: str) -> Reply:
         return ask(
             ref,
             lambda net: net.query(
-                asked.evidence, asked.likelihoods, asked.targets, do=asked.do, joint=asked.joint
+                asked.evidence,
+                asked.likelihoods,
+                asked.targets,
+                do=asked.do,
+                joint=asked.joint,
+                interval=asked.interval,
             ),
         )
     if asked.evidence or asked.likelihoods:
@@ -135,7 +147,10 @@ def query(asked: QueryRequest, ref: str) -> Reply:
         raise BnserveError("'joint' is for one case, and does not go with 'cases'.")
     if isinstance(asked.cases, list):
         check_rows(len(asked.cases), current_service().settings)
-    return ask(ref, lambda net: _batch(net.query_batch(asked.cases, asked.targets, do=asked.do)))
+    return ask(
+        ref,
+        lambda net: _batch(net.query_batch(asked.cases, asked.targets, do=asked.do, interval=asked.interval)),
+    )
 
 
 @resource.view("POST /v1/models/<ref>/most-probable", "predict", gives=answer_of(MostProbable, "BestStates"))
@@ -163,9 +178,9 @@ def effect(asked: EffectRequest, ref: str) -> Reply:
 
 @resource.view("POST /v1/models/<ref>/explain", "predict", gives=_EXPLAINED, example={"row": {}})
 def explain(asked: ExplainRequest, ref: str) -> Reply:
-    """Why a row gets its class: each feature's weight of evidence, and how unusual the row is"""
+    """Why a row gets its class, or not another: each feature's part, and how unusual the row is"""
     row = _one_row(asked.row)
-    return ask(ref, lambda net: net.explain(row, gaps=asked.gaps))
+    return ask(ref, lambda net: net.explain(row, gaps=asked.gaps, label=asked.label))
 
 
 @resource.view("POST /v1/models/<ref>/next-test", "predict", gives=answer_of(NextTests, "Advice"))

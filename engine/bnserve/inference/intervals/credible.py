@@ -52,7 +52,7 @@ class Intervals:
     def __init__(self, mixture: Mixture) -> None:
         self._mixture, model = mixture, mixture.model
         self._members = [member for member in model.members if member.weight > 0]
-        if any(member.network.experience is None for member in self._members):
+        if not model.has_counts:
             raise BnserveError(_why_no_counts(model.learner))
         self._rows = training_rows(self._members[0].network)
         self._is_drawn = model.learner == "expert"

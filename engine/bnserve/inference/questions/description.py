@@ -60,6 +60,7 @@ class Description:
     markov_blanket: tuple[str, ...]
     member_weights: tuple[float, ...]
     free_parameters: int
+    has_counts: bool = False  # which intervals need
 
 
 @dataclass(frozen=True)
@@ -108,6 +109,7 @@ def describe(mixture: Mixture) -> Description:
         markov_blanket=_markov_blanket(model),
         member_weights=tuple(float(member.weight) for member in model.members),
         free_parameters=model.free_parameters,
+        has_counts=model.has_counts,
     )
 
 
