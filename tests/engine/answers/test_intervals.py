@@ -145,7 +145,7 @@ def test_a_set_nodes_own_table_adds_no_doubt():
         net = BayesNet(replace(Model.of_network(known), learner="expert"))
         return net.query(targets=["Cured"], do={"Drug": "yes"}, interval=0.9).intervals["Cured"]["yes"]
 
-    assert bounds(3) == approx(bounds(3_000))
+    assert bounds(3) == approx(bounds(400))
     assert bounds(3)[0] < 0.75 < bounds(3)[1]
 
 

@@ -15,7 +15,7 @@ from functools import cached_property
 
 import numpy as np
 
-from bnserve.core.kernels import UNOBSERVED, Codes, Floats, Ints, kernel, subkernel
+from bnserve.core.kernels import UNOBSERVED, Codes, Floats, kernel, subkernel
 from bnserve.core.model import Member, Model, state_map
 from bnserve.core.network import Network
 from bnserve.core.pooling import Pooling
@@ -28,16 +28,18 @@ from bnserve.inference.members import MemberSolver
 
 # Added to every count. One near zero would allow for far more cases than could have been missed.
 SPARE_COUNT = 0.02
-# A row's experience includes about this many cases that it borrowed from coarser tables, and did not see.
-BORROWED_CASES = 12.0
-_BLOCK_CELLS = 2**18
+# Smoothing pulls a row towards coarser tables, and harder where there is much data. Its counts do not show
+# that error, so a row that rests on n cases is taken for n^2 / (n + borrowed).
+_FEWEST_BORROWED, _MOST_BORROWED = 5.0, 100.0
+_BLOCK_CELLS = 2**19
 
 
 def dirichlet_counts(network: Network) -> list[Floats]:
     """Shaped like the tables."""
     assert network.experience is not None
     ends = np.cumsum([table.size // table.shape[-1] for table in network.tables])
-    seen = network.experience**2 / (network.experience + BORROWED_CASES)
+    borrowed = min(_FEWEST_BORROWED + training_rows(network) ** 0.5, _MOST_BORROWED)
+    seen = network.experience**2 / (network.experience + borrowed)
     return [
         table * cases.reshape(*table.shape[:-1], 1) + SPARE_COUNT
         for table, cases in zip(network.tables, np.split(seen, ends[:-1]), strict=True)
@@ -199,40 +201,48 @@ def _sum_variances(
 ) -> None:
     """A state's log odds have its own derivatives, less the mean of the other states' by their posteriors."""
     rows, states = posteriors.shape
-    contexts, sums = np.empty(len(inverses), np.int64), np.empty(states)
+    contexts, sums = np.empty(len(inverses), np.uint64), np.empty(states)
+    shares, factors = np.empty(states), np.empty(states)
     for row in range(rows):
         first = row * states
         _normalise(log_joint, first, posteriors, row)
         top, others = _likeliest(posteriors, row), 1e-300
         for state in range(states):
-            variances[row, state] = 0.0
             others += posteriors[row, state] * (state != top)
+        # The likeliest state is kept apart, as taking it from a mean of all could leave only rounding errors.
+        for state in range(states):
+            shares[state] = posteriors[row, state] * (state != top) / others
+            factors[state], variances[row, state] = 1 / (1 - posteriors[row, state]), 0.0
+        slopes, of_top = families[first : first + states], 0.0
         for node in range(len(graph.sizes)):
             seen = codes[node, first]
             low, high = (seen, seen + 1) if seen >= 0 else (0, graph.sizes[node])
             for place in range(_list_contexts(graph, codes, node, first, contexts)):
+                start, sum_of_top = contexts[place], 0.0
                 for state in range(states):
                     sums[state] = 0.0
-                for cell in range(contexts[place] + low, contexts[place] + high):
+                for cell in range(start + np.uint64(low), start + np.uint64(high)):
                     of_others = 0.0
-                    for state in range(states):
-                        of_others += posteriors[row, state] * (state != top) * families[first + state, cell]
-                    mean = of_others + posteriors[row, top] * families[first + top, cell]
-                    for state in range(states):
-                        own = families[first + state, cell]
-                        slope = (
-                            own - of_others / others
-                            if state == top
-                            else (own - mean) / (1 - posteriors[row, state])
-                        )
+                    for state in range(np.uint64(states)):
+                        of_others += shares[state] * slopes[state, cell]
+                    lead = slopes[np.uint64(top), cell] - of_others
+                    sum_of_top += lead
+                    of_top += lead**2 * inverses[cell]
+                    # Two states have the same log odds, but for the sign.
+                    for state in range(np.uint64(states if states > 2 else 0)):
+                        slope = (slopes[state, cell] - of_others - (1 - others) * lead) * factors[state]
                         sums[state] += slope
                         variances[row, state] += slope**2 * inverses[cell]
-                for state in range(states):
-                    variances[row, state] -= sums[state] ** 2 * inverse_totals[contexts[place]]
+                of_top -= sum_of_top**2 * inverse_totals[start]
+                for state in range(states if states > 2 else 0):
+                    variances[row, state] -= sums[state] ** 2 * inverse_totals[start]
+        for state in range(states):
+            if state == top or states == 2:
+                variances[row, state] = of_top
 
 
 @subkernel
-def _list_contexts(graph: Graph, codes: Codes, node: int, column: int, contexts: Ints) -> int:
+def _list_contexts(graph: Graph, codes: Codes, node: int, column: int, contexts: Codes) -> int:
     """List the first cell of each row of the node's table that agrees with the evidence. Gives how many."""
     contexts[0], count, stride = graph.table_starts[node], 1, graph.sizes[node]
     for place in range(graph.family_starts[node + 1] - 2, graph.family_starts[node] - 1, -1):
@@ -240,10 +250,10 @@ def _list_contexts(graph: Graph, codes: Codes, node: int, column: int, contexts:
         size, seen = graph.sizes[parent], codes[parent, column]
         if seen >= 0:
             for at in range(count):
-                contexts[at] += seen * stride
+                contexts[at] += np.uint64(seen * stride)
         else:
             for at in range(count * (size - 1)):
-                contexts[at + count] = contexts[at] + stride
+                contexts[at + count] = contexts[at] + np.uint64(stride)
             count *= size
         stride *= size
     return count
