@@ -1,6 +1,7 @@
 """The functions that Python users call: learn a network from a table, evaluate it, and read or write it."""
 
 import gzip
+import io
 import os
 from collections.abc import Mapping
 from functools import partial
@@ -16,9 +17,10 @@ from bnserve.core.model import Model
 from bnserve.core.options import parse
 from bnserve.data.cells.converting import ArrowStream, arrow_table
 from bnserve.data.schema.coding import code_frame
-from bnserve.errors import BnserveError, quote, quote_all, warn
+from bnserve.errors import BnserveError, quote, warn
 from bnserve.evaluation.report.records import ValidationReport
-from bnserve.formats.interchange import FORMATS, MAX_FILE_BYTES, export_model, import_model
+from bnserve.formats.document import to_json
+from bnserve.formats.interchange import MAX_FILE_BYTES, export_model, format_of_name, import_model
 from bnserve.learning.results import Trained
 from bnserve.learning.spec import TrainingSpec
 from bnserve.learning.train import code_table, train
@@ -27,20 +29,18 @@ from bnserve.learning.validation.on_table import Provenance, ReportOptions, repo
 if TYPE_CHECKING:
     from bnserve.estimator import BayesNetClassifier
 
-_FORMAT_OF_SUFFIX = {suffix: name for name, format in FORMATS.items() for suffix in format.suffixes}
 
-
-def read_network(path: str | os.PathLike[str], target: str | None = None) -> BayesNet:
-    """Read BIF, XMLBIF, XDSL, Hugin NET or bnserve's JSON, gzipped or not, whatever the file is called.
+def read_network(path: str | os.PathLike[str] | dict[str, Any], target: str | None = None) -> BayesNet:
+    """Read BIF, XMLBIF, XDSL, NET, DNE, DSC, UAI, YAML or JSON, gzipped or not, whatever the file is called.
 
     Args:
-        path: The file.
+        path: The file, or a dict with the fields of a network that is written by hand.
         target: The node that `predict` answers for. An exported classifier remembers its own.
 
     Raises:
         BnserveError: The file is no sound network, is past a limit, or has no such target.
     """
-    with Path(path).open("rb") as file:
+    with io.BytesIO(to_json(path)) if isinstance(path, dict) else Path(path).open("rb") as file:
         model, messages = import_model(file.read(MAX_FILE_BYTES + 1), target)
     warn(messages)
     return BayesNet(model)
@@ -49,7 +49,7 @@ def read_network(path: str | os.PathLike[str], target: str | None = None) -> Bay
 def write_network(
     network: "BayesNet | BayesNetClassifier", path: str | os.PathLike[str], member: int | None = None
 ) -> None:
-    """Write the format that the suffix names: .bif, .xml or .bifxml, .xdsl, .net, .dot or .json.
+    """Write the format of the suffix: .bif, .xml, .xdsl, .net, .dot, .json, .yaml or .short.json.
 
     Args:
         network: A `BayesNet`, or a fitted classifier.
@@ -61,13 +61,11 @@ def write_network(
     """
     path = Path(path)
     packed = path.suffix.lower() == ".gz"
-    suffix = Path(path.stem if packed else path.name).suffix.lower()
-    if suffix not in _FORMAT_OF_SUFFIX:
-        raise BnserveError(f"End the name {quote(path.name)} with one of {quote_all(_FORMAT_OF_SUFFIX)}.")
+    format = format_of_name(path.stem if packed else path.name)
     net = getattr(network, "network_", network)
     if not isinstance(net, BayesNet):
         raise BnserveError("Only a network or a fitted classifier can be written; call `fit` first.")
-    data, messages = export_model(net.model, _FORMAT_OF_SUFFIX[suffix], member)
+    data, messages = export_model(net.model, format, member)
     path.write_bytes(gzip.compress(data, compresslevel=6, mtime=0) if packed else data)
     warn(messages)
 

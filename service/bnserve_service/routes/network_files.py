@@ -25,7 +25,7 @@ _TYPES = sorted({one.media_type for one in FORMATS.values()})
 
 @dataclass(frozen=True)
 class ImportRequest:
-    file: Any = file_field("BIF, XMLBIF, XDSL, Hugin NET or bnserve's JSON; it may be gzipped.")
+    file: Any = file_field("BIF, XMLBIF, XDSL, NET, DNE, DSC, UAI, YAML or JSON; it may be gzipped.")
     target: str | None = option(None, "The node that `predict` is to classify.")
 
 

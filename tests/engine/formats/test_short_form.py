@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 import yaml
 
-from bnserve import BayesNet, learn_network
+from bnserve import BayesNet, learn_network, read_network, write_network
 from bnserve.core.model import Member
 from bnserve.errors import BnserveError, LimitError
 from bnserve.formats.interchange import export_model
@@ -126,6 +126,14 @@ def test_a_refit_adds_rows_to_the_cases():
     assert through(refitted, "yaml").members[0].network.experience == pytest.approx(
         refitted.members[0].network.experience
     )
+
+
+def test_a_dict_and_both_suffixes_give_the_same_network(tmp_path):
+    net = BayesNet(read(FEVER))
+    for name in ("a.yml", "a.short.json"):
+        write_network(net, tmp_path / name)
+        assert_same_network(net.model, read_network(tmp_path / name).model)
+    assert_same_network(net.model, read_network(json.loads((tmp_path / "a.short.json").read_text())).model)
 
 
 def test_awkward_names_stay_what_they_are():

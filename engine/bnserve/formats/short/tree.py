@@ -78,7 +78,8 @@ class Entry:
     def cells(self) -> list["Entry"]:
         if not isinstance(self.value, list):
             raise self.error("expected a list, such as [a, b].")
-        return [Entry(item, self.line, self.place).at(column=at) for at, item in enumerate(self.value)]
+        node, name, row = self.place.node, self.place.field, self.place.row
+        return [Entry(item, self.line, Place(node, name, row, at)) for at, item in enumerate(self.value)]
 
     def names(self) -> tuple[str, ...]:
         """A list of distinct names."""

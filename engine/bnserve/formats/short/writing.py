@@ -29,6 +29,7 @@ SPELLING = Spelling(
     keeps=("diagnosis_target", "diagnosis_observation", "fault_states", "state_labels"),
     holds_gate=lambda gate, sizes: True,
     holds_cases=True,
+    holds_diagrams=True,
 )
 _MOST_PLAIN_RESULTS = 4
 
