@@ -17,7 +17,7 @@ from bnserve.errors import BnserveError
 from bnserve_store.names import parse_ref
 
 PREFIX = "BNSERVE_"
-SCOPES = frozenset({"predict", "train", "admin"})
+SCOPES = frozenset({"predict", "train", "log", "admin"})
 TRAINING_VIEW = "workflowType=machine_learning"  # in a link: MLflow's UI for training, not for GenAI
 
 _MIB = 2**20
@@ -51,6 +51,7 @@ class Settings:
     outage_seconds: float = option(3600.0, "How long a running job waits for Redis or MLflow.", above=0)
     job_retention_seconds: int = option(7 * _DAY, "How long a finished job is kept.", at_least=1)
     inline_retention_seconds: int = option(_DAY, "How long data sent with a job is kept.", at_least=1)
+    drift_retention_seconds: int = option(90 * _DAY, "How long counts of traffic are kept.", at_least=1)
 
     redis_url: str = option("redis://127.0.0.1:6379/0", "Redis: `redis://`, `rediss://` or `unix://`.")
     redis_timeout_seconds: float = option(1.0, "How long to wait for an answer from Redis.", at_least=0.5)
@@ -94,7 +95,7 @@ class Settings:
         if not all(_KEY.fullmatch(key) and scopes <= SCOPES for key, scopes in self.scopes_by_key.items()):
             raise BnserveError(
                 f"{variable_of('api_keys')} must look like KEY:predict,KEY:predict+train. The scopes are "
-                "predict, train and admin. Any key is printable ASCII with no spaces."
+                "predict, train, log and admin. Any key is printable ASCII with no spaces."
             )
         if self.mlflow_token is not None and not _KEY.fullmatch(self.mlflow_token):
             raise BnserveError(f"{variable_of('mlflow_token')} must be printable ASCII with no spaces.")

@@ -18,6 +18,9 @@ from bnserve_store.mlflow.experiments import Experiments
 from bnserve_store.mlflow.registry import Registry
 from bnserve_store.mlflow.runs import Runs
 from bnserve_store.mlflow.server import MlflowServer
+from bnserve_store.monitoring.counts import TrafficCounts
+from bnserve_store.monitoring.shelf import Shelves
+from bnserve_store.monitoring.stream import LogStream
 from bnserve_store.redis_server import RedisServer
 from bnserve_store.settings import Settings
 
@@ -34,6 +37,9 @@ class Store:
         self.locks = ModelLocks(self.redis, settings.lease_seconds)
         self.routes = SharedRoutes(self.redis)
         self.datasets = Datasets(self._mlflow, settings)
+        self.counts = TrafficCounts(self.redis, settings.drift_retention_seconds)
+        self.log_stream = LogStream(self.redis)
+        self.shelves = Shelves(self._mlflow)
         self.broker = Broker(settings)
         self.jobs = Jobs(self.redis, self.broker, settings)
         self.leases = Leases(self.redis, self.jobs, settings)

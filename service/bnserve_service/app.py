@@ -46,4 +46,5 @@ def create_app(settings: Settings | None = None) -> Flask:
         return error_reply(error, endpoint_of(app, request.endpoint, request.path).errors).for_flask()
 
     threading.Thread(target=service.metrics.keep_publishing, name="metrics", daemon=True).start()
+    threading.Thread(target=service.recorder.keep_flushing, name="recorder", daemon=True).start()
     return app

@@ -102,6 +102,18 @@ class _Worker(UvicornWorker):  # type: ignore[misc]
         "timeout_notify": 1,
     }
 
+    def init_signals(self) -> None:
+        super().init_signals()
+        # uvicorn takes these over, and raises them again once it has finished the requests in flight.
+        for number in (signal.SIGTERM, signal.SIGINT):
+            signal.signal(number, self._leave)
+
+    def _leave(self, number: int, _: object) -> None:
+        signal.signal(number, signal.SIG_DFL)
+        if front := getattr(self, "wsgi", None):
+            front.close()
+        signal.raise_signal(number)
+
     def notify(self) -> None:
         super().notify()
         if os.getppid() != self.ppid:  # gunicorn was killed, and this process would hold the port for ever

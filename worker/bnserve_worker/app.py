@@ -11,8 +11,9 @@ from celery.utils.log import get_multiprocessing_logger
 from bnserve.errors import BnserveError
 from bnserve.warmup import warm_up
 from bnserve_store.actions.delete import expire_dataset
+from bnserve_store.actions.monitoring.performance import publish_performance
 from bnserve_store.errors import Unavailable
-from bnserve_store.jobs.broker import EXPIRE_TASK, REPORT_TASK, TRAIN_TASK, create_celery
+from bnserve_store.jobs.broker import EXPIRE_TASK, PERFORMANCE_TASK, REPORT_TASK, TRAIN_TASK, create_celery
 from bnserve_store.process.logs import log_as_json
 from bnserve_store.settings import Settings
 from bnserve_store.store import Store
@@ -63,6 +64,12 @@ def report(name: str, number: int) -> None:
 def expire(dataset_id: str) -> None:
     with suppress(Unavailable):  # it will be asked for again
         expire_dataset(worker_store(), dataset_id)
+
+
+@app.task(name=PERFORMANCE_TASK)  # type: ignore[untyped-decorator]
+def performance(name: str) -> None:
+    with suppress(BnserveError, Unavailable):  # the model is gone, or it will be asked for again
+        publish_performance(worker_store(), name)
 
 
 def _start_logging(**_: object) -> None:

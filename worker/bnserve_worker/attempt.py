@@ -13,6 +13,7 @@ from typing import Any, TypeVar
 
 from bnserve.errors import BnserveError, Cancelled
 from bnserve.learning.results import Trained
+from bnserve_store.actions.monitoring.replay import run_replay
 from bnserve_store.actions.promote import Claim, add_version, make_claim
 from bnserve_store.errors import Unavailable
 from bnserve_store.jobs.leases import Lease
@@ -54,6 +55,10 @@ def run(store: Store, job_id: str, reports: ReportQueue) -> None:
 
 def _run_to_an_end(store: Store, lease: Lease, reports: ReportQueue) -> str:
     try:
+        if lease.order.replay is not None:
+            outcome = _retry(store, lease, "replaying", partial(run_replay, store, lease.order, lease.report))
+            _retry(store, lease, "replaying", partial(lease.succeed, **outcome))
+            return "succeeded"
         trained, result = (None, lease.result) if lease.result else _train_and_commit(store, lease)
         version = _register(store, lease, result)
     except Cancelled:

@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from bnserve_store.actions import delete
+from bnserve_store.actions.monitoring import log
 from bnserve_store.errors import Unavailable
 from bnserve_store.process.scratch import remove_abandoned
 from bnserve_store.store import Store
@@ -15,6 +16,9 @@ from bnserve_store.store import Store
 _LONGEST_PAUSE_SECONDS = 300
 _RETRY_SECONDS = 10
 _HEARTBEAT_SECONDS = 5
+_SHELVING_SECONDS = 5
+_PUBLISHING_SECONDS = 60
+_LOG_EXPIRY_SECONDS = 3600
 
 _log = logging.getLogger(__name__)
 
@@ -26,6 +30,8 @@ def start(store: Store) -> None:
         resend_dropped_jobs: settings.lease_seconds / 3,
         erase_leftovers: settings.lease_seconds,
         expire: min(settings.inline_retention_seconds / 4, _LONGEST_PAUSE_SECONDS),
+        shelve_logs: _SHELVING_SECONDS,
+        expire_logs: _LOG_EXPIRY_SECONDS,
     }
     for chore, period in periods.items():
         threading.Thread(target=_repeat, args=(store, chore, period), daemon=True).start()
@@ -47,6 +53,19 @@ def expire(store: Store) -> None:
     store.jobs.prune()
     for dataset_id in delete.expired_datasets(store):
         store.broker.send_expiry(dataset_id)  # it reads the data once more, which is work for a task
+
+
+def shelve_logs(store: Store) -> None:
+    for name in store.log_stream.waiting():
+        log.shelve(store, name)
+    for name in store.log_stream.unpublished():
+        if store.redis.take_turn(f"performance:{name}", _PUBLISHING_SECONDS):
+            store.broker.send_performance(name)  # it loads models, which is work for a task
+
+
+def expire_logs(store: Store) -> None:
+    for name in store.shelves.names():
+        log.expire(store, name)
 
 
 def _beat(file: Path) -> None:

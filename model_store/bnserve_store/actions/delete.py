@@ -9,6 +9,7 @@ from contextlib import suppress
 
 from bnserve.core.column import Column
 from bnserve.errors import BnserveError, quote, quote_all
+from bnserve_store.actions.monitoring.log import forget_traffic
 from bnserve_store.comparison.row_hashes import TrainingRows, hashed_features, training_rows
 from bnserve_store.errors import Conflict, NotFound, Unavailable
 from bnserve_store.jobs.records import Order
@@ -33,6 +34,7 @@ def delete_version(store: Store, name: str, number: int) -> None:
         _refuse_if_not_only_ours(store, [version])
         confirm()
         store.registry.remove_version(version)
+        store.counts.forget(name, [version], number)
     store.loader.forget_version(name, number)
     store.cache.follow_change(name)
 
@@ -50,9 +52,9 @@ def delete_model(store: Store, name: str) -> None:
         try:
             store.registry.remove_model(name, versions, confirm)
         except NotFound:
-            _forget(store, name)
+            _forget(store, name, versions)
             raise
-        _forget(store, name)
+        _forget(store, name, versions)
 
 
 def erase_leftovers(store: Store, name: str, origin: str) -> None:
@@ -94,10 +96,11 @@ def expire_dataset(store: Store, dataset_id: str) -> None:
     store.datasets.remove(dataset_id)
 
 
-def _forget(store: Store, name: str) -> None:
+def _forget(store: Store, name: str, versions: Sequence[Version]) -> None:
     store.aliases.forget(name)
     store.loader.forget(name)
     store.cache.follow_change(name)
+    forget_traffic(store, name, versions)
 
 
 def _refuse_if_needed(store: Store, what: str, needs: Callable[[Order], object]) -> None:

@@ -27,6 +27,7 @@ class Loaded:
     net: BayesNet
     version: Version
     used: int = 0
+    logging: str | None = None  # as in its model's `Route`
 
 
 class Loader:

@@ -167,6 +167,7 @@ class ModelCache:
             held.route = route
             for loaded in held.refs.values():
                 loaded.version = replace(loaded.version, aliases=route.aliases_of(loaded.number))
+                loaded.logging = route.logging
 
     def _resolve(self, text: str, route: Route) -> Loaded:
         ref = parse_ref(text)
@@ -209,7 +210,7 @@ class ModelCache:
                 if route is None:
                     return  # evicted meanwhile
                 self._by_name[loaded.name] = _Held(route)
-            old = self._by_ref.get(ref)
+            old, loaded.logging = self._by_ref.get(ref), self._by_name[loaded.name].route.logging
             loaded.used = max(loaded.used, self._requests + 1 if old is None else old.used)
             self._by_name[loaded.name].refs[ref] = self._by_ref[ref] = loaded
             if old is not loaded:

@@ -15,6 +15,7 @@ from bnserve_store.settings import Settings
 TRAIN_TASK = "bnserve.train"
 REPORT_TASK = "bnserve.report"
 EXPIRE_TASK = "bnserve.expire"
+PERFORMANCE_TASK = "bnserve.performance"
 QUEUE = "bnserve.train"
 
 _LAST = 9  # behind every job in the queue
@@ -63,6 +64,9 @@ class Broker:
 
     def send_expiry(self, dataset_id: str) -> None:
         self._send(EXPIRE_TASK, dataset_id)
+
+    def send_performance(self, name: str) -> None:
+        self._send(PERFORMANCE_TASK, name)
 
     def _send(self, task: str, *arguments: object, **options: object) -> None:
         try:

@@ -69,7 +69,8 @@ class Jobs:
         self.records = JobRecords(redis, settings.job_retention_seconds)
 
     def add(self, order: Order, idempotency: Idempotency | None = None) -> Job:
-        job = Job(uuid.uuid4().hex, order.name, order.spec["learner"], order.datasets, time_text())
+        learner = order.spec["learner"] if order.replay is None else "replay"
+        job = Job(uuid.uuid4().hex, order.name, learner, order.datasets, time_text())
 
         def attempt(batch: Any) -> Job:
             if earlier := self.admit(idempotency):

@@ -60,6 +60,7 @@ class Job:
     promotion: Mapping[str, Any] | None = None
     warnings: Sequence[str] = ()
     mlflow_url: str | None = None
+    replay: Mapping[str, Any] | None = None
 
     @property
     def ended(self) -> bool:
@@ -91,6 +92,7 @@ class Pin:
 class Order:
     """What a job was asked to do. `spec` is a `TrainingSpec` as `stored_spec` gives it.
 
+    With `replay`, a span of time, nothing is trained: `base` is scored on the log of that time.
     `unknown` names the fields that a later release has stored. The API can ignore them; a worker cannot.
     """
 
@@ -101,6 +103,7 @@ class Order:
     champion: Pin | None
     base: Pin | None
     allow_changes: bool = False
+    replay: Mapping[str, float] | None = None
     unknown: Sequence[str] = ()
 
     @classmethod

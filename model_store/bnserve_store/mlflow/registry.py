@@ -16,7 +16,15 @@ from bnserve_store.mlflow.experiments import Experiments
 from bnserve_store.mlflow.numbering import Numbering
 from bnserve_store.mlflow.runs import BUNDLE_TAG, ORIGIN_TAG, Bundle, Runs
 from bnserve_store.mlflow.server import Json, MlflowServer, Refused, artifact_path, one_of, pairs
-from bnserve_store.mlflow.versions import RegisteredModel, Route, Version, VersionDraft, route_of, version_of
+from bnserve_store.mlflow.versions import (
+    LOGGING_TAG,
+    RegisteredModel,
+    Route,
+    Version,
+    VersionDraft,
+    route_of,
+    version_of,
+)
 from bnserve_store.names import CHAMPION, check_name, is_name
 from bnserve_store.records import PAGE_SIZE, Page, bad_page, time_text, to_json
 from bnserve_store.settings import TRAINING_VIEW
@@ -74,6 +82,9 @@ class Registry:
             answer = self._mlflow.get("registered-models/search", filter=one_of(some), max_results=len(some))
             found = {entity["name"]: route_of(entity) for entity in answer.get("registered_models", ())}
             yield {name: found.get(name) for name in some}
+
+    def set_logging(self, name: str, settings: str) -> None:
+        self._mlflow.send("registered-models/set-tag", name=name, key=LOGGING_TAG, value=settings)
 
     def model_bytes(self, version: Version) -> bytes:
         location = self._location(version)

@@ -17,7 +17,7 @@ _LONGEST_KEY_PART = 100
 _LONGEST_VALUE = 6000
 _LONGEST_CURVE = 1000
 _PARAMS_A_BATCH = 100
-_METRICS_A_BATCH = 900
+METRICS_A_BATCH = 900
 
 
 @dataclass(frozen=True)
@@ -55,8 +55,8 @@ def batches(content: RunContent, model_id: str | None) -> Iterator[Json]:
     """Bodies for `runs/log-batch`."""
     params, metrics = params_of(content), list(_metrics(content, model_id))
     while params or metrics:
-        yield {"params": params[:_PARAMS_A_BATCH], "metrics": metrics[:_METRICS_A_BATCH]}
-        params, metrics = params[_PARAMS_A_BATCH:], metrics[_METRICS_A_BATCH:]
+        yield {"params": params[:_PARAMS_A_BATCH], "metrics": metrics[:METRICS_A_BATCH]}
+        params, metrics = params[_PARAMS_A_BATCH:], metrics[METRICS_A_BATCH:]
 
 
 def dataset_inputs(content: RunContent) -> list[Json]:

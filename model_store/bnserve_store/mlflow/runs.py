@@ -18,7 +18,15 @@ from bnserve.errors import BnserveError
 from bnserve_store.errors import Conflict, NotFound, Unavailable, Unreadable
 from bnserve_store.flavor import model_files
 from bnserve_store.mlflow.experiments import SOURCE, SOURCE_TAG, Experiments
-from bnserve_store.mlflow.run_content import RunContent, batches, dataset_inputs, params_of, tags_of_run
+from bnserve_store.mlflow.run_content import (
+    METRICS_A_BATCH,
+    RunContent,
+    batches,
+    dataset_inputs,
+    params_of,
+    safe_key,
+    tags_of_run,
+)
 from bnserve_store.mlflow.server import Json, MlflowServer, Refused, artifact_path, pairs, tags_of
 
 ORIGIN_TAG = "bnserve.origin"
@@ -83,6 +91,26 @@ class Runs:
                 self._mlflow.send("runs/delete", run_id=run["run_id"])
             raise
         return run["experiment_id"], run["run_id"]
+
+    def update_series(self, run_id: str, group: str, by_step: Mapping[int, Mapping[str, float]]) -> None:
+        """Log metrics as `GROUP/NAME`. MLflow cannot replace a value, so only changed ones are added."""
+        now = int(time.time() * 1000)
+        for name in dict.fromkeys(name for metrics in by_step.values() for name in metrics):
+            key = f"{group}/{safe_key(name)}"
+            history = self._mlflow.get(
+                "metrics/get-history", run_id=run_id, metric_key=key, max_results=25_000
+            )
+            points = sorted(history.get("metrics", ()), key=lambda point: int(point["timestamp"]))
+            logged = {int(point.get("step", 0)): point["value"] for point in points}
+            changed = [
+                {"key": key, "value": float(metrics[name]), "step": step, "timestamp": now}
+                for step, metrics in by_step.items()
+                if name in metrics and metrics[name] != logged.get(step)
+            ]
+            for start in range(0, len(changed), METRICS_A_BATCH):
+                self._mlflow.send(
+                    "runs/log-batch", run_id=run_id, metrics=changed[start : start + METRICS_A_BATCH]
+                )
 
     def write_files(self, run_id: str, files: Mapping[str, bytes]) -> None:
         self._write(self._folder_of(run_id), files)

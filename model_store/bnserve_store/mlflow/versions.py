@@ -13,6 +13,8 @@ from bnserve_store.mlflow.server import Json, tags_of
 from bnserve_store.records import time_text, to_json
 from bnserve_store.settings import TRAINING_VIEW
 
+LOGGING_TAG = "bnserve.logging"
+
 
 @dataclass(frozen=True)
 class Version:
@@ -44,11 +46,12 @@ class Version:
 @dataclass(frozen=True)
 class Route:
     """Where a model's aliases point. `created` changes when the name is used again; `updated` when a
-    version comes or goes. Both are in milliseconds."""
+    version comes or goes. Both are in milliseconds. `logging` is the tag that sets up the prediction log."""
 
     created: int
     updated: int
     aliases: Mapping[str, int]
+    logging: str | None = None
 
     def moved(self, alias: str, number: int | None) -> "Route":
         aliases = sorted({**self.aliases, alias: number}.items())
@@ -103,7 +106,8 @@ class VersionDraft:
 
 def route_of(model: Json) -> Route:
     aliases = sorted((alias["alias"], int(alias["version"])) for alias in model.get("aliases", ()))
-    return Route(int(model["creation_timestamp"]), int(model["last_updated_timestamp"]), dict(aliases))
+    times = int(model["creation_timestamp"]), int(model["last_updated_timestamp"])
+    return Route(*times, dict(aliases), tags_of(model).get(LOGGING_TAG))
 
 
 def version_of(entity: Json, links: str, route: Route | None = None) -> Version:

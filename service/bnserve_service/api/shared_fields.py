@@ -13,6 +13,7 @@ from bnserve.data.reading import ReadOptions
 from bnserve.errors import BnserveError, LimitError, quote_all
 from bnserve_service.api.forms import AS_A_FILE, file_field, objects
 from bnserve_store.mlflow.datasets import Upload, given_options
+from bnserve_store.monitoring.periods import Span
 from bnserve_store.records import PAGE_SIZE, Page, page_of, page_span
 from bnserve_store.settings import Settings
 
@@ -27,6 +28,18 @@ class Paging:
     def cut_from(self, items: Sequence[Any]) -> Page[Any]:
         span = page_span(self.limit, self.page)
         return page_of(items[span.start : span.stop], span, len(items))
+
+
+@dataclass(frozen=True)
+class SpanFields:
+    since: str | None = option(
+        None, "From this time: `2027-01-31`, `2027-01-31T08:00:00Z`, `12h` or `30d` ago."
+    )
+    until: str | None = option(None, "Up to this time.")
+
+    @property
+    def span(self) -> Span:
+        return Span.of(self.since, self.until)
 
 
 @dataclass(frozen=True)

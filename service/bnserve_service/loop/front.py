@@ -54,8 +54,13 @@ class Front:
         reply.headers.extend((("X-Request-ID", own_id), ("X-Content-Type-Options", "nosniff")))
         seconds = time.perf_counter() - started
         self._service.metrics.count_request(rule, method, reply.status, seconds)
-        log_request(method, path, reply.status, seconds)
+        log_request(
+            method, rule if "<path:id>" in rule else path, reply.status, seconds
+        )  # an id may be a cell
         await exchange.answer(reply)
+
+    def close(self) -> None:
+        self._service.recorder.close()
 
     def _find_route(self, method: str, path: str) -> tuple[str, Endpoint, Mapping[str, Any]]:
         try:

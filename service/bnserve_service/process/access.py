@@ -15,7 +15,7 @@ from bnserve.errors import BnserveError, quote
 from bnserve_store.settings import Settings, variable_of
 
 # "public" needs no key, and "read" takes any key.
-Scope = Literal["public", "read", "predict", "train", "admin"]
+Scope = Literal["public", "read", "predict", "train", "log", "admin"]
 
 
 class Access:

@@ -14,6 +14,7 @@ from prometheus_client.multiprocess import MultiProcessCollector
 from prometheus_client.registry import Collector
 
 from bnserve.inference.prediction import Predictions
+from bnserve_service.process.drift_gauges import DriftCollector
 from bnserve_store.cache.loading import Loaded
 from bnserve_store.errors import Unavailable
 from bnserve_store.store import Store
@@ -48,6 +49,9 @@ class Metrics:
         self._predictions = cache(counter("predictions", "Rows predicted.", "model", "class").labels)
         self._gaps = counter("gaps", "Empty cells in predicted rows.", "model")
         self._unseen = counter("unseen_values", "Cells with a value that training never saw.", "model")
+        self._lost = counter(
+            "unrecorded_rows", "Rows lost to the drift counts or the log.", "model", "record"
+        )
         self._cache_models = gauge("cache_models", "Loaded models.")
         self._cache_bytes = gauge("cache_bytes", "Memory of the loaded models.")
         self._cache_events = {
@@ -72,6 +76,9 @@ class Metrics:
         if predictions.unseen:
             self._unseen.labels(model).inc(predictions.unseen)
 
+    def count_lost(self, name: str, record: str, rows: int) -> None:
+        self._lost.labels(self._model_label(name), record).inc(rows)
+
     def keep_publishing(self) -> None:
         """A scrape reaches one process, so each of the others must publish its cache's figures unasked."""
         while True:
@@ -82,7 +89,9 @@ class Metrics:
         self._publish_cache()
         shared = "PROMETHEUS_MULTIPROC_DIR" in os.environ
         processes: Any = MultiProcessCollector(None) if shared else self._own  # type: ignore[no-untyped-call]
-        return generate_latest(processes) + generate_latest(_JobCollector(self._store))
+        return b"".join(
+            map(generate_latest, (processes, _JobCollector(self._store), DriftCollector(self._store)))
+        )
 
     def _publish_cache(self) -> None:
         with self._publishing:

@@ -9,6 +9,7 @@ from flask import current_app
 
 from bnserve_service.process.access import Access
 from bnserve_service.process.metrics import Metrics
+from bnserve_service.process.recorder import Recorder
 from bnserve_store.errors import Unavailable
 from bnserve_store.settings import Settings
 from bnserve_store.store import Store
@@ -32,6 +33,7 @@ class Service:
         self.access = Access(settings)
         self.store = Store(settings)
         self.metrics = Metrics(self.store)
+        self.recorder = Recorder(self.store, self.metrics.count_lost)
         self._asker = ThreadPoolExecutor(1, "health")
         self._asking: Future[None] | None = None
         self._answers = {"redis": False, "mlflow": False}

@@ -32,10 +32,13 @@ class _Templates(NamedTuple):
 _templates: WeakKeyDictionary[Model, _Templates] = WeakKeyDictionary()
 
 
-def prediction_objects(model: Model, found: Predictions, span: slice, kept: Records) -> bytes:
+def prediction_objects(
+    model: Model, found: Predictions, span: slice, kept: Records, ids: list[str] | None
+) -> bytes:
     """Some rows, as in `{"class": "no", "posterior": {"no": 0.9, "yes": 0.1}}`."""
     starts, by_label, _ = _templates_of(model)
     heads = [starts[choice] for choice in found.choices[span].tolist()]
+    heads = heads if ids is None else _with_ids(heads, b"id", ids[span])
     if kept:
         heads = [b'%b,"keep":%b' % (head, _literal(cells)) for head, cells in zip(heads, kept, strict=True)]
     if found.standard_errors is None:
@@ -49,12 +52,12 @@ def row_bytes(model: Model, keep: Sequence[str]) -> int:
     return len(_templates_of(model).by_label) + _NUMBER_BYTES * len(model.labels) + len(orjson.dumps(keep))
 
 
-def flat_prediction_objects(model: Model, found: Predictions) -> bytes:
+def flat_prediction_objects(model: Model, found: Predictions, ids: list[str] | None) -> bytes:
     """As in `{"class": "no", "posterior_no": 0.9, "posterior_yes": 0.1}`."""
     starts, _, by_column = _templates_of(model)
-    return _filled(
-        [starts[choice] for choice in found.choices.tolist()], b",%b}" % by_column, found.posteriors
-    )
+    heads = [starts[choice] for choice in found.choices.tolist()]
+    heads = heads if ids is None else _with_ids(heads, b"prediction_id", ids)
+    return _filled(heads, b",%b}" % by_column, found.posteriors)
 
 
 def sample_objects(sample: pd.DataFrame, step: int) -> Iterator[bytes]:
@@ -69,6 +72,10 @@ def sample_objects(sample: pd.DataFrame, step: int) -> Iterator[bytes]:
     for first in range(0, len(codes), step):
         text = b"".join(choices[codes[first : first + step].ravel()].tolist())
         yield text if first else text.removeprefix(b",")
+
+
+def _with_ids(heads: list[bytes], key: bytes, ids: Sequence[str]) -> list[bytes]:
+    return [b'%b,"%b":%b' % (head, key, _literal(own)) for head, own in zip(heads, ids, strict=True)]
 
 
 def _filled(heads: list[bytes], tail: bytes, numbers: Floats) -> bytes:

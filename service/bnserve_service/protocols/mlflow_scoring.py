@@ -45,13 +45,13 @@ def invoke(call: Call, ref: str | None = None) -> Reply:
     if call.media_type == JSON:
         request = call.json(allow_nan=True)
         scoring = Scoring(call.service, loaded, decision_in(request.get("params")))
-        parts = [scoring.predict_all(_rows_in(request, scoring.model))]
+        parts = [(scoring.predict_all(_rows_in(request, scoring.model)), scoring.ids)]
     else:
         scoring, parts = Scoring(call.service, loaded, Decision()), []
         for block in scoring.blocks(call.body(), ReadOptions()):
             scoring.check_size(block.first_row + len(block))
-            parts.append(scoring.predict(block))
-    objects = b",".join(flat_prediction_objects(scoring.model, found) for found in parts)
+            parts.append((scoring.predict(block), scoring.ids))
+    objects = b",".join(flat_prediction_objects(scoring.model, found, ids) for found, ids in parts)
     return bytes_reply(b'{"predictions":[%b]}' % objects, JSON, headers=scoring.headers)
 
 

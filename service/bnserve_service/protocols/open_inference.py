@@ -18,6 +18,7 @@ resource = Resource("open inference", _ABOUT, errors=as_open_inference_error, qu
 
 _OBJECT = {"type": "object"}
 _EXAMPLE = {"inputs": [{"name": "temperature", "shape": [1], "datatype": "FP64", "data": [38.5]}]}
+_ID = "prediction_id"  # an output while the log is on
 _REQUEST = {
     "type": "object",
     "required": ["inputs"],
@@ -86,12 +87,14 @@ def infer(call: Call, name: str, version: str | None = None) -> dict[str, Any]:
     wanted = _wanted(request.get("outputs"), scoring.model)
     found = scoring.predict_all(tensors.columns_of(request.get("inputs"), scoring.model))
     outputs = tensors.output_tensors(scoring.model, found)
+    if scoring.ids is not None:
+        outputs[_ID] = {"name": _ID, "datatype": "BYTES", "shape": [len(scoring.ids)], "data": scoring.ids}
     return {  # the protocol's parameters cannot be lists
         "model_name": loaded.name,
         "model_version": str(loaded.number),
         "id": request_id.get() if given_id is None else given_id,
         "parameters": {"content_type": "pd", "exact": scoring.exact, "warnings": "\n".join(scoring.warnings)},
-        "outputs": [outputs[name] for name in wanted or outputs],
+        "outputs": [outputs[name] for name in wanted or outputs if name in outputs],
     }
 
 
@@ -106,7 +109,7 @@ def _wanted(outputs: Any, model: Model) -> list[str]:
         return []
     if not (isinstance(outputs, list) and all(isinstance(output, dict) for output in outputs)):
         raise BnserveError("'outputs' must be a list of objects, each with a 'name'.")
-    known, names = tensors.output_datatypes(model), [str(output.get("name")) for output in outputs]
+    known, names = [*tensors.output_datatypes(model), _ID], [str(output.get("name")) for output in outputs]
     for name in names:
         if name not in known:
             raise BnserveError(f"The model has no output {quote(name)}. {suggest(name, known)}")

@@ -16,8 +16,10 @@ from bnserve.inference.prediction import Predictions
 from bnserve_service.api.forms import json_or_text, unchecked
 from bnserve_service.api.replies import Headers, answer_headers
 from bnserve_service.api.shared_fields import check_rows
+from bnserve_service.process.request_log import request_id
 from bnserve_service.process.service import Service
 from bnserve_store.cache.loading import Loaded
+from bnserve_store.monitoring.log_settings import log_settings
 
 # In memory at once: posteriors, cells (one for every variable), kept cells, and the text of labels.
 _MOST_AT_ONCE = (2**22, 2**25, 2**24, 2**28)
@@ -70,6 +72,8 @@ class Scoring:
         self._most_rows = (
             min([most // (size or 1) for most, size in zip(_MOST_AT_ONCE, sizes, strict=True)]) or 1
         )
+        self._is_logged = log_settings(loaded.logging).enabled
+        self.ids: list[str] | None = None  # of the rows last predicted, if they are logged
         self._notices: tuple[Notice, ...] = ()
         self._largest_error: float | None = None
 
@@ -116,6 +120,12 @@ class Scoring:
             rows, gaps=decision.gaps, costs=decision.costs, class_prior=decision.class_prior
         )
         self._service.metrics.count_predictions(self.loaded, found)
+        self._service.recorder.count(self.loaded, found)
+        if self._is_logged:
+            given = {
+                name: own for name, usual in vars(_USUAL).items() if (own := getattr(decision, name)) != usual
+            }
+            self.ids = self._service.recorder.log(self.loaded, rows, found, given, request_id.get())
         if found.notices:
             self._notices = distinct((*self._notices, *found.notices))
         if found.standard_errors is not None:

@@ -2,12 +2,16 @@
 
 from dataclasses import dataclass, replace
 
+from flask import request
+
 from bnserve.core.options import option
+from bnserve.errors import BnserveError
 from bnserve_service.api.endpoints import Resource
 from bnserve_service.api.replies import Reply, json_reply
-from bnserve_service.api.shared_fields import EXAMPLE_TABLE, Paging, TableFields
+from bnserve_service.api.shared_fields import EXAMPLE_TABLE, Paging, SpanFields, TableFields
 from bnserve_service.process.service import current_service, current_store
 from bnserve_store.actions import delete
+from bnserve_store.actions.monitoring.outcomes import dataset_of_log
 from bnserve_store.mlflow.datasets import Dataset
 from bnserve_store.records import Page
 
@@ -15,8 +19,9 @@ resource = Resource("datasets", "Tables that are kept for training and evaluatio
 
 
 @dataclass(frozen=True)
-class DatasetRequest(TableFields):
+class DatasetRequest(TableFields, SpanFields):
     filename: str | None = option(None, "A name to list the dataset by. By default, the file's own.")
+    log: str | None = option(None, "A model's name. The table is then its logged rows that have outcomes.")
 
 
 @resource.view("POST /v1/datasets", "train", gives=Dataset, status=201, work="upload", example=EXAMPLE_TABLE)
@@ -25,10 +30,25 @@ def add_dataset(asked: DatasetRequest) -> Reply:
 
     The same content with the same options is always the same dataset, so a repeat is safe.
     """
+    dataset = _uploaded(asked) if asked.log is None else _from_log(asked, asked.log)
+    return json_reply(dataset, 201, [("Location", f"/v1/datasets/{dataset.id}")])
+
+
+def _uploaded(asked: DatasetRequest) -> Dataset:
+    if asked.since or asked.until:
+        raise BnserveError("'since' and 'until' go with 'log'.")
     asked.check_source(current_service().settings)
     upload = asked.upload()
-    dataset = current_store().datasets.add(replace(upload, filename=asked.filename or upload.filename))
-    return json_reply(dataset, 201, [("Location", f"/v1/datasets/{dataset.id}")])
+    return current_store().datasets.add(replace(upload, filename=asked.filename or upload.filename))
+
+
+def _from_log(asked: DatasetRequest, name: str) -> Dataset:
+    service = current_service()
+    service.access.check(request.environ, "log")
+    if asked.rows is not None or asked.file is not None or asked.read_options:
+        raise BnserveError("With 'log', give no 'rows', no 'file' and no reading options.")
+    service.recorder.flush()
+    return dataset_of_log(service.store, name, asked.span, asked.filename)
 
 
 @resource.view("GET /v1/datasets", "train")

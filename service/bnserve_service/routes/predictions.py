@@ -42,6 +42,7 @@ class Prediction:
     posterior: dict[str, float]
     standard_errors: dict[str, float] = option(dict, "Only where the answer is not exact.")
     keep: dict[str, Any] = option(dict, "Only where columns are carried along.")
+    id: str = option("", "Only while the model's log is on.")
 
 
 Predicted = extended("Predicted", ModelAnswer, predictions=list[Prediction])
@@ -93,7 +94,12 @@ def evaluate(asked: EvaluateRequest, ref: str) -> Evaluation:
 
 def _as_batch(scoring: Scoring, block: Block | Records, keep: Sequence[str]) -> pa.RecordBatch:
     found = scoring.predict(block)
-    return prediction_batch(scoring.model.labels, found.choices, found.posteriors, _carried(block, keep))
+    batch = prediction_batch(scoring.model.labels, found.choices, found.posteriors, _carried(block, keep))
+    return (
+        batch
+        if scoring.ids is None
+        else batch.append_column("prediction_id", pa.array(scoring.ids, pa.string()))
+    )
 
 
 def _as_json(scoring: Scoring, blocks: Iterable[Block | Records], keep: Sequence[str]) -> Iterator[bytes]:
@@ -104,7 +110,9 @@ def _as_json(scoring: Scoring, blocks: Iterable[Block | Records], keep: Sequence
         step = PIECE_BYTES // row_bytes(scoring.model, keep) or 1
         for start in range(0, len(block), step):
             span = slice(start, start + step)
-            yield comma + prediction_objects(scoring.model, found, span, kept(span) if kept else ())
+            yield comma + prediction_objects(
+                scoring.model, found, span, kept(span) if kept else (), scoring.ids
+            )
             comma = b","
     yield b"]," + orjson.dumps({"exact": scoring.exact, "warnings": scoring.warnings})[1:]
 

@@ -1,0 +1,139 @@
+"""Logged predictions: a line of JSON for each block that was scored, and from such lines a table of rows."""
+
+import json
+import re
+import secrets
+import time
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import count
+from typing import Any
+
+import numpy as np
+import orjson
+import pyarrow as pa
+
+from bnserve.core.column import Cell
+from bnserve.data.blocks import Block, Rows, Style, columns_of
+from bnserve.data.cells.meaning import NESTED, cell_text, to_cell
+from bnserve.inference.prediction import Predictions
+from bnserve_store.monitoring.periods import Span
+from bnserve_store.records import given_fields, record_of
+
+TIME = pa.timestamp("ms", "UTC")
+# `serial` tells apart rows of one id and time. `classes`, `inputs` and `options` are JSON.
+PREDICTIONS = pa.schema(
+    {
+        "id": pa.string(),
+        "time": TIME,
+        "serial": pa.int64(),
+        "version": pa.int32(),
+        "request_id": pa.string(),
+        "classes": pa.string(),
+        "choice": pa.int32(),
+        "posterior": pa.list_(pa.float64()),
+        "inputs": pa.large_string(),
+        "options": pa.string(),
+    }
+)
+OUTCOMES = pa.schema({"id": pa.string(), "time": TIME, "outcome": pa.string()})
+
+_MADE_ID = re.compile(r"p([0-9a-f]{11})-[0-9a-f]{16}")
+_ROW_BITS = 24  # a block has fewer rows than these can number
+
+
+class EntryWriter:
+    """Makes ids that no other process makes. An id holds its time, so that it is found at once."""
+
+    def __init__(self) -> None:
+        self._blocks = count(secrets.randbits(62 - _ROW_BITS))
+
+    def entry(
+        self,
+        version: int,
+        labels: Sequence[Cell],
+        data: Block | Rows,
+        found: Predictions,
+        options: Mapping[str, Any],
+        request_id: str | None,
+        id_column: str | None,
+    ) -> tuple[list[str], bytes]:
+        """The rows' ids, and their line. `options` are those of `predict` that the request gave."""
+        now, first = int(time.time() * 1000), next(self._blocks) << _ROW_BITS
+        if isinstance(data, Block):
+            options = {**options, "style": given_fields(data.style)}
+        rows = _plain(data.rows if isinstance(data, Block) else data)
+        if id_column is None or isinstance(rows, dict):
+            cells = rows.get(id_column) if isinstance(rows, dict) and id_column else None
+        else:
+            cells = [row.get(id_column) for row in rows]
+        own = [None] * len(found.choices) if cells is None else map(id_text, cells)
+        ids = [text or f"p{now:011x}-{serial:016x}" for serial, text in enumerate(own, first)]
+        answer = found.choices.tolist(), found.posteriors.tolist()
+        return ids, _json([now, first, version, request_id, labels, options, ids, *answer, rows])
+
+
+def id_text(cell: Any) -> str | None:
+    """So that 17 in JSON and `17` in a file are one id."""
+    text = cell_text(cell)
+    return None if text == NESTED else text
+
+
+def span_of_id(prediction_id: str) -> Span:
+    """When a prediction with this id can have been made."""
+    made = _MADE_ID.fullmatch(prediction_id)
+    return Span(int(made[1], 16) / 1000 - 1, int(made[1], 16) / 1000 + 1) if made else Span()
+
+
+def table_of(lines: Iterable[bytes]) -> pa.Table:
+    records = []
+    for line in lines:
+        now, first, version, request_id, labels, options, ids, choices, posteriors, rows = json.loads(line)
+        if isinstance(rows, dict):
+            rows = [dict(zip(rows, cells, strict=True)) for cells in zip(*rows.values(), strict=True)]
+        classes, asked = _json(labels), _json(options)
+        records += [
+            (
+                ids[at],
+                now,
+                first + at,
+                version,
+                request_id,
+                classes,
+                choices[at],
+                posteriors[at],
+                _json(row),
+                asked,
+            )
+            for at, row in enumerate(rows)
+        ]
+    return pa.table(list(zip(*records, strict=True)) or [[]] * len(PREDICTIONS), PREDICTIONS)
+
+
+def style_in(options: Mapping[str, Any]) -> Style:
+    """How the file was written from which a row came."""
+    style = dict(options.get("style", {}))
+    if "missing_values" in style:
+        style["missing_values"] = tuple(style["missing_values"])
+    return record_of(Style, style)
+
+
+def _plain(rows: Rows) -> Any:
+    """A list of rows, in which an absent key stays absent; or lists by column."""
+    if isinstance(rows, Sequence):
+        return list(rows)
+    return {name: _cells(cells) for name, cells in columns_of(rows).items()}
+
+
+def _cells(cells: Any) -> list[Any]:
+    if isinstance(cells, pa.Array | pa.ChunkedArray):
+        if pa.types.is_float32(cells.type):  # as the decimals that they stand for, like scoring
+            cells = cells.cast(pa.string()).cast(pa.float64())
+        return list(cells.to_pylist())
+    return cells.tolist() if isinstance(cells, np.ndarray) else list(cells)
+
+
+def _json(value: object) -> bytes:
+    try:
+        return orjson.dumps(value, default=to_cell, option=orjson.OPT_PASSTHROUGH_DATETIME)
+    except orjson.JSONEncodeError:  # an integer beyond 64 bits, or broken Unicode
+        return json.dumps(value, default=to_cell).encode()
