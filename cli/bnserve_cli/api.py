@@ -207,6 +207,19 @@ class Api:
         nodes = {"treatment": treatment, "outcome": outcome}
         return self._ask("POST", "models", ref, "effect", **nodes, evidence=evidence, **fields)
 
+    def sensitivity(self, ref: str, target: str, state: Any, evidence: Any = None, **fields: Any) -> Json:
+        """The `parameters` that move a posterior most, and the `changes` that would reach a goal.
+
+        Args:
+            ref: The version, which must be a single network.
+            target: The node whose posterior is in question.
+            state: Its state.
+            evidence: What is known of the case, as in `query`.
+            **fields: `goal`, `spread` and `limit`; `tornado=True`, for the chart as SVG; `likelihoods`; `do`.
+        """
+        subject = {"target": target, "state": state}
+        return self._ask("POST", "models", ref, "sensitivity", **subject, evidence=evidence, **fields)
+
     def explain(self, ref: str, row: Any, **fields: Any) -> Json:
         """Why a row gets its class: the `prior`, the `posterior`, and each feature's weight of evidence.
 

@@ -2,7 +2,7 @@
 
 import click
 
-from bnserve_cli.commands import models, predictions, questions, training
+from bnserve_cli.commands import models, predictions, questions, sensitivity, training
 from bnserve_cli.servers import commands as servers
 
 _SECTIONS = {
@@ -15,6 +15,7 @@ _SECTIONS = {
         questions.next_test,
         questions.most_probable,
         questions.effect,
+        sensitivity.sensitivity,
         predictions.sample,
     ],
     "Manage": [

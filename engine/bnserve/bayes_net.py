@@ -10,6 +10,7 @@ from bnserve.core.allowance import Allowance
 from bnserve.core.model import Model
 from bnserve.data.encoding.encoder import Data, GapRule
 from bnserve.drawing.svg import network_svg
+from bnserve.drawing.tornado import ChartedSensitivity
 from bnserve.inference.footprint import compiled_bytes
 from bnserve.inference.intervals.credible import Intervals
 from bnserve.inference.mixture import Mixture
@@ -22,6 +23,7 @@ from bnserve.inference.questions.imputation import Imputer
 from bnserve.inference.questions.most_probable import MostProbable, most_probable
 from bnserve.inference.questions.next_test import Adviser, NextTests
 from bnserve.inference.questions.sampling import sample
+from bnserve.inference.sensitivity.analysis import sensitivity
 from bnserve.monitoring.drift import Drift, DriftMonitor
 
 
@@ -136,6 +138,35 @@ class BayesNet:
         """
         case = self._reader.one(evidence, likelihoods)
         return effect(self._mixture, self._reader, treatment, outcome, case, baseline)
+
+    def sensitivity(
+        self,
+        target: str,
+        state: Any,
+        evidence: Row | None = None,
+        likelihoods: Likelihoods | None = None,
+        *,
+        do: Row | None = None,
+        goal: float | None = None,
+        spread: float = 0.1,
+        limit: int = 20,
+    ) -> ChartedSensitivity:
+        """The table entries that move a posterior, the most influential first, and their tornado chart.
+
+        Args:
+            target: The node whose posterior is in question.
+            state: Its state, or a number.
+            evidence: As in `query`; and so are `likelihoods` and `do`.
+            goal: A posterior to reach. The answer then has the `changes` of one entry that would.
+            spread: How far each entry is lowered and raised.
+            limit: The most parameters, and the most changes, to list.
+
+        Raises:
+            BnserveError: The model has several networks, or the case is too wide for exact inference.
+        """
+        case, settings = self._reader.one(evidence, likelihoods), self._reader.settings(do)
+        found = sensitivity(self._mixture, self._reader, target, state, case, settings, goal, spread, limit)
+        return ChartedSensitivity(**vars(found))
 
     def sample(
         self,

@@ -68,6 +68,7 @@ def warm_questions() -> None:
     net.explain({"c": "on"})
     net.next_test({})
     net.describe()
+    BayesNet(replace(net.model, pooling=None)).sensitivity("a", "on")
 
 
 def _small_net() -> BayesNet:

@@ -27,3 +27,12 @@ def test_the_commands_intervene_and_ask_of_nodes_together(run, lamp):
     best = run("most-probable", lamp, "-t", "Load", "--do", "Fault=yes", "--json").json
     assert (best["states"], best["probability"]) == ({"Load": "low"}, near(0.7))
     assert "heads" not in run("sample", lamp, "--do", "Coin=tails").stdout
+
+
+def test_sensitivity_lists_parameters_and_changes_and_draws_them(run, folder, client, lamp):
+    shown = run("sensitivity", lamp, "Coin", "heads", "--goal", 0.5, "--tornado", "chart.svg")
+    assert has_line(shown, "Coin=heads", "0.6000", "1.0000", "0.5000", "0.7000")
+    assert has_line(shown, "Coin=heads", "0.6000", "0.5000", "0.4055")
+    assert "P(Coin = heads) is 0.6" in (folder / "chart.svg").read_text()
+    found = client.sensitivity(lamp, "Fault", "yes", {"Lamp": "on"}, limit=2)
+    assert (found["posterior"], len(found["parameters"]), found["tornado"]) == (near(108 / 209), 2, None)

@@ -6,6 +6,7 @@ import { percent } from "../format.js";
 import { outcome, warnings } from "../widgets.js";
 import { barParts, barsOf, hasUnshownStates, probabilityOf, stateLabel } from "./bars.js";
 import { reasonsFor } from "./reasons.js";
+import { whatIfButtons } from "./what-if.js";
 
 const MOST_TESTS = 5;
 const LEAST_BITS = 0.0005;
@@ -93,6 +94,7 @@ export class Findings {
         isByRule && hint("The model's costs call for this class, though another is more probable."),
         rarity >= UNUSUAL &&
           warnings(["This case is unusual: the model expects fewer than 1 in 100 to be as odd."]),
+        whatIfButtons(this.model, this.path, this.case),
       ),
       weights.length > 0 &&
         section(

@@ -1,0 +1,1 @@
+"""How an answer depends on the entries of a network's tables."""

@@ -1,0 +1,127 @@
+// Two further questions about a node, each in a dialog: what setting another node would do to it, and which
+// table entries its posterior rests on. Both take the evidence that is on the network.
+
+import { post } from "../api.js";
+import { h, svg } from "../dom.js";
+import { percent } from "../format.js";
+import { dialog, field, outcome, select, table, warnings } from "../widgets.js";
+import { stateLabel } from "./bars.js";
+
+const MOST_PARAMETERS = 12;
+const CHART_WIDTH = 260;
+
+/** The buttons that open them. A model of several networks answers neither. */
+export function whatIfButtons(model, path, theCase) {
+  const button = (label, show) => h("button", { class: "quiet", onclick: () => show(path, theCase) }, label);
+  return (
+    model.member_weights.length === 1 &&
+    h("div", { class: "row" }, button("Intervene…", showEffect), button("Sensitivity…", showSensitivity))
+  );
+}
+
+function showEffect(path, theCase) {
+  const { about, nodes } = theCase;
+  const content = outcome();
+  const load = () =>
+    content.run("Working it out…", async () => {
+      const treatment = choice.value;
+      if (!treatment) return null;
+      const evidence = theCase.row(treatment);
+      const effect = await post(path("effect"), { treatment, outcome: about, evidence });
+      return [warnings(effect.warnings), effectTable(effect, nodes.get(treatment), nodes.get(about))];
+    });
+  const others = [...nodes.keys()].filter((name) => name !== about);
+  const choice = select([["", "Choose a node…"], ...others], "", { onchange: load });
+  const hint = "To set a node, as an experiment would, says nothing of its causes. To see it does.";
+  dialog(
+    `What would change ${about}?`,
+    h("div", { class: "stack" }, field("Node to set", choice, hint), content.element),
+  );
+}
+
+function effectTable({ posteriors, differences, observed, baseline }, treatment, result) {
+  const figure = (title, cell) => ({ title, isNumber: true, cell });
+  const points = (change) => `${change < 0 ? "−" : "+"}${Math.abs(change * 100).toFixed(1)} points`;
+  const columns = [
+    { title: result.name, cell: ({ state }) => stateLabel(result, state) },
+    { title: treatment.name, cell: ({ option }) => stateLabel(treatment, option) },
+    figure("If set", ({ option, state }) => percent(posteriors[option][state])),
+    figure("Change", ({ option, state }) => (option === baseline ? "" : points(differences[option][state]))),
+    figure("If only seen", ({ option, state }) => (observed[option] ? percent(observed[option][state]) : "–")),
+  ];
+  const options = treatment.states.filter((option) => Object.hasOwn(posteriors, option));
+  const rows = result.states.flatMap((state) => options.map((option) => ({ option, state })));
+  return h("div", { class: "tall" }, table(`The effect of ${treatment.name}`, columns, rows));
+}
+
+function showSensitivity(path, theCase) {
+  const { about, nodes } = theCase;
+  const content = outcome();
+  const load = () =>
+    content.run("Working it out…", async () => {
+      const found = await post(path("sensitivity"), {
+        target: about,
+        state: choice.value,
+        evidence: theCase.row(),
+        goal: goal.value === "" ? null : Number(goal.value),
+        limit: MOST_PARAMETERS,
+      });
+      return [warnings(found.warnings), found.changes.length > 0 && changesTable(found.changes), tornado(found)];
+    });
+  const choice = select(nodes.get(about).states, null, { onchange: load });
+  const goal = h("input", { type: "number", min: 0, max: 1, step: "any", onchange: load });
+  const hint = "A probability from 0 to 1. Any one of the changes listed would reach it.";
+  dialog(
+    `What does ${about} rest on?`,
+    h("div", { class: "stack" }, field("State", choice), field("Goal", goal, hint), content.element),
+  );
+  load();
+}
+
+/** A row for each parameter, the widest swing first. */
+function tornado({ posterior, parameters, spread }) {
+  if (parameters.length === 0) return h("p", {}, "No parameter moves it.");
+  const swing = ({ lowered, raised }) => Math.abs(raised - lowered);
+  const ends = parameters.flatMap(({ lowered, raised }) => [lowered, raised]);
+  const [least, most] = [Math.min(...ends), Math.max(...ends)];
+  const place = (value) => ((value - least) / (most - least || 1)) * CHART_WIDTH;
+  const bar = (end, fill) =>
+    svg("rect", {
+      x: place(Math.min(end, posterior)),
+      width: Math.abs(place(end) - place(posterior)),
+      height: "100%",
+      fill,
+    });
+  const bars = ({ lowered, raised }) =>
+    svg("svg", { width: CHART_WIDTH, height: 12 }, bar(lowered, "#e58a1f"), bar(raised, "#1f63b5"));
+  const columns = [
+    { title: "Parameter", cell: nameOf },
+    { title: "Now", isNumber: true, cell: ({ value }) => value.toPrecision(4) },
+    { title: "Lowered", isNumber: true, cell: ({ lowered }) => percent(lowered) },
+    { title: "Raised", isNumber: true, cell: ({ raised }) => percent(raised) },
+    { title: "Swing", cell: bars },
+  ];
+  const rows = parameters.toSorted((a, b) => swing(b) - swing(a));
+  return [
+    h(
+      "p",
+      { class: "muted" },
+      `It is ${percent(posterior)} now. Each parameter is lowered (orange) and raised (blue) by up to ${spread}.`,
+    ),
+    table("Tornado chart", columns, rows),
+  ];
+}
+
+function changesTable(changes) {
+  const columns = [
+    { title: "Parameter", cell: nameOf },
+    { title: "Now", isNumber: true, cell: ({ value }) => value.toPrecision(4) },
+    { title: "Needed", isNumber: true, cell: ({ needed }) => needed.toPrecision(4) },
+  ];
+  return table("Changes that reach the goal", columns, changes);
+}
+
+function nameOf({ node, state, given }) {
+  const parents = Object.entries(given).map((pair) => pair.join(" = "));
+  return `P(${node} = ${state}${parents.length > 0 ? " | " : ""}${parents.join(", ")})`;
+}

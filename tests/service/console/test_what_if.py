@@ -1,0 +1,21 @@
+from playwright.sync_api import expect
+
+from tests.examples import LAMP_BIF
+
+
+def test_an_effect_and_a_tornado(console, imported):
+    console.open(f"explore/{imported(LAMP_BIF)}?about=Load")
+    console.press("Intervene…")
+    console.field("Node to set").select_option("Fault")
+    expect(console.page.get_by_role("row").filter(has_text="67.2%")).to_contain_text("highyes30.0%")
+    console.page.keyboard.press("Escape")
+
+    console.bar("Lamp", "on").click()
+    console.press("Sensitivity…")
+    console.field("Goal").fill("0.5")
+    console.field("Goal").press("Enter")
+    changes = console.page.get_by_role("table", name="Changes that reach the goal")
+    expect(changes.get_by_role("row").filter(has_text="P(Load = low)")).to_contain_text("0.70000.6558")
+    widest = console.page.get_by_role("table", name="Tornado chart").get_by_role("row").nth(1)
+    expect(widest).to_contain_text("P(Load = low)0.700044.1%67.7%")
+    console.page.keyboard.press("Escape")
