@@ -39,7 +39,8 @@ class Note:
     """`id` and `state_ids` are the names in the file, to show later whether someone has changed them.
 
     Only the target has `labels`. `cases` is what each row of the table is worth. A decision that `forgets`
-    knows only its parents, though the format's own tool assumes more.
+    knows only its parents, though the format's own tool assumes more. `unsettled` has the ids of the parents
+    whose arcs a learner drew, and might as well have drawn the other way.
     """
 
     id: str
@@ -52,6 +53,7 @@ class Note:
     gate: Gate | None = None
     cases: float | None = None
     forgets: bool = False
+    unsettled: tuple[str, ...] = ()
 
 
 def annotate(model: Model, spelling: Spelling) -> tuple[Network, dict[str, str], list[Notice]]:
@@ -70,8 +72,12 @@ def annotate(model: Model, spelling: Spelling) -> tuple[Network, dict[str, str],
         if variable.name == model.target:
             note = replace(note, labels=model.labels, costs=model.costs, pooling=model.pooling)
         note = replace(note, forgets=forgets and node in network.decisions)
-        has_more = model.columns or note.labels or note.gate or note.cases or note.forgets or node in turned
-        if has_more or not _needs_no_note(variable, shown):
+        arcs = {
+            written[one].name: (network.variables[one].name, variable.name) for one in network.parents[node]
+        }
+        note = replace(note, unsettled=tuple(id for id, arc in arcs.items() if arc in model.unsettled_arcs))
+        has_more = note.labels or note.gate or note.cases or note.forgets or note.unsettled
+        if model.columns or has_more or node in turned or not _needs_no_note(variable, shown):
             notes[shown.name] = _encode(note)
     experience = _experience(network.cases, tables) if spelling.holds_cases else None
     valued, named = ([utility.variable for utility in some] for some in (network.utilities, utilities))
@@ -203,7 +209,8 @@ def restore(network: Network, texts: Mapping[str, str], spelling: Spelling) -> t
     remembers = network.remembers and not any(note.forgets for note in notes.values())
     network = replace(network, utilities=utilities, remembers=remembers)
     network, names = _with_noted_tables(network, tables, notes), network.index
-    model = Model(variables, (Member(replace(network, variables=variables)),))
+    network = replace(network, variables=variables, settled_arcs=_settled_arcs(network, variables, notes))
+    model = Model(variables, (Member(network),))
     if any(note.column for note in notes.values()):
         model = replace(model, columns=_columns(variables, [fitting.get(node) for node in names]))
     for node, note in notes.items():
@@ -216,6 +223,21 @@ def restore(network: Network, texts: Mapping[str, str], spelling: Spelling) -> t
     changed = [node for node in notes if node not in fitting]
     warning = f"The states of {quote_all(changed)} have changed since export, and keep the file's names."
     return model, [Notice("states_changed", warning)] if changed else []
+
+
+def _settled_arcs(
+    shown: Network, variables: Sequence[Variable], notes: Mapping[str, Note]
+) -> tuple[tuple[str, str], ...] | None:
+    """A file's arcs are its author's, but a trip through a file does not make a learner's arcs causes."""
+    if not any(note.unsettled for note in notes.values()):
+        return None
+    own = [notes.get(name) for name in shown.index]
+    return tuple(
+        (variables[parent].name, variables[child].name)
+        for child, note in enumerate(own)
+        for parent in shown.parents[child]
+        if not (note and (parents_note := own[parent]) and parents_note.id in note.unsettled)
+    )
 
 
 def _with_noted_tables(network: Network, tables: tuple[Floats, ...], notes: Mapping[str, Note]) -> Network:

@@ -31,6 +31,7 @@ _OPENAPI = "3.1.0"
 _ABOUT = "Turn a table into a served Bayesian network. Try `/v1/train` first: it makes the model `example`."
 _TEXT: dict[str, Any] = {"type": "string"}
 _BINARY = {"schema": _TEXT | {"format": "binary"}}
+_DOCUMENTS = (JSON, "application/yaml")
 _KEY_HEADER = {
     "in": "header",
     "name": "Idempotency-Key",
@@ -80,7 +81,8 @@ def create_api(app: flask.Flask) -> Api:
 def operation(method: str, endpoint: "Endpoint") -> dict[str, Any]:
     scope, takes, status = endpoint.scope, endpoint.takes, endpoint.status
     content = {} if endpoint.gives in (None, NoneType, Reply) else {JSON: {"schema": _schema(endpoint.gives)}}
-    content |= dict.fromkeys(endpoint.gives_files, _BINARY)
+    for kind in endpoint.gives_files:
+        content.setdefault(kind, {"schema": {"type": "object"}} if kind in _DOCUMENTS else _BINARY)
     error = {JSON: {"schema": {"type": "object"}}}
     if endpoint.errors is as_problem_json:
         error = {PROBLEM_JSON: {"schema": _schema(Problem)}}

@@ -52,6 +52,9 @@ def test_a_classifier_comes_back_with_its_target_bins_gaps_and_costs(format):
     assert variable(again, "marker").gap_state
     assert (again.target, again.labels, set(again.columns)) == ("ill?", (0, 1), set(model.columns))
     assert_same_predictions(again, model)
+    assert again.unsettled_arcs == set(model.arcs)
+    with pytest.raises(BnserveError, match=r"direction|causes"):
+        BayesNet(again).effect("ill?", "ward")
 
 
 @pytest.mark.parametrize("format", ["bif", "xmlbif", "net"])
