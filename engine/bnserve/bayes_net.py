@@ -1,6 +1,7 @@
 """A model that is ready to answer: the one object behind Python, HTTP and the command line."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
@@ -11,7 +12,11 @@ from bnserve.core.model import Model
 from bnserve.data.encoding.encoder import Data, GapRule
 from bnserve.drawing.svg import network_svg
 from bnserve.drawing.tornado import ChartedSensitivity
+from bnserve.errors import LimitError
 from bnserve.inference.footprint import compiled_bytes
+from bnserve.inference.influence.advice import Advice, decide
+from bnserve.inference.influence.diagram import Diagram
+from bnserve.inference.influence.information import InformationValue, value_of_information
 from bnserve.inference.intervals.credible import Intervals
 from bnserve.inference.mixture import Mixture
 from bnserve.inference.prediction import Predictions, Predictor
@@ -206,6 +211,38 @@ class BayesNet:
         """The unobserved features, ranked by expected information about the targets per unit of cost."""
         return self._adviser.next_test(_as_mapping(row), targets, _as_mapping(costs), gaps)
 
+    def decide(self, evidence: Row | None = None, likelihoods: Likelihoods | None = None) -> Advice:
+        """An influence diagram's best policies, their expected utility, and that of each option.
+
+        Args:
+            evidence: What is known before any open decision is made, and the decisions that are made.
+            likelihoods: As in `query`.
+
+        Raises:
+            BnserveError: The model has no utilities, or the evidence depends on a decision that is open.
+        """
+        return decide(self._diagram, self._reader.one(evidence, likelihoods))
+
+    def value_of_information(
+        self,
+        nodes: Iterable[str] | None = None,
+        evidence: Row | None = None,
+        likelihoods: Likelihoods | None = None,
+        *,
+        before: str | None = None,
+    ) -> InformationValue:
+        """What knowing each of some chance nodes would add to an influence diagram's expected utility.
+
+        Args:
+            nodes: What might be found out. By default, each chance node that is not observed.
+            evidence: As in `decide`; and so are `likelihoods`.
+            before: The first decision at which it would be known. By default, as early as it can be.
+        """
+        diagram, reader = self._diagram, self._reader
+        asked = [] if nodes is None else reader.nodes(nodes, "The nodes")
+        decision = None if before is None else reader.node(before)
+        return value_of_information(diagram, reader.one(evidence, likelihoods), asked, decision)
+
     def drift(self, rows: Data) -> Drift:
         """How these rows differ from those of training, and the accuracy to expect on them."""
         return self.drift_of_blocks([rows])
@@ -220,12 +257,17 @@ class BayesNet:
 
     def table(self, node: str, member: int | None = None) -> description.Table:
         """A node's table in one network: by default, the heaviest that has the node."""
+        if utility := next((one for one in self.model.utilities if one.name == node), None):
+            return description.utility_table(self.model, utility)
         return description.table(self.model, self.model.variables[self._reader.node(node)].name, member)
 
     def warm(self) -> None:
         """Compile now what `predict` needs, or what `query` needs if there is no target."""
         with Allowance():  # later callers need this too, so the allowance of the first does not cut it short
-            if self.model.target is None:
+            if self.model.is_diagram:
+                with suppress(LimitError):  # evidence may yet bring it within the limits
+                    self.query_batch([])
+            elif self.model.target is None:
                 self.query_batch([])
             else:
                 self.predict([{}])
@@ -241,7 +283,7 @@ class BayesNet:
 
     @cached_property
     def imputer(self) -> Imputer:
-        return Imputer(self._mixture)
+        return Imputer(self._unplanned)
 
     def _interval_request(self, level: float | None) -> queries.IntervalRequest | None:
         return None if level is None else queries.IntervalRequest(self._intervals, level)
@@ -256,6 +298,16 @@ class BayesNet:
 
     @cached_property
     def _mixture(self) -> Mixture:
+        """In an influence diagram, the decisions follow their best policies."""
+        return Mixture(self._diagram.followed()) if self.model.utilities else self._unplanned
+
+    @cached_property
+    def _diagram(self) -> Diagram:
+        return Diagram(self.model)
+
+    @cached_property
+    def _unplanned(self) -> Mixture:
+        """The model as it is stored, where any decision may be made in any way."""
         # On a wide network `predict` needs the junction trees too, and they are compiled once for both.
         return Mixture(self.model) if self.model.target is None else self._predictor.mixture
 
@@ -273,7 +325,7 @@ class BayesNet:
 
     @cached_property
     def _description(self) -> description.Description:
-        return description.describe(self._mixture)
+        return description.describe(self._unplanned)
 
 
 def _as_mapping(given: Any) -> Any:

@@ -11,7 +11,7 @@ from bnserve.core.column import Cell, Column
 from bnserve.core.descriptive import descriptive
 from bnserve.core.kernels import Floats, Ints
 from bnserve.core.limits import check_model_size
-from bnserve.core.network import Network, Variable, check_network, check_variable, reachable
+from bnserve.core.network import Network, Utility, Variable, check_network, check_variable, reachable
 from bnserve.core.pooling import Density, Pooling, check_pooling, is_finite
 from bnserve.core.reference import Reference, check_reference
 from bnserve.errors import BnserveError, quote, suggest
@@ -90,6 +90,15 @@ class Model:
         return any(member.network.is_diagram for member in self.members)
 
     @property
+    def utilities(self) -> tuple[Utility, ...]:
+        return self.members[0].network.utilities
+
+    @property
+    def decisions(self) -> frozenset[str]:
+        network = self.members[0].network
+        return frozenset(network.variables[node].name for node in network.decisions)
+
+    @property
     def target_variable(self) -> Variable:
         assert self.target is not None
         return self.variables[self.index[self.target]]
@@ -121,7 +130,7 @@ class Model:
     @cached_property
     def hidden(self) -> frozenset[str]:
         """The variables that had no values in training."""
-        seen = {column.name for column in self.columns if column.kind != "ignored"}
+        seen = {column.name for column in self.columns if column.kind != "ignored"} | self.decisions
         return frozenset(name for name in self.index if self.columns and name not in seen) - {self.target}
 
     @cached_property

@@ -7,7 +7,7 @@ from html import escape
 from bnserve.drawing.geometry import ARROWHEAD, Box
 from bnserve.drawing.labels import ems_of, label_of
 from bnserve.drawing.layout import Arrow, Layout, count_networks, lay_out, shown_arcs
-from bnserve.inference.questions.description import Description
+from bnserve.inference.questions.description import Description, Node
 
 INK, ACCENT, FAINT = "#1c2733", "#1f63b5", "#66727f"
 FONTS = ("Helvetica", "Arial", "Liberation Sans", "sans-serif")
@@ -19,6 +19,7 @@ _PADDING = 10
 _MARGIN = 12
 _CAPTION_HEIGHT = 18
 _LONGEST_TIP_EMS = 120
+_FILLS = {"chance": "#f1f5fa", "decision": "#dff2e1", "utility": "#fdeccf"}
 _MARKER = (
     f'<marker id="bnserve-arrowhead" markerUnits="userSpaceOnUse" markerWidth="{ARROWHEAD}" '
     f'markerHeight="10" refY="5" orient="auto">'
@@ -36,7 +37,7 @@ def network_svg(description: Description, most_nodes: int = _MOST_NODES) -> str:
     inner = max([layout.width, *(ems_of(caption) * (_TYPE_SIZE - 2) for caption in captions)])
     width = inner + 2 * _MARGIN
     height = layout.height + 2 * _MARGIN + _CAPTION_HEIGHT * (len(captions) + bool(captions) / 2)
-    hidden = {node.name for node in description.nodes if node.hidden}
+    nodes = {node.name: node for node in description.nodes}
     parts = [
         f'<svg xmlns="http://www.w3.org/2000/svg" width="{width:.0f}" height="{height:.0f}" role="img" '
         f'viewBox="{(layout.width - width) / 2:.0f} {-_MARGIN} {width:.0f} {height:.0f}" '
@@ -45,7 +46,7 @@ def network_svg(description: Description, most_nodes: int = _MOST_NODES) -> str:
         _MARKER,
         *map(_arrow, layout.arcs),
         *(
-            _node(name, labels[name], box, name == description.target, name in hidden)
+            _node(nodes[name], labels[name], box, name == description.target)
             for name, box in layout.nodes.items()
         ),
         *(
@@ -99,11 +100,21 @@ def _arrow(arc: Arrow) -> str:
     )
 
 
-def _node(name: str, label: str, box: Box, is_target: bool, is_hidden: bool) -> str:
-    fill, ink = (ACCENT, "white") if is_target else ("#f1f5fa", INK)
+def _node(node: Node, label: str, box: Box, is_target: bool) -> str:
+    fill, ink = (ACCENT, "white") if is_target else (_FILLS[node.kind], INK)
     return (
-        f"<g><title>{escape(label_of(name, _LONGEST_TIP_EMS))}</title>"
-        f'<rect x="{box.x - box.width / 2:.1f}" y="{box.y - box.height / 2:.1f}" width="{box.width:.1f}" '
-        f'height="{box.height}" rx="6" fill="{fill}" stroke="{ACCENT}" stroke-dasharray="{4 * is_hidden}"/>'
+        f"<g><title>{escape(label_of(node.name, _LONGEST_TIP_EMS))}</title>"
+        f'<{_outline(node, box)} fill="{fill}" stroke="{ACCENT}" stroke-dasharray="{4 * node.hidden}"/>'
         f'<text x="{box.x:.1f}" y="{box.y:.1f}" dy="0.35em" fill="{ink}">{escape(label)}</text></g>'
     )
+
+
+def _outline(node: Node, box: Box) -> str:
+    """As is the custom, a decision has square corners and a utility has six."""
+    left, top, right = box.x - box.width / 2, box.y - box.height / 2, box.x + box.width / 2
+    if node.kind == "utility":
+        upper = [(left, box.y), (left + _PADDING, top), (right - _PADDING, top), (right, box.y)]
+        corners = [*upper, (right - _PADDING, top + box.height), (left + _PADDING, top + box.height)]
+        return f'polygon points="{" ".join(f"{x:.1f},{y:.1f}" for x, y in corners)}"'
+    radius = 0 if node.kind == "decision" else 6
+    return f'rect x="{left:.1f}" y="{top:.1f}" width="{box.width:.1f}" height="{box.height}" rx="{radius}"'

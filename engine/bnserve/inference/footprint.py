@@ -12,11 +12,13 @@ _BYTES_PER_NODE = 400
 _BYTES_PER_ARC = 150
 _BYTES_PER_MAPPED_VARIABLE = 120
 _BYTES_PER_MAPPED_STATE = 24
+# An influence diagram also keeps its policies, and small plans for a few patterns of evidence.
+_BYTES_PER_DIAGRAM = 3_000_000
 
 
 def compiled_bytes(model: Model) -> int:
     """The tables are held as stored, packed for the junction tree, and twice more if there are classes."""
-    copies = 2 if model.target is None else 4
+    copies = 2 if model.target is None and not model.is_diagram else 4
     variables, states = len(model.variables), sum(len(variable.states) for variable in model.variables)
     families = [parents for member in model.members for parents in member.network.parents]
     each_network = (
@@ -24,6 +26,7 @@ def compiled_bytes(model: Model) -> int:
     )
     return (
         _BYTES_PER_MODEL
+        + _BYTES_PER_DIAGRAM * model.is_diagram
         + 8 * copies * model.cells
         + _BYTES_PER_VARIABLE * variables
         + _BYTES_PER_STATE * states

@@ -28,6 +28,8 @@ class CaseReader:
         if node is None:
             left_out = any(column.name == name for column in self._model.columns)
             hint = "Training left that column out." if left_out else suggest(name, index)
+            if any(utility.name == name for utility in self._model.utilities):
+                raise BnserveError(f"{quote(name)} is a utility, and has no states. `decide` gives its mean.")
             raise BnserveError(f"The model has no node {quote(name)}. {hint}")
         return node
 

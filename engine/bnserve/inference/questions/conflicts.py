@@ -10,6 +10,7 @@ from bnserve.inference.mixture import Mixture
 from bnserve.inference.solver import Marginals
 
 _MOST_NAMED = 20
+_BY_POLICY = " Decisions follow their best policies here. To make one yourself, use `do`, or ask `decide`."
 
 
 def check_possible(mixture: Mixture, evidence: Evidence, found: Marginals) -> None:
@@ -31,7 +32,10 @@ def _clash(mixture: Mixture, case: Evidence) -> str:
             parts.append(f"the likelihood of {quote(variable.name)}")
     hidden = f" and {len(parts) - _MOST_NAMED} more" if len(parts) > _MOST_NAMED else ""
     named = ", ".join(parts[:_MOST_NAMED])
-    return f"The evidence is impossible: the model gives probability 0 to {named}{hidden}."
+    message = f"The evidence is impossible: the model gives probability 0 to {named}{hidden}."
+    return message + _BY_POLICY * any(
+        node in mixture.model.members[0].network.decisions for node in case.informed(0)
+    )
 
 
 def _fewest(mixture: Mixture, case: Evidence) -> Evidence:

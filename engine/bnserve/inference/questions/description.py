@@ -4,9 +4,11 @@ from collections import defaultdict
 from dataclasses import dataclass
 from itertools import product
 from numbers import Integral
+from typing import Literal
 
 from bnserve.core.column import Cell
 from bnserve.core.model import Model
+from bnserve.core.network import Utility
 from bnserve.errors import BnserveError, LimitError, quote
 from bnserve.inference.mixture import Mixture
 from bnserve.inference.questions.queries import MAX_ANSWER_CELLS
@@ -17,7 +19,7 @@ from bnserve.inference.questions.strengths import arc_strengths
 class Node:
     """A numeric node has `cuts`, and its states are bins; with `dates` the cuts count days from 1970.
 
-    A hidden node has no column in the table.
+    A hidden node has no column in the table. A utility has no states.
     """
 
     name: str
@@ -29,6 +31,7 @@ class Node:
     label: str | None
     position: tuple[float, float] | None
     diagnosis_target: bool
+    kind: Literal["chance", "decision", "utility"] = "chance"
 
 
 @dataclass(frozen=True)
@@ -36,7 +39,8 @@ class Arc:
     """`strength` is the bits that the parent tells about the child, once its other parents are known.
 
     It is the weighted mean over the networks, and `share` is the weight of those that have the arc. Its
-    direction is `settled` if an author drew it, or if the data or the user's constraints compel it.
+    direction is `settled` if an author drew it, or if the data or the user's constraints compel it. An arc
+    into a decision or a utility has no strength.
     """
 
     parent: str
@@ -71,19 +75,23 @@ class TableRow:
 
 @dataclass(frozen=True)
 class Table:
-    """A node's table in one network, over that network's own bins. The last parent varies fastest."""
+    """A node's table in one network, over that network's own bins. The last parent varies fastest.
+
+    A utility has no states and no probabilities, but `utilities`: one for each row.
+    """
 
     node: str
     member: int
     parents: tuple[str, ...]
     states: tuple[str, ...]
     rows: tuple[TableRow, ...]
+    utilities: tuple[float, ...] = ()
 
 
 def describe(mixture: Mixture) -> Description:
     model = mixture.model
     dated = {column.name for column in model.columns if column.dates}
-    arcs, exact = _arcs(mixture)
+    (arcs, exact), decisions = _arcs(mixture), model.decisions
     nodes = tuple(
         Node(
             name=variable.name,
@@ -95,9 +103,13 @@ def describe(mixture: Mixture) -> Description:
             label=variable.label,
             position=variable.position,
             diagnosis_target=variable.diagnosis_target,
+            kind="decision" if variable.name in decisions else "chance",
         )
         for variable in model.variables
     )
+    for one in model.utilities:
+        nodes += (Node(one.name, (), None, False, False, False, one.label, one.position, False, "utility"),)
+        arcs += tuple(Arc(model.variables[parent].name, one.name, 0.0, 1.0) for parent in one.parents)
     return Description(
         learner=model.learner,
         target=model.target,
@@ -125,11 +137,7 @@ def table(model: Model, name: str, member: int | None) -> Table:
     network = model.members[member].network
     node = network.index[name]
     values, parents = network.tables[node], [network.variables[parent] for parent in network.parents[node]]
-    if values.size > MAX_ANSWER_CELLS:
-        raise LimitError(
-            f"The table of {quote(name)} has {values.size:,} cells, and at most {MAX_ANSWER_CELLS:,} are "
-            "shown. Export the model to get it."
-        )
+    _check_size(name, values.size)
     settings = product(*(parent.states for parent in parents))
     rows = map(TableRow, settings, map(tuple, values.reshape(-1, values.shape[-1]).tolist()))
     return Table(
@@ -139,6 +147,22 @@ def table(model: Model, name: str, member: int | None) -> Table:
         network.variables[node].states,
         tuple(rows),
     )
+
+
+def utility_table(model: Model, utility: Utility) -> Table:
+    _check_size(utility.name, utility.table.size)
+    parents = [model.variables[parent] for parent in utility.parents]
+    rows = tuple(TableRow(given, ()) for given in product(*(parent.states for parent in parents)))
+    names = tuple(parent.name for parent in parents)
+    return Table(utility.name, 0, names, (), rows, tuple(utility.table.ravel().tolist()))
+
+
+def _check_size(name: str, cells: int) -> None:
+    if cells > MAX_ANSWER_CELLS:
+        raise LimitError(
+            f"The table of {quote(name)} has {cells:,} cells, and at most {MAX_ANSWER_CELLS:,} are "
+            "shown. Export the model to get it."
+        )
 
 
 def _arcs(mixture: Mixture) -> tuple[tuple[Arc, ...], bool]:

@@ -86,7 +86,10 @@ def refit(
         # A hidden node that already bears on a child keeps the meaning of its states.
         blank = [node for node in _hidden(observed) if _bears_on_nothing(network, node)]
         chances, counts, report = _climb(likelihood, observed, blank, options, control, own + _LEAST_COUNT)
-    refitted = replace(network, tables=tuple(cells.tables(chances)), experience=cells.reduced(counts))
+    tables = list(cells.tables(chances))
+    for node in network.decisions:  # How the rows' decisions were made is no part of a diagram.
+        tables[node] = network.tables[node]
+    refitted = replace(network, tables=tuple(tables), experience=cells.reduced(counts))
     return Fitted(network.variables, (Member(refitted),), report=report)
 
 

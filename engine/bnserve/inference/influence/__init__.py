@@ -1,0 +1,1 @@
+"""Influence diagrams: the best policies, what information is worth, and what would change a choice."""
