@@ -119,7 +119,7 @@ def test_the_encoding_is_told_at_the_first_accent(small_chunks):
         (CLINIC, {"separator": "::"}, "one character"),
         (CLINIC, {"seperator": ";"}, "Did you mean 'separator'"),
     ],
-    ids=lambda value: str(value)[:25],
+    ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_a_bad_file_gets_a_message_that_names_the_cause(saved, options, message):
     with pytest.raises(BnserveError, match=message):

@@ -23,9 +23,7 @@ from bnserve.learning.results import Candidate, Fitted, Validation
 from bnserve.learning.trials import TOO_FEW_ROWS, VALIDATION_SHARE, Trial, run_trials, validation_part
 
 # The strongest first: it is the default, and it gets the time if there is little.
-CANDIDATES = (
-    "ensemble", "kdb", "tan", "aode", "naive_bayes", "selective_naive_bayes", "markov_blanket", "bayes_n",
-)  # fmt: skip
+CANDIDATES = ("ensemble", "kdb", "tan", "aode", "naive_bayes", "selective_naive_bayes", "markov_blanket")
 MOST_TRAINING_ROWS = 200_000
 
 

@@ -46,7 +46,7 @@ class Bag:
 
 
 @dataclass(frozen=True, eq=False)
-class Split:
+class Bagging:
     """`scored_rows` are in random order, and bag `absent_from[i]` is the one that lacks the i-th of them."""
 
     data: StateTable
@@ -55,7 +55,7 @@ class Split:
     absent_from: Ints
 
     @classmethod
-    def of(cls, data: StateTable, rng: np.random.Generator) -> "Split":
+    def of(cls, data: StateTable, rng: np.random.Generator) -> "Bagging":
         data, _, parts = data.deal(BAGS, rng)
         shuffled = rng.permutation(data.rows)
         parts = parts[shuffled]

@@ -15,7 +15,7 @@ from scipy.optimize import minimize
 
 from bnserve.core.kernels import UNOBSERVED, Codes, Flags, Floats
 from bnserve.inference.classify.pooling import share_known
-from bnserve.learning.learners.ensemble.bags import Scorer, Split, evidence_of
+from bnserve.learning.learners.ensemble.bags import Bagging, Scorer, evidence_of
 from bnserve.learning.learners.ensemble.correctors import Corrector, corrections
 from bnserve.learning.parameters.counted import state_shares
 from bnserve.learning.parameters.left_out import Singles, of_true_class, posteriors_of
@@ -65,22 +65,22 @@ class _Judged:
         return np.asarray(np.arange(self.scores.shape[1])[:, np.newaxis] == self.labels)
 
 
-def blend_whole_rows(split: Split, sources: Sources, left_out: Singles) -> tuple[Floats, Floats, Floats]:
+def blend_whole_rows(bagging: Bagging, sources: Sources, left_out: Singles) -> tuple[Floats, Floats, Floats]:
     """`exponents[source]`, `bias[class]`, and the scored rows' `posteriors[row, class]` under those.
 
     The members are judged together, by `left_out[bag, class, row]`: each row is taken out of their counts.
     """
-    scored = split.scored
+    scored = bagging.scored
     codes, labels = evidence_of(scored), scored.codes[scored.class_node]
     backbone, *densities = (
-        split.held_out(each, codes, split.absent_from) for each in (sources.backbone, *sources.densities)
+        bagging.held_out(each, codes, bagging.absent_from) for each in (sources.backbone, *sources.densities)
     )
     scores = np.array([backbone, left_out.mean(axis=0), *densities])
-    prior = np.log(state_shares(split.data, scored.class_node))[:, np.newaxis]
+    prior = np.log(state_shares(bagging.data, scored.class_node))[:, np.newaxis]
 
-    rows = np.flatnonzero(split.absent_from < len(left_out))[: _MOST_SCORES // len(prior)]
+    rows = np.flatnonzero(bagging.absent_from < len(left_out))[: _MOST_SCORES // len(prior)]
     judged = _Judged(scores.take(rows, axis=2), prior, labels[rows], scored.row_weights[rows])
-    flattery = _flattery(judged, left_out[split.absent_from[rows], :, rows].T)
+    flattery = _flattery(judged, left_out[bagging.absent_from[rows], :, rows].T)
     scores[MEMBERS, labels, np.arange(len(labels))] -= flattery
 
     judged, everywhere = replace(judged, scores=scores.take(rows, axis=2)), np.ones((1, len(rows)))
@@ -103,7 +103,7 @@ def _flattery(judged: _Judged, out_of_bag: Singles) -> float:
 
 
 def blend_partial_rows(
-    split: Split,
+    bagging: Bagging,
     sources: Sources,
     correctors: Sequence[Corrector],
     exponents: Floats,
@@ -111,25 +111,25 @@ def blend_partial_rows(
     rng: np.random.Generator,
 ) -> tuple[Floats, Floats]:
     """`exponents[knot, source]` and `bias[knot, class]`, of which the last knot's are those given."""
-    scored, features = split.scored, split.data.features
-    usable = np.flatnonzero(split.absent_from < len(sources.members))
+    scored, features = bagging.scored, bagging.data.features
+    usable = np.flatnonzero(bagging.absent_from < len(sources.members))
     # A row of weight n is drawn as often as n rows would be, each time with other cells hidden.
     ends = scored.row_weights[usable].cumsum()
     probes = int(min(_MOST_PROBES, _PROBES_A_ROW * max(ends[-1], len(usable))))
     rows = usable[ends.searchsorted((np.arange(probes) + 0.5) * ends[-1] / probes)]
     codes = evidence_of(scored.take(rows))
-    codes[features] = _hide_cells(codes[features], split.information, rng)
+    codes[features] = _hide_cells(codes[features], bagging.information, rng)
     every = (sources.backbone, sources.members, *sources.densities)
     scores = np.array(
         [
-            *(split.held_out(each, codes, split.absent_from[rows]) for each in every),
+            *(bagging.held_out(each, codes, bagging.absent_from[rows]) for each in every),
             corrections(scored, correctors, codes),
         ]
     )
 
-    known = share_known(codes[features], split.information)
+    known = share_known(codes[features], bagging.information)
     nearness = np.array([np.interp(known, KNOTS, knot) for knot in np.eye(len(KNOTS))])
-    prior = np.log(state_shares(split.data, scored.class_node))[:, np.newaxis]
+    prior = np.log(state_shares(bagging.data, scored.class_node))[:, np.newaxis]
     offset = prior + nearness[-1] * _logits(scores, exponents, bias)
     judged = _Judged(scores, offset, scored.codes[scored.class_node][rows], np.ones(len(rows)))
     # With nothing known the answer is the prior, so the first knot has no bias.

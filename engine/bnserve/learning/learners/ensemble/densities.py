@@ -18,7 +18,7 @@ from bnserve.inference.classify.densities import DensityScorer
 from bnserve.learning.control import Control
 from bnserve.learning.counting.families import count_family
 from bnserve.learning.counting.state_table import StateTable
-from bnserve.learning.learners.ensemble.bags import Scorer, Split, density_scorer, evidence_of
+from bnserve.learning.learners.ensemble.bags import Bagging, Scorer, density_scorer, evidence_of
 
 _MOST_ROWS = 30_000
 _MOST_RANKED = 300
@@ -45,18 +45,18 @@ class DensityFitter:
     """Fits one kind of density on each bag, to judge it; and on all rows, if it is then wanted."""
 
     def __init__(
-        self, split: Split, fit: Callable[[StateTable, Ranked, np.random.Generator], Density | None]
+        self, bagging: Bagging, fit: Callable[[StateTable, Ranked, np.random.Generator], Density | None]
     ) -> None:
-        self._split, self._fit = split, fit
-        self._scores = cache(partial(state_scores, split.data))
+        self._bagging, self._fit = bagging, fit
+        self._scores = cache(partial(state_scores, bagging.data))
 
     def on_bags(self, control: Control) -> list[Scorer]:
         """Empty if the table has no feature that suits it."""
-        fitted = control.map(lambda bag: self._on(bag.states, bag.information, control), self._split.bags)
-        return [density_scorer(self._split.data, one) for one in fitted if one] if all(fitted) else []
+        fitted = control.map(lambda bag: self._on(bag.states, bag.information, control), self._bagging.bags)
+        return [density_scorer(self._bagging.data, one) for one in fitted if one] if all(fitted) else []
 
     def on_all(self, control: Control) -> Density:
-        density = self._on(self._split.data, self._split.information, control)
+        density = self._on(self._bagging.data, self._bagging.information, control)
         assert density is not None
         return density
 

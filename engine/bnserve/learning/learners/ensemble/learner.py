@@ -23,7 +23,7 @@ from bnserve.learning.counting.families import count_family
 from bnserve.learning.counting.state_table import StateTable
 from bnserve.learning.discretize.binning import numeric_variable
 from bnserve.learning.learners.ensemble.backbone import fit_backbone, search_backbone
-from bnserve.learning.learners.ensemble.bags import Split, network_scorer
+from bnserve.learning.learners.ensemble.bags import Bagging, network_scorer
 from bnserve.learning.learners.ensemble.blending import (
     CORRECTORS,
     KNOTS,
@@ -62,22 +62,22 @@ def learn(problem: TrainingProblem, options: EnsembleOptions, control: Control) 
         data = replace(data, groups=np.arange(data.rows))
     # The draws are only there to make the members differ. One table gives one model, whatever the seed.
     control = replace(control, seed=0)
-    split, searching = Split.of(data, control.rng(0)), control.step(0.1, 0.5, "structure")
-    graph = search_backbone(split.data, searching.part(0, 0.3).with_time_share(0.3))
-    drawn = draw_members(split, options.members, options.max_parents, searching.part(0.3, 1))
+    bagging, searching = Bagging.of(data, control.rng(0)), control.step(0.1, 0.5, "structure")
+    graph = search_backbone(bagging.data, searching.part(0, 0.3).with_time_share(0.3))
+    drawn = draw_members(bagging, options.members, options.max_parents, searching.part(0.3, 1))
 
     fitting = control.step(0.5, 1.0, "tables")
-    fitters = [DensityFitter(split, fit) for fit in (fit_linear, fit_clustered)]
+    fitters = [DensityFitter(bagging, fit) for fit in (fit_linear, fit_clustered)]
     sources = Sources(
         backbone=[
-            network_scorer(data, [fit_backbone(graph, fitting.part(0, 0), bag.rows)]) for bag in split.bags
+            network_scorer(data, [fit_backbone(graph, fitting.part(0, 0), bag.rows)]) for bag in bagging.bags
         ],
         members=[network_scorer(data, networks) for networks in drawn.on_bags],
         densities=[fitter.on_bags(fitting.part(0, 0)) for fitter in fitters],
     )
-    exponents, bias, posteriors = blend_whole_rows(split, sources, drawn.left_out)
-    correctors = fit_correctors(split.scored, posteriors, options.max_correctors, fitting.part(0.2, 0.8))
-    exponents, biases = blend_partial_rows(split, sources, correctors, exponents, bias, control.rng(3))
+    exponents, bias, posteriors = blend_whole_rows(bagging, sources, drawn.left_out)
+    correctors = fit_correctors(bagging.scored, posteriors, options.max_correctors, fitting.part(0.2, 0.8))
+    exponents, biases = blend_partial_rows(bagging, sources, correctors, exponents, bias, control.rng(3))
 
     backbone = fit_backbone(graph, fitting.part(0.9, 1))
     of_backbone, of_members, *of_densities, of_correctors = exponents.T
@@ -99,7 +99,7 @@ def learn(problem: TrainingProblem, options: EnsembleOptions, control: Control) 
 
     variables, shares, densities = _on_common_bins(data, networks, [density for density, _ in used])
     names = [data.variables[node].name for node in data.features]
-    information = dict(zip(names, split.information.tolist(), strict=True))
+    information = dict(zip(names, bagging.information.tolist(), strict=True))
     pooling = Pooling(whole.exponents, whole.bias, densities, tuple(partial), information)
     members = (Member(backbone), *(Member(network, 0.0) for network in networks[1:]))
     powers = dict(zip(_POWERS, exponents[-1, :CORRECTORS].tolist(), strict=True))

@@ -16,7 +16,7 @@ from bnserve.learning.counting.information import pair_gains
 from bnserve.learning.counting.state_table import StateTable
 from bnserve.learning.discretize.coarsening import coarsen, grid_counts
 from bnserve.learning.discretize.cuts import drawn_positions
-from bnserve.learning.learners.ensemble.bags import BAGS, Bag, Split
+from bnserve.learning.learners.ensemble.bags import BAGS, Bag, Bagging
 from bnserve.learning.parameters.class_backoff import ClassFamily
 from bnserve.learning.parameters.counted import network_of, state_shares
 from bnserve.learning.parameters.left_out import Singles, mean_over_rows, odds_of, of_true_class
@@ -51,8 +51,8 @@ class DrawnMembers:
     left_out: Singles
 
 
-def draw_members(split: Split, members: int, most_parents: int, control: Control) -> DrawnMembers:
-    classes, count = int(split.data.sizes[split.data.class_node]), min(BAGS, members)
+def draw_members(bagging: Bagging, members: int, most_parents: int, control: Control) -> DrawnMembers:
+    classes, count = int(bagging.data.sizes[bagging.data.class_node]), min(BAGS, members)
     most_cells = max(_MOST_CELLS, _MOST_CELLS_A_CLASS * classes) // min(members, _USUAL_MEMBERS)
     most_cells = min(most_cells, MAX_TABLE_CELLS // members)
 
@@ -64,7 +64,7 @@ def draw_members(split: Split, members: int, most_parents: int, control: Control
             control.report((bag + turn / len(numbers)) / count)
             drawn.append(
                 _draw_member(
-                    split.bags[bag], number, split.scored_rows, most_parents, most_cells, control.seed
+                    bagging.bags[bag], number, bagging.scored_rows, most_parents, most_cells, control.seed
                 )
             )
         return drawn
