@@ -185,6 +185,7 @@ class Api:
             ref: The version.
             evidence: A state or a number for each observed node, as a dictionary or a Series.
             **fields: `likelihoods`, a weight for each state of a node; `targets`, the nodes to answer for;
+                `interval`, a level such as 0.9, for credible `intervals`;
                 `do`, states that are set and not seen; `joint`, nodes whose posterior is wanted together;
                 or `cases`, a batch in place of `evidence`.
         """
@@ -221,12 +222,12 @@ class Api:
         return self._ask("POST", "models", ref, "sensitivity", **subject, evidence=evidence, **fields)
 
     def explain(self, ref: str, row: Any, **fields: Any) -> Json:
-        """Why a row gets its class: the `prior`, the `posterior`, and each feature's weight of evidence.
+        """Why a row gets its class: the `prior`, the `posterior`, and each feature's part in `weights`.
 
         Args:
             ref: The version.
             row: A value for each known column, as a dictionary or a Series.
-            **fields: `gaps`, as in `predict`.
+            **fields: `label`, the class to speak for; and `gaps`, as in `predict`.
         """
         return self._ask("POST", "models", ref, "explain", row=row, **fields)
 
@@ -245,6 +246,10 @@ class Api:
     ) -> Json:
         """Stream the answer into `output`. Each `write_` method returns model, version, exact, warnings."""
         with self._with_table(("models", ref, "predict"), data, fields, "Predicting") as request:
+            return self._connection.download(request, media_type, output)
+
+    def write_imputed(self, ref: str, data: Any, output: IO[bytes], media_type: str, **fields: Any) -> Json:
+        with self._with_table(("models", ref, "impute"), data, fields, "Filling") as request:
             return self._connection.download(request, media_type, output)
 
     def write_sample(self, ref: str, output: IO[bytes], media_type: str, **fields: Any) -> Json:

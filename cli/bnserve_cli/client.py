@@ -2,8 +2,9 @@
 
 import io
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -60,13 +61,17 @@ class Client(Api):
             data: The rows. Columns that they lack are summed out.
             **fields: `keep`, columns to carry along; `gaps="unknown"`, to sum out every empty cell; `costs`,
                 as `{true: {predicted: cost}}`; `class_prior`, as `{class: share}`; and the reading options.
+                `interval=0.9`, `reasons=3` and `rarity=True` each add columns.
         """
-        index = data.index if isinstance(data, pd.DataFrame) else None
-        if index is not None and data.empty:  # a file needs a row and a column
-            data = [{} for _ in index]
-        answer = io.BytesIO()
-        frame = _frame(answer, _warned(self.write_predictions(ref, data, answer, ARROW, **fields)))
-        return frame if index is None else frame.set_axis(index)
+        frame = _row_for_row(partial(self.write_predictions, ref, **fields), data)
+        warn(frame.attrs["warnings"])
+        return frame
+
+    def impute(self, ref: str, data: Any, **read_options: Any) -> pd.DataFrame:
+        """The table with its gaps filled, and each `probability_NAME`. A DataFrame keeps its index."""
+        frame = _row_for_row(partial(self.write_imputed, ref, **read_options), data)
+        warn(frame.attrs["warnings"])
+        return frame
 
     def predict_file(self, ref: str, data: Any, output: str | os.PathLike[str], **fields: Any) -> Json:
         """As `predict`, but streamed into `output`, which appears whole or not at all.
@@ -205,6 +210,15 @@ def _array(cells: pd.Series) -> pa.Array:
     else:  # as categories, they keep their order
         cells = cells if cells.dtype == "category" else cells.astype("category").cat.as_ordered()
     return pa.array(cells.map(str, na_action="ignore"), from_pandas=True)
+
+
+def _row_for_row(write: Callable[[Any, io.BytesIO, str], Json], data: Any) -> pd.DataFrame:
+    index = data.index if isinstance(data, pd.DataFrame) else None
+    if index is not None and data.empty:  # a file needs a row and a column
+        data = [{} for _ in index]
+    answer = io.BytesIO()
+    frame = _frame(answer, write(data, answer, ARROW))
+    return frame if index is None else frame.set_axis(index)
 
 
 def _frame(arrow: io.BytesIO, about: Json) -> pd.DataFrame:

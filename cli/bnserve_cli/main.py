@@ -16,6 +16,7 @@ _SECTIONS = {
         questions.most_probable,
         questions.effect,
         sensitivity.sensitivity,
+        predictions.impute,
         predictions.sample,
     ],
     "Manage": [

@@ -27,6 +27,9 @@ if TYPE_CHECKING:
 @pair_option(
     "--class-prior", metavar="CLASS=SHARE", help="A class's share of your population; give them all."
 )
+@arguments.interval
+@click.option("--reasons", type=int, metavar="N", help="Add the N features that moved each row the most.")
+@click.option("--rarity", is_flag=True, default=None, help="Add how unusual each row is, from 0 to 1.")
 @read_options
 def predict(
     api: "Api", terminal: "Terminal", ref: str, file: Path, output: Path | None, reading: Any, **fields: Any
@@ -38,6 +41,20 @@ def predict(
     """
     check_distinct(source(file), output)
     save_table(terminal, output, partial(api.write_predictions, ref, source(file), **reading, **fields))
+
+
+@client_command()
+@click.argument("ref")
+@click.argument("file", type=INPUT_FILE)
+@arguments.output
+@read_options
+def impute(api: "Api", terminal: "Terminal", ref: str, file: Path, output: Path | None, reading: Any) -> None:
+    """Fill the gaps of a file, with each value's probability.
+
+    A gap gets its likeliest state, or its median number, given the rest of its row.
+    """
+    check_distinct(source(file), output)
+    save_table(terminal, output, partial(api.write_imputed, ref, source(file), **reading))
 
 
 @client_command()

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 import sys
 from collections.abc import Callable
 from itertools import islice
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 Write = Callable[[IO[bytes]], dict[str, Any]]
 
 _PREVIEW_ROWS = 20
+_FIGURES = re.compile(r"(posterior|low|high|probability)_.*|reason_\d+_contribution|rarity")
 
 
 def is_file(path: Path | None) -> bool:
@@ -63,14 +65,24 @@ def _show_rows(terminal: "Terminal", text: IO[str]) -> None:
     csv.field_size_limit(sys.maxsize)
     rows = csv.reader(text)
     headers = next(rows)
-    is_posterior = [header.startswith("posterior_") for header in headers]
     first = [
-        [float(cell) if number else cell for cell, number in zip(row, is_posterior, strict=True)]
+        [
+            _figure(cell) if _FIGURES.fullmatch(header) else cell
+            for header, cell in zip(headers, row, strict=True)
+        ]
         for row in islice(rows, _PREVIEW_ROWS)
     ]
     terminal.table(headers, first)
     if more := sum(1 for _ in rows):
         terminal.note(f"... and {more:,} more rows. Save them all with -o FILE.")
+
+
+def _figure(cell: str) -> float | str | None:
+    """A column of the user's own may have such a name too."""
+    try:
+        return float(cell)
+    except ValueError:
+        return cell or None
 
 
 def _show_saved(terminal: "Terminal", about: dict[str, Any]) -> None:

@@ -31,9 +31,13 @@ _HARMLESS = rf"^(?:{PLAIN}|[+-])$"
 
 
 def prediction_batch(
-    labels: Sequence[Cell], choices: Codes, posteriors: Floats, carried: Mapping[str, pa.Array] | None = None
+    labels: Sequence[Cell],
+    choices: Codes,
+    posteriors: Floats,
+    carried: Mapping[str, pa.Array] | None = None,
+    extras: Mapping[str, pa.Array] | None = None,
 ) -> pa.RecordBatch:
-    """The `carried` columns, then `class`, then `posterior_LABEL` for each class."""
+    """The `carried` columns, then `class`, then `posterior_LABEL` for each class, then the `extras`."""
     names = [text_of(label) for label in labels]
     same_type = len(set(map(type, labels))) == 1 and not any(
         isinstance(label, int) and abs(label) >= 2**63 for label in labels
@@ -41,6 +45,7 @@ def prediction_batch(
     results = {"class": pa.array(labels if same_type else names).take(choices)}
     by_class, rows = pa.array(posteriors.ravel("F")), len(posteriors)
     results |= {f"posterior_{name}": by_class.slice(at * rows, rows) for at, name in enumerate(names)}
+    results |= extras or {}
     columns = {f"input_{name}" if name in results else name: array for name, array in (carried or {}).items()}
     return pa.RecordBatch.from_pydict(columns | results)
 

@@ -29,7 +29,7 @@ class Extras:
 
 def extra_columns(model: Model, found: Predictions) -> dict[str, pa.Array]:
     """`low_LABEL` and `high_LABEL`; `reason_N`, `reason_N_state` and `reason_N_contribution`; `rarity`."""
-    columns = {}
+    columns: dict[str, pa.Array] = {}
     if found.intervals is not None:
         for label, (low, high) in zip(model.labels, found.intervals.transpose(1, 2, 0), strict=True):
             columns |= {f"low_{text_of(label)}": pa.array(low), f"high_{text_of(label)}": pa.array(high)}

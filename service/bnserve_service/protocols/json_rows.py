@@ -41,15 +41,29 @@ def prediction_objects(
     heads = heads if ids is None else _with_ids(heads, b"id", ids[span])
     if kept:
         heads = [b'%b,"keep":%b' % (head, _literal(cells)) for head, cells in zip(heads, kept, strict=True)]
-    if found.standard_errors is None:
-        return _filled(heads, b',"posterior":{%b}}' % by_label, found.posteriors[span])
-    tail = b',"posterior":{%b},"standard_errors":{%b}}' % (by_label, by_label)
-    return _filled(heads, tail, np.hstack([found.posteriors[span], found.standard_errors[span]]))
+    if found.reasons is not None:
+        rows = ([one._asdict() for one in found.reasons[row]] for row in range(len(found.choices))[span])
+        heads = [b'%b,"reasons":%b' % (head, _literal(own)) for head, own in zip(heads, rows, strict=True)]
+    tail, numbers = b',"posterior":{%b}' % by_label, found.posteriors[span]
+    if found.standard_errors is not None:
+        tail += b',"standard_errors":{%b}' % by_label
+        numbers = np.hstack([numbers, found.standard_errors[span]])
+    if found.intervals is not None:
+        tail += b',"intervals":{%b}' % b",".join(_literal(text_of(one)) + b":[%b,%b]" for one in model.labels)
+        numbers = np.hstack([numbers, found.intervals[span].reshape(len(numbers), -1)])
+    if found.rarity is not None:
+        tail += b',"rarity":%b'
+        numbers = np.column_stack([numbers, found.rarity[span]])
+    return _filled(heads, tail + b"}", numbers)
 
 
-def row_bytes(model: Model, keep: Sequence[str]) -> int:
+def row_bytes(model: Model, keep: Sequence[str], extra_cells: int) -> int:
     """About how long one of those objects is, but for the kept cells."""
-    return len(_templates_of(model).by_label) + _NUMBER_BYTES * len(model.labels) + len(orjson.dumps(keep))
+    return (
+        len(_templates_of(model).by_label)
+        + _NUMBER_BYTES * (len(model.labels) + extra_cells)
+        + len(orjson.dumps(keep))
+    )
 
 
 def flat_prediction_objects(model: Model, found: Predictions, ids: list[str] | None) -> bytes:

@@ -18,6 +18,7 @@ from bnserve_service.api.replies import Headers, answer_headers
 from bnserve_service.api.shared_fields import check_rows
 from bnserve_service.process.request_log import request_id
 from bnserve_service.process.service import Service
+from bnserve_service.protocols.extras import Extras
 from bnserve_store.cache.loading import Loaded
 from bnserve_store.monitoring.log_settings import log_settings
 
@@ -39,6 +40,7 @@ class Decision:
 
 
 _USUAL = Decision()
+_NO_EXTRAS = Extras()
 
 
 def decision_in(parameters: Any) -> Decision:
@@ -60,12 +62,22 @@ class Scoring:
     outgrows the event loop, and starts again in Flask, is counted once.
     """
 
-    def __init__(self, service: Service, loaded: Loaded, decision: Decision, kept_columns: int = 0) -> None:
+    def __init__(
+        self,
+        service: Service,
+        loaded: Loaded,
+        decision: Decision,
+        kept_columns: int = 0,
+        extras: Extras = _NO_EXTRAS,
+    ) -> None:
         self.loaded, self.model = loaded, loaded.net.model
-        self._service, self._decision = service, decision
+        self._service, self._decision, self._extras = service, decision, extras
+        if extras.reasons or extras.rarity:
+            spend()
         labels = self.model.labels
         label_bytes = sum(map(len, map(str, labels)))
-        sizes = len(labels), len(self.model.variables), kept_columns, label_bytes
+        self.extra_cells = extras.cells(self.model)
+        sizes = len(labels) + self.extra_cells, len(self.model.variables), kept_columns, label_bytes
         self._row_steps = (
             (sizes[0] + sizes[1]) * _STEPS_A_CELL + kept_columns * _STEPS_A_KEPT_CELL + label_bytes
         )
@@ -115,9 +127,15 @@ class Scoring:
         return self.predict(rows)
 
     def predict(self, rows: Data) -> Predictions:
-        decision = self._decision
+        decision, extras = self._decision, self._extras
         found = self.loaded.net.predict(
-            rows, gaps=decision.gaps, costs=decision.costs, class_prior=decision.class_prior
+            rows,
+            gaps=decision.gaps,
+            costs=decision.costs,
+            class_prior=decision.class_prior,
+            interval=extras.interval,
+            reasons=extras.reasons,
+            rarity=extras.rarity,
         )
         self._service.metrics.count_predictions(self.loaded, found)
         self._service.recorder.count(self.loaded, found)

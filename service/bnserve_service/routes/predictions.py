@@ -19,6 +19,7 @@ from bnserve_service.api.openapi import ModelAnswer, extended
 from bnserve_service.api.replies import JSON, PIECE_BYTES, TABLE_FORMATS, Reply, long_reply, table_type
 from bnserve_service.api.shared_fields import EXAMPLE_TABLE, TableFields
 from bnserve_service.process.service import current_service, current_store
+from bnserve_service.protocols.extras import Extras, extra_columns
 from bnserve_service.protocols.json_rows import prediction_objects, row_bytes
 from bnserve_service.protocols.scoring import Decision, Scoring
 from bnserve_store.actions.evaluate import Evaluation, evaluate_version
@@ -27,7 +28,7 @@ resource = Resource("predictions", "Classes and their posteriors.")
 
 
 @dataclass(frozen=True)
-class PredictRequest(TableFields, Decision):
+class PredictRequest(TableFields, Decision, Extras):
     keep: Sequence[str] = texts("Columns to carry along to the answer, such as an id.")
 
 
@@ -37,10 +38,20 @@ class EvaluateRequest(TableFields):
 
 
 @dataclass(frozen=True)
+class PredictionReason:
+    feature: str
+    state: str
+    contribution: float
+
+
+@dataclass(frozen=True)
 class Prediction:
     predicted: Cell = field(metadata={"data_key": "class"})
     posterior: dict[str, float]
     standard_errors: dict[str, float] = option(dict, "Only where the answer is not exact.")
+    intervals: dict[str, list[float]] = option(dict, "On request: each class's low and high bound.")
+    reasons: list[PredictionReason] = option(list, "On request, the largest first.")
+    rarity: float = option(0.0, "On request. Near 1, the row is unlike those that the model knows.")
     keep: dict[str, Any] = option(dict, "Only where columns are carried along.")
     id: str = option("", "Only while the model's log is on.")
 
@@ -69,7 +80,7 @@ def predict(call: Call, ref: str) -> Reply:
     asked = call.parse(PredictRequest, {"rows", "file", "costs", "class_prior"})
     asked.check_source(service.settings)
     keep = list(dict.fromkeys(asked.keep))
-    scoring = Scoring(service, loaded, asked, len(keep))
+    scoring = Scoring(service, loaded, asked, len(keep), asked)
     blocks: Iterable[Block | Records] = [asked.rows]
     if is_file := asked.file is not None or asked.read_options:
         blocks = scoring.blocks(asked.upload().stream, asked)
@@ -94,7 +105,13 @@ def evaluate(asked: EvaluateRequest, ref: str) -> Evaluation:
 
 def _as_batch(scoring: Scoring, block: Block | Records, keep: Sequence[str]) -> pa.RecordBatch:
     found = scoring.predict(block)
-    batch = prediction_batch(scoring.model.labels, found.choices, found.posteriors, _carried(block, keep))
+    batch = prediction_batch(
+        scoring.model.labels,
+        found.choices,
+        found.posteriors,
+        _carried(block, keep),
+        extra_columns(scoring.model, found),
+    )
     return (
         batch
         if scoring.ids is None
@@ -107,7 +124,7 @@ def _as_json(scoring: Scoring, blocks: Iterable[Block | Records], keep: Sequence
     yield b'{"model":"%b","version":%d,"predictions":[' % (loaded.name.encode(), loaded.number)
     for block in blocks:
         found, kept = scoring.predict(block), keep and _kept(block, keep)
-        step = PIECE_BYTES // row_bytes(scoring.model, keep) or 1
+        step = PIECE_BYTES // row_bytes(scoring.model, keep, scoring.extra_cells) or 1
         for start in range(0, len(block), step):
             span = slice(start, start + step)
             yield comma + prediction_objects(

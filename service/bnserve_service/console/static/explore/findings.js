@@ -3,9 +3,9 @@
 import { post } from "../api.js";
 import { fill, h, styled } from "../dom.js";
 import { percent } from "../format.js";
-import { outcome, warnings } from "../widgets.js";
+import { outcome, select, warnings } from "../widgets.js";
 import { barParts, barsOf, hasUnshownStates, probabilityOf, stateLabel } from "./bars.js";
-import { reasonsFor } from "./reasons.js";
+import { intervalsFor, LEVEL, reasonsFor } from "./reasons.js";
 import { whatIfButtons } from "./what-if.js";
 
 const MOST_TESTS = 5;
@@ -78,7 +78,12 @@ export class Findings {
     const bars = barsOf(node, prior, posterior);
     if (hasUnshownStates(node))
       bars.sort((a, b) => probabilityOf(b, posterior) - probabilityOf(a, posterior));
-    const { choice, weights, rarity } = await reasonsFor(this.model, this.path, this.case, bars, posterior);
+    const [reasons, intervals] = await Promise.all([
+      reasonsFor(this.model, this.path, this.case, bars, posterior),
+      intervalsFor(this.model, this.path, this.case),
+    ]);
+    const { choice, weights, rarity } = reasons;
+    const bounds = choice.states.length === 1 && intervals?.[choice.states[0]];
     const probability = probabilityOf(choice, posterior);
     const isByRule = bars.some((bar) => probabilityOf(bar, posterior) > probability + 1e-9);
     return [
@@ -90,19 +95,35 @@ export class Findings {
           h("span", {}, `${title}: `, h("strong", {}, choice.label)),
           h("strong", {}, percent(probability)),
         ),
+        bounds && hint(`${LEVEL * 100}% credible interval: ${bounds.map(percent).join(" to ")}`),
         bars.map((bar) => h("div", { class: "bar" }, barParts(bar, prior, posterior))),
         isByRule && hint("The model's costs call for this class, though another is more probable."),
         rarity >= UNUSUAL &&
           warnings(["This case is unusual: the model expects fewer than 1 in 100 to be as odd."]),
         whatIfButtons(this.model, this.path, this.case),
       ),
-      weights.length > 0 &&
-        section(
-          "Why",
-          hint(`What each finding does to the odds of “${choice.label}”, given the rest.`),
-          this.weightRows(weights),
-        ),
+      weights.length > 0 && this.why(reasons, node, posterior),
     ];
+  }
+
+  /** Of the model's target, any class can be explained. With two, one is just the other turned round. */
+  why({ choice, weightsFor, ...first }, node, posterior) {
+    const rows = (bar, { weights, addUp }) => {
+      const [from, to] = [this.priors[node.name], posterior].map((each) => percent(probabilityOf(bar, each)));
+      const meaning = addUp
+        ? `Each finding's part in moving the odds of “${bar.label}”, from ${from} to ${to}.`
+        : `What each finding does to the odds of “${bar.label}”, given the rest.`;
+      return h("div", {}, hint(meaning), this.weightRows(weights));
+    };
+    const shown = outcome();
+    fill(shown.element, rows(choice, first));
+    const onchange = ({ target: { value } }) =>
+      shown.run("", async () => rows({ label: value, states: [value] }, await weightsFor(value)));
+    const picker =
+      weightsFor &&
+      node.states.length > 2 &&
+      select(node.states, choice.label, { "aria-label": "Class to explain", onchange });
+    return section("Why", picker && h("p", {}, picker), shown.element);
   }
 
   weightRows(weights) {

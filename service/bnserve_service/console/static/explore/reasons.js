@@ -1,21 +1,47 @@
-// The predicted state of the node that is asked about, and each finding's weight of evidence for it.
+// The predicted state of the node that is asked about, how sure its probability is, and each finding's part.
 
 import { post } from "../api.js";
 import { probabilityOf } from "./bars.js";
 
-/** Gives the chosen bar, the weights (largest first) and, for the model's own target, the case's rarity. */
+export const LEVEL = 0.9;
+
+/**
+ * Gives the chosen bar and the weights for it, largest first. For the model's own target it also gives the
+ * case's rarity, and `weightsFor`, which gets the weights for any class.
+ */
 export function reasonsFor(model, path, theCase, bars, posterior) {
   const isInput = (name) => !theCase.nodes.get(name).hidden;
   const isExplained = theCase.about === model.target && [...theCase.evidence.keys()].every(isInput);
   return isExplained ? explained(model, path, theCase) : leavingEachOut(path, theCase, bars, posterior);
 }
 
+/** Each state's credible interval, or null if the model has none to give for this case. */
+export async function intervalsFor(model, path, theCase) {
+  if (!model.has_counts) return null;
+  const { about } = theCase;
+  const asked = { evidence: theCase.row(), targets: [about], interval: LEVEL };
+  const answer = await post(path("query"), asked).catch((error) => {
+    if (error.status !== 413) throw error; // past a limit, the probability itself is still worth showing
+  });
+  return answer?.intervals[about] ?? null;
+}
+
 /** The API's explanation knows the model's costs, so its class is the one that scoring would give. */
 async function explained(model, path, theCase) {
-  const { predicted, weights, rarity } = await post(path("explain"), { row: theCase.row() });
-  const state = theCase.nodes.get(model.target).states[model.classes.indexOf(predicted)];
-  const given = weights.filter(({ feature }) => theCase.evidence.has(feature));
-  return { choice: { label: state, states: [state] }, weights: given, rarity };
+  const [row, { states }] = [theCase.row(), theCase.nodes.get(model.target)];
+  const partsOf = ({ weights, contribution_error: error }) => ({
+    addUp: error !== null,
+    weights: largestFirst(
+      weights
+        .filter(({ feature }) => Object.hasOwn(row, feature))
+        .map(({ feature, weight, contribution }) => ({ feature, weight: contribution ?? weight })),
+    ),
+  });
+  const weightsFor = async (state) =>
+    partsOf(await post(path("explain"), { row, label: model.classes[states.indexOf(state)] }));
+  const answer = await post(path("explain"), { row });
+  const state = states[model.classes.indexOf(answer.predicted)];
+  return { choice: { label: state, states: [state] }, ...partsOf(answer), rarity: answer.rarity, weightsFor };
 }
 
 async function leavingEachOut(path, theCase, bars, posterior) {
@@ -33,5 +59,9 @@ async function leavingEachOut(path, theCase, bars, posterior) {
     feature,
     weight: logOdds(posterior) - logOdds(answers[at].posteriors[about]),
   }));
-  return { choice, weights: weights.sort((a, b) => Math.abs(b.weight) - Math.abs(a.weight)) };
+  return { choice, weights: largestFirst(weights) };
+}
+
+function largestFirst(weights) {
+  return weights.toSorted((a, b) => Math.abs(b.weight) - Math.abs(a.weight));
 }

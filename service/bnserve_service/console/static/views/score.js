@@ -1,14 +1,19 @@
-// From a file of rows to a file of predictions.
+// From a file of rows to a file of predictions, or to the same file with its gaps filled.
 
 import { formOf, get, modelPath, send } from "../api.js";
 import { fill, h } from "../dom.js";
 import { count } from "../format.js";
 import { modelPicker, showAnyModel } from "../model-picker.js";
 import { readingFields, schemaForm } from "../schema-form.js";
-import { actionForm, download, dropZone, field, folded, select } from "../widgets.js";
+import { actionForm, download, dropZone, field, folded, outcome, select } from "../widgets.js";
 
 const MEDIA_TYPES = { csv: "text/csv", parquet: "application/vnd.apache.parquet" };
 const MOST_NAMES = 20;
+const EXTRAS = [
+  { label: "A 90% credible interval for each probability", fields: { interval: 0.9 }, needsCounts: true },
+  { label: "Its three main reasons", fields: { reasons: 3 } },
+  { label: "How unusual it is, from 0 to 1", fields: { rarity: true } },
+];
 
 export async function show(page, { subject: ref }) {
   if (!ref) return showAnyModel(page, "score", (version) => version.target);
@@ -48,22 +53,28 @@ function scoringForm(model, reading) {
     ["model", "As in training"],
     ["unknown", "Not yet known"],
   ]);
+  const extras = EXTRAS.filter(({ needsCounts }) => model.has_counts || !needsCounts).map((extra) => ({
+    ...extra,
+    box: h("input", { type: "checkbox" }),
+  }));
   let file;
-  const score = async () => {
+  const fetchTable = async (action, fields, suffix) => {
     if (!file) throw new Error("Choose a file first.");
+    const path = modelPath(`${model.model}:${model.version}`, action);
+    const form = formOf(file, { ...reading.values(), ...fields });
+    const response = await send("POST", path, form, MEDIA_TYPES[format.value]);
+    return download(response, `${file.name.replace(/\.\w+(\.gz)?$/, "")}-${suffix}.${format.value}`);
+  };
+  const score = () => {
     const kept = keep.value
       .split(",")
       .map((name) => name.trim())
       .filter(Boolean);
-    const form = formOf(file, { ...reading.values(), gaps: gaps.value, keep: kept });
-    const response = await send(
-      "POST",
-      modelPath(`${model.model}:${model.version}`, "predict"),
-      form,
-      MEDIA_TYPES[format.value],
-    );
-    return download(response, `${file.name.replace(/\.\w+(\.gz)?$/, "")}-predictions.${format.value}`);
+    const wanted = extras.filter(({ box }) => box.checked).map(({ fields }) => fields);
+    return fetchTable("predict", Object.assign({ gaps: gaps.value, keep: kept }, ...wanted), "predictions");
   };
+  const filling = outcome();
+  const fillGaps = () => filling.run("Filling…", () => fetchTable("impute", {}, "filled"));
   return actionForm(
     "Scoring…",
     score,
@@ -79,7 +90,17 @@ function scoringForm(model, reading) {
       field("Empty cells", gaps, "In training, an empty cell can itself tell something."),
       field("Format", format, "Each row gets its class and every class's probability."),
     ),
+    folded(
+      "More for each row",
+      extras.map(({ label, box }) => h("p", {}, h("label", { class: "check" }, box, label))),
+    ),
     folded("How to read it", reading.element),
-    h("button", { class: "primary" }, "Download the predictions"),
+    h(
+      "div",
+      { class: "row" },
+      h("button", { class: "primary" }, "Download the predictions"),
+      h("button", { type: "button", class: "quiet", onclick: fillGaps }, "Or the table with its gaps filled"),
+    ),
+    filling.element,
   );
 }
