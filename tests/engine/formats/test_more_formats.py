@@ -4,6 +4,7 @@ import random
 import re
 
 import numpy as np
+import pyagrum
 import pytest
 
 from bnserve import BayesNet
@@ -132,6 +133,22 @@ def test_what_netica_left_open_brings_a_warning():
 def test_a_refusal_names_its_cause(format, old, new, message):
     with pytest.raises(BnserveError, match=message):
         read(edit(SAMPLES[format], old, new))
+
+
+def test_a_peers_uai_whose_rows_are_out_of_order_is_refused(tmp_path):
+    pyagrum.saveBN(pyagrum.fastBN("a->c<-b"), str(tmp_path / "a.uai"))
+    with pytest.raises(BnserveError, match="aGrUM"):
+        import_model((tmp_path / "a.uai").read_bytes())
+
+
+def test_a_netica_decision_net_gives_the_policy_that_it_holds():
+    diagram = BayesNet(public("cost-of-testing.dne", "decisions"))
+    untested = 5 * (0.35 * 0.2 + 0.65 * 0.1)
+    # After a failed test, the second tier helps those of low skill by 5 * 0.3, and costs all of them 1.
+    gain = 0.35 * 0.9 * (5 * 0.3 - 1) - 0.65 * 0.15
+    assert diagram.decide().options["Test"] == pytest.approx({"Yes": untested + gain - 0.1, "No": untested})
+    for result, tier in (("Pass", "Tier1"), ("Fail", "Tier2")):
+        assert diagram.decide({"Test": "Yes", "Screening": result}).choices["Instruction"] == tier
 
 
 def test_a_binary_file_is_refused_by_name():

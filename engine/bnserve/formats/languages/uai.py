@@ -14,6 +14,8 @@ from bnserve.formats.syntax.numbers import read_numbers
 from bnserve.formats.syntax.scanner import Scanner, error_at
 
 _COMMENT = re.compile(r"(#[^\n]*+)")
+# How aGrUM, and no other known tool, names the node after each family.
+_FAMILY_BY_AGRUM = re.compile(r"^[0-9]++(?: [0-9]++)++   # ", re.MULTILINE)
 _KIND = re.compile(r"\s*+([A-Z]++)")
 _COUNT = re.compile(r"\s*+([0-9]{1,18}+)(?!\S)")
 
@@ -42,6 +44,12 @@ def read(text: str) -> NetworkDraft:
             raise error_at(line, f"a table needs a node, and at most {MAX_PARENTS} parents.")
         *parents, node = (str(count("the number of a node")) for _ in range(size))
         draft.add_table(WrittenTable(node, parents, line, fill))
+    by_agrum = sum(1 for _ in _FAMILY_BY_AGRUM.finditer(text)) == len(draft.tables)
+    if by_agrum and any(len(table.parents) > 1 for table in draft.tables.values()):
+        raise BnserveError(
+            "aGrUM seems to have written this file, and its version 3.3.1 writes the rows out of order. "
+            "Save the network as BIF instead. If the last parent does vary fastest, delete the comments."
+        )
     return draft
 
 
