@@ -6,6 +6,7 @@ import { watchKeyButton } from "./key.js";
 import * as explore from "./views/explore.js";
 import * as job from "./views/job.js";
 import * as models from "./views/models.js";
+import * as monitor from "./views/monitor.js";
 import * as score from "./views/score.js";
 import * as train from "./views/train.js";
 import * as versions from "./views/versions.js";
@@ -13,6 +14,7 @@ import { problem } from "./widgets.js";
 
 function viewOf({ section, subject }) {
   if (section === "explore") return explore;
+  if (section === "monitor") return monitor;
   if (section === "score") return score;
   if (section === "models") return subject ? versions : models;
   return subject ? job : train;

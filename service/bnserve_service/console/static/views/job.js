@@ -5,6 +5,7 @@ import { get, post } from "../api.js";
 import { fill, h } from "../dom.js";
 import { words } from "../format.js";
 import { metricColumns, metricTiles } from "../metrics.js";
+import { replayResult } from "../monitor/replay.js";
 import { actionForm, badge, mlflowLink, panel, problem, table, warnings } from "../widgets.js";
 
 const POLL_MILLISECONDS = 400;
@@ -27,7 +28,7 @@ export async function show(page, { subject }) {
   );
   fill(
     page,
-    h("h1", {}, `Training ${job.model}`),
+    h("h1", {}, titleOf(job)),
     h("section", { class: "panel stack" }, stage, bar, cancel, trouble),
   );
 
@@ -47,15 +48,20 @@ export async function show(page, { subject }) {
   fill(page, job.status === "succeeded" ? result(job) : ending(job));
 }
 
+function titleOf(job) {
+  return job.learner === "replay" ? `Replaying the log of ${job.model}` : `Training ${job.model}`;
+}
+
 function ending(job) {
   return [
-    h("h1", {}, `Training ${job.model} `, badge(job.status, job.status)),
+    h("h1", {}, titleOf(job), " ", badge(job.status, job.status)),
     job.error && problem(new Error(job.error)),
     h("p", {}, h("a", { href: "#/train" }, "Back to the form")),
   ];
 }
 
 function result(job) {
+  if (job.replay) return replayResult(job);
   const ref = `${job.model}:${job.version}`;
   const classes = Object.keys(job.per_class);
   const standing = job.promotion.promoted ? "This version is the champion." : "The champion stays.";
