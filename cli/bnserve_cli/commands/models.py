@@ -150,9 +150,15 @@ def _show_model(terminal: "Terminal", model: Json) -> None:
     show_scores(terminal, model)
     if arcs := model["arcs"][:_MOST_ARCS]:
         terminal.line()
+        resampled = [] if arcs[0]["confidence"] is None else ["confidence"]
         terminal.line(f"The strongest {len(arcs)} of {len(model['arcs']):,} arcs:")
         terminal.table(
-            ["parent", "child", "bits"], [[arc["parent"], arc["child"], arc["strength"]] for arc in arcs]
+            ["parent", "child", "bits", "direction", *resampled],
+            [
+                [arc["parent"], arc["child"], arc["strength"], "settled" if arc["settled"] else "open"]
+                + [arc[name] for name in resampled]
+                for arc in arcs
+            ],
         )
 
 

@@ -42,6 +42,19 @@ class Variable:
     state_labels: tuple[str, ...] = ()
 
 
+@dataclass(frozen=True)
+class ArcConfidence:
+    """`confidence` is the share of resamples that link the two nodes, either way.
+
+    `direction` is the share of those that point this way. One that settles no direction counts half.
+    """
+
+    parent: str
+    child: str
+    confidence: float
+    direction: float
+
+
 @dataclass(frozen=True, eq=False)
 class Utility:
     """What an outcome is worth. The table has the axes `(*parents, 1)`, and a diagram's utilities add up."""
@@ -70,6 +83,7 @@ class Network:
 
     A search lists as `settled_arcs` those whose direction the data or the user's constraints compel, each as
     the names of its parent and child. `Model.unsettled_arcs` has the rule for all other networks.
+    After a bootstrap, `confidence` has its arcs, and others that the resamples often found.
 
     `gates` has, for each node, the rule that its author gave for its table, or None. Read it through `gate`.
 
@@ -84,6 +98,7 @@ class Network:
     name: str = "network"
     experience: Floats | None = descriptive(None)
     settled_arcs: tuple[tuple[str, str], ...] | None = descriptive(None)
+    confidence: tuple[ArcConfidence, ...] = descriptive(())
     gates: tuple[Gate | None, ...] = descriptive(())
     decisions: tuple[int, ...] = ()
     utilities: tuple[Utility, ...] = ()

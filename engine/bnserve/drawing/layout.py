@@ -21,7 +21,8 @@ class Arrow:
     """`path` is SVG path data, which stops 10 pixels short of the child to leave room for an arrowhead.
 
     `thickness` is in pixels, and grows with the arc's strength. Where the target is a parent of most nodes,
-    its arcs pass behind the others, and have an `opacity` below one.
+    its arcs pass behind the others, and have an `opacity` below one. `settled` and `confidence` are the
+    arc's own, and `middle` is a place for a label.
     """
 
     parent: str
@@ -30,6 +31,9 @@ class Arrow:
     thickness: float
     opacity: float
     path: str
+    settled: bool
+    confidence: float | None
+    middle: tuple[float, float]
 
 
 @dataclass(frozen=True)
@@ -67,7 +71,10 @@ def lay_out(description: Description, sizes: Mapping[str, Size]) -> Layout:
             arc.strength,
             thickness=round(1 + 2.5 * (arc.strength / strongest) ** 0.5, 1),
             opacity=faint if parent == hub else 1.0,
-            path=_path_data(_path(sheet, parent, child, hub)),
+            path=_path_data(path := _path(sheet, parent, child, hub)),
+            settled=arc.settled,
+            confidence=arc.confidence,
+            middle=_middle(path),
         )
         for arc, (parent, child) in zip(arcs, pairs, strict=True)
     )
@@ -129,6 +136,13 @@ def _hub(target: int | None, arcs: Sequence[Pair], nodes: int) -> int | None:
 def _path(sheet: Sheet, parent: int, child: int, hub: int | None) -> Path:
     plain = hanging_path if parent == hub else straight_path
     return sheet.paths.get((parent, child)) or plain(sheet.boxes[parent], sheet.boxes[child])
+
+
+def _middle(path: Path) -> tuple[float, float]:
+    """A path is a chain of cubic curves, and this is the middle of its middle one."""
+    first = 3 * ((len(path) - 1) // 6)
+    x, y = ((a + 3 * b + 3 * c + d) / 8 for a, b, c, d in zip(*path[first : first + 4], strict=True))
+    return round(x, 1), round(y, 1)
 
 
 def _path_data(path: Path) -> str:

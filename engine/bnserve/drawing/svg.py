@@ -20,10 +20,12 @@ _MARGIN = 12
 _CAPTION_HEIGHT = 18
 _LONGEST_TIP_EMS = 120
 _FILLS = {"chance": "#f1f5fa", "decision": "#dff2e1", "utility": "#fdeccf"}
-_MARKER = (
-    f'<marker id="bnserve-arrowhead" markerUnits="userSpaceOnUse" markerWidth="{ARROWHEAD}" '
-    f'markerHeight="10" refY="5" orient="auto">'
-    f'<path d="M0,0.5 L{ARROWHEAD},5 L0,9.5 z" fill="{FAINT}"/></marker>'
+_DOUBTFUL = 0.8
+_MARKERS = "".join(
+    f'<marker id="bnserve-{name}" markerUnits="userSpaceOnUse" markerWidth="{ARROWHEAD}" markerHeight="10" '
+    f'refY="5" orient="auto"><path d="M0.6,1 L{ARROWHEAD - 1},5 L0.6,9 z" fill="{fill}" stroke="{FAINT}" '
+    'stroke-width="1.2"/></marker>'
+    for name, fill in (("arrowhead", FAINT), ("hollow-head", "white"))
 )
 
 
@@ -43,8 +45,9 @@ def network_svg(description: Description, most_nodes: int = _MOST_NODES) -> str:
         f'viewBox="{(layout.width - width) / 2:.0f} {-_MARGIN} {width:.0f} {height:.0f}" '
         f'text-anchor="middle" font-family="{", ".join(FONTS)}" font-size="{_TYPE_SIZE}" '
         'style="max-width:100%;height:auto;background:white">',
-        _MARKER,
+        _MARKERS,
         *map(_arrow, layout.arcs),
+        *(_confidence(arc) for arc in layout.arcs if arc.confidence not in (None, 1)),
         *(
             _node(nodes[name], labels[name], box, name == description.target)
             for name, box in layout.nodes.items()
@@ -82,6 +85,10 @@ def _leading_nodes(description: Description, names: list[str], most: int) -> lis
 
 
 def _captions(description: Description, used: int, layout: Layout) -> Iterator[str]:
+    if not all(arc.settled for arc in layout.arcs):
+        yield "A hollow head: the data do not settle the direction."
+    if any(arc.confidence is not None for arc in layout.arcs):
+        yield f"A number: the share of resamples with the arc, if not all. Dashed: under {_DOUBTFUL:.0%}."
     if used < len(description.nodes):
         yield f"Columns that the model does not use: {len(description.nodes) - used:,}."
     if any(arc.opacity < 1 for arc in layout.arcs):
@@ -94,9 +101,19 @@ def _captions(description: Description, used: int, layout: Layout) -> Iterator[s
 
 
 def _arrow(arc: Arrow) -> str:
+    dashes = ' stroke-dasharray="5 4"' if arc.confidence is not None and arc.confidence < _DOUBTFUL else ""
+    head = "arrowhead" if arc.settled else "hollow-head"
     return (
         f'<path d="{arc.path}" fill="none" stroke="{FAINT}" stroke-width="{arc.thickness}" '
-        f'opacity="{arc.opacity}" marker-end="url(#bnserve-arrowhead)"/>'
+        f'opacity="{arc.opacity}" marker-end="url(#bnserve-{head})"{dashes}/>'
+    )
+
+
+def _confidence(arc: Arrow) -> str:
+    return (
+        f'<text x="{arc.middle[0]}" y="{arc.middle[1]}" dy="0.35em" font-size="{_TYPE_SIZE - 2}" '
+        f'fill="{INK}" stroke="white" stroke-width="4" paint-order="stroke">'
+        f"{min(arc.confidence or 0, 0.99):.0%}</text>"
     )
 
 

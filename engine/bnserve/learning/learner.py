@@ -23,7 +23,8 @@ class Learner:
 
     One that `validates` holds rows out itself, and gives their predictions with its model.
     `check(options, column names, target)` refuses bad options before any row is read. The columns that
-    `needed_columns(options)` names are kept even if they look like ids or hold one value.
+    `needed_columns(options)` names are kept even if they look like ids or hold one value. Folds are
+    fitted with `for_trials(options)`, which may leave out work that changes no prediction.
     """
 
     name: str
@@ -35,6 +36,7 @@ class Learner:
     validates: bool = False
     check: Callable[[Any, Sequence[str], str | None], object] = lambda options, columns, target: None
     needed_columns: Callable[[Any], Sequence[str]] = lambda options: ()
+    for_trials: Callable[[Any], Any] = lambda options: options
 
 
 @dataclass(frozen=True)

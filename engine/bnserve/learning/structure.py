@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from bnserve.core.network import ArcConfidence
 from bnserve.learning.counting.state_table import StateTable
 from bnserve.learning.results import Report
 
@@ -14,13 +15,14 @@ Graph = Mapping[int, tuple[int, ...]]
 class Structure:
     """One graph a network, over the nodes of `data`: the learner's own table, if it chose other bins.
 
-    `settled_arcs` is as in `Network`.
+    `settled_arcs` and `confidence` are as in `Network`.
     """
 
     data: StateTable
     graphs: tuple[Graph, ...]
     report: Report = field(default_factory=Report)
     settled_arcs: tuple[tuple[str, str], ...] | None = None
+    confidence: tuple[ArcConfidence, ...] = ()
 
 
 def parents_by_place(graph: Graph) -> tuple[tuple[int, ...], ...]:

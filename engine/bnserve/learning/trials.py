@@ -133,7 +133,7 @@ def _try(
     problem: TrainingProblem, entrant: Entrant, testing: Rows, places: Ints, hiding: Hiding, control: Control
 ) -> FoldResult:
     """Fit, and predict the `testing` rows; and those at some `places` again, with cells hidden."""
-    fitted = entrant.fit(problem, control)
+    fitted = replace(entrant, options=entrant.learner.for_trials(entrant.options)).fit(problem, control)
     model = problem.model_of(fitted)
     size = {"fit_seconds": fitted.seconds} | model.size
     if model.target is None:

@@ -40,13 +40,13 @@ def wide_table():
 
 
 def test_a_wide_model_shows_the_features_that_tell_most_and_says_so(wide_table):
-    *names, _, caption = texts_in(BayesNetClassifier("naive_bayes").fit(*wide_table).network_._repr_svg_())
+    *names, _, _, caption = texts_in(BayesNetClassifier("naive_bayes").fit(*wide_table).network_._repr_svg_())
     assert len(names) == 80 and {"class", "f499"} <= set(names)
     assert caption.startswith("80 of 501 nodes")
 
 
 def test_columns_that_the_learner_left_out_are_only_counted(wide_table):
     model = BayesNetClassifier("markov_blanket").fit(*wide_table)
-    *names, caption = texts_in(model.network_._repr_svg_())
+    *names, _, caption = texts_in(model.network_._repr_svg_())
     assert set(names) == {"class", *model.selected_features_}
     assert caption == f"Columns that the model does not use: {501 - len(names)}."

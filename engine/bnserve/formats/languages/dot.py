@@ -12,7 +12,7 @@ _SPELLING = Spelling(node=_QUOTABLE, state=_QUOTABLE)
 
 
 def write(model: Model) -> str:
-    """Every node and arc that some member has. The target is filled in."""
+    """Every node and arc that some member has. The target is filled in, and unsettled arcs are hollow."""
     used = {name for member in model.members for name in member.network.index}
     variables = [variable for variable in model.variables if variable.name in used]
     network = model.members[0].network
@@ -27,7 +27,12 @@ def write(model: Model) -> str:
         style = ', style=filled, fillcolor="#d8e6ff"' if variable.name == model.target else ""
         style += shapes.get(variable.name, "")
         lines.append(f'  "{ids[variable.name]}" [label={_text(variable.label or variable.name)}{style}];')
-    lines += [f'  "{ids[parent]}" -> "{ids[child]}";' for parent, child in arcs]
+    shares = {(one.parent, one.child): one.confidence for one in network.confidence}
+    for arc in arcs:
+        marks = ["arrowhead=empty"] * (arc in model.unsettled_arcs)
+        marks += [f'label="{shares[arc]:.0%}"'] if arc in shares else []
+        style = f" [{', '.join(marks)}]" if marks else ""
+        lines.append(f'  "{ids[arc[0]]}" -> "{ids[arc[1]]}"{style};')
     return "\n".join([*lines, "}\n"])
 
 

@@ -8,7 +8,7 @@ from typing import Literal
 
 from bnserve.core.column import Cell
 from bnserve.core.model import Model
-from bnserve.core.network import Utility
+from bnserve.core.network import ArcConfidence, Utility
 from bnserve.errors import BnserveError, LimitError, quote
 from bnserve.inference.mixture import Mixture
 from bnserve.inference.questions.queries import MAX_ANSWER_CELLS
@@ -41,6 +41,8 @@ class Arc:
     It is the weighted mean over the networks, and `share` is the weight of those that have the arc. Its
     direction is `settled` if an author drew it, or if the data or the user's constraints compel it. An arc
     into a decision or a utility has no strength.
+
+    After a bootstrap it has a `confidence` and a `direction`, as in `ArcConfidence`.
     """
 
     parent: str
@@ -48,11 +50,16 @@ class Arc:
     strength: float
     share: float
     settled: bool = True
+    confidence: float | None = None
+    direction: float | None = None
 
 
 @dataclass(frozen=True)
 class Description:
-    """`arcs` are strongest first. `member_weights` has an entry for each network of the model."""
+    """`arcs` are strongest first. `member_weights` has an entry for each network of the model.
+
+    `absent_arcs` are those that a bootstrap often found, and that the graph lacks.
+    """
 
     learner: str
     target: str | None
@@ -65,6 +72,7 @@ class Description:
     member_weights: tuple[float, ...]
     free_parameters: int
     has_counts: bool = False  # which intervals need
+    absent_arcs: tuple[ArcConfidence, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -92,6 +100,7 @@ def describe(mixture: Mixture) -> Description:
     model = mixture.model
     dated = {column.name for column in model.columns if column.dates}
     (arcs, exact), decisions = _arcs(mixture), model.decisions
+    present, resampled = set(model.arcs), model.members[0].network.confidence
     nodes = tuple(
         Node(
             name=variable.name,
@@ -122,6 +131,7 @@ def describe(mixture: Mixture) -> Description:
         member_weights=tuple(float(member.weight) for member in model.members),
         free_parameters=model.free_parameters,
         has_counts=model.has_counts,
+        absent_arcs=tuple(one for one in resampled if (one.parent, one.child) not in present),
     )
 
 
@@ -182,10 +192,12 @@ def _arcs(mixture: Mixture) -> tuple[tuple[Arc, ...], bool]:
             strengths[arc] += float(member.weight) * value
             shares[arc] += float(member.weight)
     names = list(model.index)
-    described = []
+    described, resampled = [], model.members[0].network.confidence
+    sureness = {(one.parent, one.child): (one.confidence, one.direction) for one in resampled}
     for arc in sorted(strengths, key=lambda arc: -strengths[arc]):
         ends = names[arc[0]], names[arc[1]]
-        described.append(Arc(*ends, strengths[arc], min(shares[arc], 1.0), ends not in model.unsettled_arcs))
+        settled, found = ends not in model.unsettled_arcs, sureness.get(ends, (None, None))
+        described.append(Arc(*ends, strengths[arc], min(shares[arc], 1.0), settled, *found))
     return tuple(described), exact
 
 

@@ -18,7 +18,7 @@ from bnserve.learning.learners import (
 )
 from bnserve.learning.learners.ensemble import learner as ensemble
 from bnserve.learning.parameters.options import TableOptions
-from bnserve.learning.search import constraints
+from bnserve.learning.search import bootstrap, constraints
 
 # `auto` finds its candidates in this same table.
 LEARNERS: dict[str, Learner] = {}
@@ -89,19 +89,21 @@ LEARNERS |= {
             "bayesian_search",
             "Searches for a well-scoring graph over all the columns, within your constraints.",
             bayesian_search.BayesianSearchOptions,
-            from_search(bayesian_search.learn),
+            from_search(bootstrap.with_bootstrap(bayesian_search.learn)),
             needs_target=False,
             check=constraints.check,
             needed_columns=constraints.needed_columns,
+            for_trials=bootstrap.for_trials,
         ),
         Learner(
             "optimal",
             "Finds the best-scoring graph, for about 20 columns.",
             optimal.OptimalOptions,
-            from_search(optimal.learn),
+            from_search(bootstrap.with_bootstrap(optimal.learn)),
             needs_target=False,
             check=constraints.check,
             needed_columns=constraints.needed_columns,
+            for_trials=bootstrap.for_trials,
         ),
         Learner(
             "expert",

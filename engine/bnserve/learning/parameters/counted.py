@@ -51,7 +51,8 @@ def fit_counted(structure: Structure, options: TableOptions, control: Control, m
             tables = mend_tables(data, graph, tables, smooth, control.part(done, done), 1 / len(graphs))
         cases = [own[node].experience(strength) if node in own else others[node].experience for node in nodes]
         network = network_of(data, graph, tables, np.concatenate(cases))
-        return Member(replace(network, settled_arcs=structure.settled_arcs), 1 / len(graphs))
+        network = replace(network, settled_arcs=structure.settled_arcs, confidence=structure.confidence)
+        return Member(network, 1 / len(graphs))
 
     members = tuple(control.map(fit, range(len(graphs))))
     left_out = [node for node in range(len(data.variables)) if node not in graphs[0]]

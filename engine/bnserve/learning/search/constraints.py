@@ -29,6 +29,11 @@ class SearchOptions(TableOptions):
     augment: bool = option(False, "Make the class a parent of every feature.")
     blanket_only: bool = option(False, "Keep only the class's Markov blanket.")
     max_rows: int = option(200_000, "The search samples a longer table. Tables use all rows.", at_least=100)
+    bootstrap: int = option(
+        0, "Resamples to search again, for each arc's confidence; 200 is usual.", at_least=0, at_most=10_000
+    )
+    averaged: bool = option(False, "With bootstrap: keep the arcs that the resamples agree on.")
+    min_confidence: float = option(0.5, "The confidence that an averaged arc needs.", above=0, at_most=1)
 
     @property
     def puts_class_first(self) -> bool:
@@ -47,6 +52,10 @@ def check(options: SearchOptions, columns: Sequence[str], target: str | None) ->
     check_once("tiers", chain(*options.tiers))
     if target is None and (options.augment or options.blanket_only):
         raise BnserveError("augment and blanket_only need a target.")
+    if options.averaged and not options.bootstrap:
+        raise BnserveError("averaged needs bootstrap: give the number of resamples, such as 200.")
+    if options.min_confidence != SearchOptions.min_confidence and not options.averaged:
+        raise BnserveError("min_confidence picks the arcs of an averaged network. Set averaged too.")
     reasons = dict.fromkeys(options.required, "required")
     if options.augment and target is not None:
         reasons |= {(target, name): "required by augment" for name in columns if name != target}

@@ -3,6 +3,7 @@
 import { fill, h, styled, svg } from "../dom.js";
 
 const MARGIN = 24;
+const DOUBTFUL = 0.8;
 const ZOOM = { least: 0.02, far: 0.45, readable: 0.7, most: 2, step: 1.3 };
 
 export class Canvas {
@@ -55,7 +56,13 @@ export class Canvas {
     });
     fill(
       this.sheet,
-      svg("svg", { width: layout.width, height: layout.height, "aria-hidden": "true" }, arrowhead(), arrows),
+      svg(
+        "svg",
+        { width: layout.width, height: layout.height, "aria-hidden": "true" },
+        ["arrowhead", "hollow-head"].map(arrowhead),
+        arrows,
+        layout.arcs.map(confidenceLabel),
+      ),
       placed,
     );
     this.sheet.classList.remove("unplaced");
@@ -122,20 +129,28 @@ export class Canvas {
   }
 }
 
-function arrow({ path, thickness, opacity }) {
-  return svg("path", { d: path, class: "arc", "stroke-width": thickness, opacity });
+function arrow({ path, thickness, opacity, settled, confidence }) {
+  const element = svg("path", { d: path, class: "arc", "stroke-width": thickness, opacity });
+  element.classList.toggle("unsettled", !settled);
+  element.classList.toggle("doubtful", (confidence ?? 1) < DOUBTFUL);
+  return element;
 }
 
-function arrowhead() {
+function confidenceLabel({ confidence, middle: [x, y] }) {
+  const share = Math.min(Math.round(confidence * 100), 99);
+  return (confidence ?? 1) < 1 && svg("text", { x, y, class: "confidence" }, `${share}%`);
+}
+
+function arrowhead(id) {
   const attributes = {
-    id: "arrowhead",
+    id,
     markerUnits: "userSpaceOnUse",
     markerWidth: 10,
     markerHeight: 10,
     refY: 5,
     orient: "auto",
   };
-  return svg("marker", attributes, svg("path", { d: "M0,0.5 L10,5 L0,9.5 z" }));
+  return svg("marker", attributes, svg("path", { d: "M0.6,1 L9,5 L0.6,9 z" }));
 }
 
 function mostConnected({ nodes, arcs }) {

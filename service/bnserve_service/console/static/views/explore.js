@@ -157,6 +157,10 @@ class Explorer {
       networks > 1 && `These are the main arcs that most of its ${networks} networks share.`,
       this.canvas.layout.arcs.some((arc) => arc.opacity < 1) &&
         `Faint arcs all come from ${this.model.target}.`,
+      this.canvas.layout.arcs.some((arc) => !arc.settled) &&
+        "A hollow head means that the data do not settle the direction.",
+      this.canvas.layout.arcs.some((arc) => arc.confidence !== null) &&
+        "A number is the share of resamples with the arc, if not all; under 80% it is dashed.",
       "A thicker arc tells more. A tick marks the probability with no evidence.",
     ]
       .filter(Boolean)
