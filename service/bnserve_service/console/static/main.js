@@ -3,6 +3,7 @@
 import { readAddress } from "./address.js";
 import { h } from "./dom.js";
 import { watchKeyButton } from "./key.js";
+import * as edit from "./views/edit.js";
 import * as explore from "./views/explore.js";
 import * as job from "./views/job.js";
 import * as models from "./views/models.js";
@@ -13,6 +14,7 @@ import * as versions from "./views/versions.js";
 import { problem } from "./widgets.js";
 
 function viewOf({ section, subject }) {
+  if (section === "edit") return edit;
   if (section === "explore") return explore;
   if (section === "monitor") return monitor;
   if (section === "score") return score;

@@ -42,7 +42,7 @@ function importPanel(onImport) {
   let file;
   const zone = dropZone(
     "Drop a network here, or choose a file",
-    "BIF, XMLBIF, XDSL, Hugin NET or JSON",
+    "BIF, XMLBIF, XDSL, Hugin NET, Netica DNE, DSC, UAI, YAML or JSON",
     (chosen) => {
       if (!name.value || name.value === nameFor(file?.name ?? "")) name.value = nameFor(chosen.name);
       file = chosen;

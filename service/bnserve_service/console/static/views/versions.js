@@ -69,6 +69,7 @@ function versionTable(versions, move) {
       "div",
       { class: "row unbroken" },
       h("a", { href: addressOf("explore", `${one.model}:${one.version}`) }, "Explore"),
+      h("a", { href: addressOf("edit", `${one.model}:${one.version}`) }, "Edit"),
       mlflowLink(one.mlflow_url, "Run"),
       button("Export", one, () => exportDialog(one)),
       one.version !== champion &&
@@ -138,7 +139,7 @@ async function exportDialog({ model, version }) {
   const fields = h(
     "div",
     { class: "fields" },
-    field("Format", format, "GeNIe opens xdsl, and Hugin net. json holds the whole model."),
+    field("Format", format, "GeNIe opens xdsl, and Hugin net. yaml is for people, and json holds the whole model."),
     field("Member", member, "Only for a model of several networks: which one, from 0."),
   );
   dialog(
