@@ -160,7 +160,7 @@ class Api:
 
         Args:
             name: The model that gets the version.
-            file: A path or an open binary file, in BIF, XMLBIF, XDSL, NET or bnserve's JSON.
+            file: A path or an open binary file, in BIF, XMLBIF, XDSL, NET, DNE, DSC, UAI, YAML or JSON.
             target: The node that `predict` is to classify.
             idempotency_key: A repeat with the same key and network gives the first version.
         """

@@ -60,7 +60,7 @@ def promote(
 @click.option("--name", help="The model's name. By default, the file's.")
 @click.option("--target", help="The node that `predict` is to classify.")
 def import_(api: "Api", terminal: "Terminal", file: Path, name: str | None, target: str | None) -> None:
-    """Register a BIF, XMLBIF, XDSL, NET or JSON network."""
+    """Register a BIF, XMLBIF, XDSL, NET, DNE, DSC, UAI, YAML or JSON network."""
     if name is None and not is_file(file):
         raise click.UsageError("Give --name.")
     version = api.import_network(name or file.name.partition(".")[0], source(file), target)
