@@ -43,6 +43,7 @@ class BayesNetClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             columns whose gaps tell the classes apart.
         weight: A column of X that holds weights or counts, and is no feature. A weight of n counts as n rows.
         half_life: With a `time` in `evaluation`, a row this much older weighs half. For dates, in days.
+        intervention: A column of X that names the column which each row's experiment set, if any.
         discretizer: How numbers are binned: "mdl" by the class, or "quantile" or "uniform".
         bins: The bins of a column, for "quantile" and "uniform".
         evaluation: How rows are held out, by `folds` or `holdout`, `group`, `time` and `copies`, and what is
@@ -75,6 +76,7 @@ class BayesNetClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         gaps: str = "unknown",
         weight: Any = None,
         half_life: float | None = None,
+        intervention: Any = None,
         discretizer: str = "mdl",
         bins: int = 5,
         evaluation: Mapping[str, Any] | None = None,
@@ -91,6 +93,7 @@ class BayesNetClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.gaps = gaps
         self.weight = weight
         self.half_life = half_life
+        self.intervention = intervention
         self.discretizer = discretizer
         self.bins = bins
         self.evaluation = evaluation

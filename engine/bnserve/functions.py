@@ -134,7 +134,7 @@ def train_frame(
     """`settings` are the fields of a training request. Unlike a request, it is evaluated only if they ask."""
     given = {name: value for name, value in settings.items() if value is not None or name == "seed"}
     # A request names columns and classes by text; in Python they may be numbers, or anything else.
-    given |= {field: str(given[field]) for field in ("target", "weight") if field in given}
+    given |= {field: str(given[field]) for field in ("target", "weight", "intervention") if field in given}
     if "columns" in given:
         given["columns"] = _with_text_keys(given["columns"])
     if isinstance(costs := given.get("costs"), Mapping):

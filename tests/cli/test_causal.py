@@ -4,6 +4,7 @@ import pytest
 
 from bnserve_cli import ApiError
 from tests.cli.test_commands import has_line
+from tests.engine.causal.test_experiments import pair, with_trial
 from tests.service.calls import near
 
 BROKEN = {"Fault": "yes"}
@@ -36,3 +37,9 @@ def test_sensitivity_lists_parameters_and_changes_and_draws_them(run, folder, cl
     assert "P(Coin = heads) is 0.6" in (folder / "chart.svg").read_text()
     found = client.sensitivity(lamp, "Fault", "yes", {"Lamp": "on"}, limit=2)
     assert (found["posterior"], len(found["parameters"]), found["tornado"]) == (near(108 / 209), 2, None)
+
+
+def test_training_takes_a_column_of_experiments(run, folder, client, name):
+    with_trial(pair(), "b", 200).to_csv(folder / "trial.csv", index=False)
+    run("train", "trial.csv", "--name", name, "--learner", "optimal", "--intervention", "set", "--folds", 0)
+    assert client.effect(name, "a", "b", baseline="no")["differences"]["yes"]["yes"] > 0.5

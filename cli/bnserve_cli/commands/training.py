@@ -53,6 +53,7 @@ _STATUSES = ["queued", "running", "succeeded", "failed", "cancelled"]
 @click.option("--time", help="A column of dates or numbers: train on the past, and score the future.")
 @click.option("--half-life", type=float, help="With --time: a row this much older weighs half. Dates: days.")
 @click.option("--weight", help="A column of row weights or counts.")
+@click.option("--intervention", help="A column that names the column which each row's experiment set.")
 @click.option("--copies", type=click.Choice(["auto", "together", "apart"]), help="What equal rows are.")
 @class_costs
 @click.option("--positive-class", help="The class whose --sensitivity is wanted.")

@@ -4,7 +4,7 @@ from math import log
 
 import numpy as np
 
-from bnserve.core.kernels import Codes, Floats
+from bnserve.core.kernels import Codes, Floats, Ints
 from bnserve.core.notices import Notice
 from bnserve.evaluation.calibration import SMALLEST_PROBABILITY
 from bnserve.evaluation.metrics import with_spread
@@ -15,8 +15,14 @@ from bnserve.inference.mixture import Mixture
 _CELLS_A_BLOCK = 2**22
 
 
-def row_log_likelihoods(mixture: Mixture, codes: Codes) -> Floats:
-    """log P(what is observed) for each row of `codes[variable, row]`."""
+def row_log_likelihoods(mixture: Mixture, codes: Codes, set_nodes: Ints | None = None) -> Floats:
+    """log P(what is observed) for each row of `codes[variable, row]`, after setting its node, if not -1."""
+    if set_nodes is not None:
+        logs = np.empty(len(set_nodes))
+        for node in np.unique(set_nodes).tolist():
+            rows = set_nodes == node
+            logs[rows] = row_log_likelihoods(mixture if node < 0 else mixture.cut([node]), codes[:, rows])
+        return logs
     step = max(_CELLS_A_BLOCK // len(codes), 1)
     blocks = (Evidence(codes[:, first : first + step]) for first in range(0, codes.shape[1], step))
     return np.concatenate(

@@ -21,6 +21,12 @@ def check_spec(spec: TrainingSpec, column_names: Sequence[str]) -> Entrant:
     options: Any = parse(learner.options, spec.options, f"{learner.name} option")
     if spec.target is None and learner.needs_target:
         raise BnserveError(f"The learner {quote(learner.name)} needs a target: name the class column.")
+    if spec.intervention is not None and learner.needs_target:
+        general = quote_all(name for name, other in LEARNERS.items() if not other.needs_target)
+        raise BnserveError(
+            f"The arcs of {quote(learner.name)} are not causes, so it takes no `intervention`. "
+            f"Choose a learner from {general}."
+        )
     check_columns(spec, column_names)
     _check_evaluation(spec)
     _check_rule(spec)
@@ -28,7 +34,7 @@ def check_spec(spec: TrainingSpec, column_names: Sequence[str]) -> Entrant:
     for name in learner.needed_columns(options):
         if name in spec.roles.values() or spec.columns.get(name, NO_OVERRIDE).kind == "ignored":
             raise BnserveError(
-                f"An arc names {quote(name)}, but that column is ignored, or is a weight, group or time."
+                f"An arc names {quote(name)}, but that column is ignored, or has a role, such as the weight."
             )
     return Entrant(learner, options)
 

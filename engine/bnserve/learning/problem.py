@@ -9,6 +9,7 @@ import numpy as np
 from bnserve.core.column import CodedColumn, CodedTable
 from bnserve.core.kernels import Floats, Ints
 from bnserve.core.model import Model
+from bnserve.core.network import Variable
 from bnserve.data.schema.date_bins import with_date_names
 from bnserve.errors import BnserveError, quote, suggest
 from bnserve.evaluation.folds import Folds, plan_folds
@@ -18,6 +19,7 @@ from bnserve.learning.counting.state_table import StateTable
 from bnserve.learning.discretize.binning import Binning, discretize
 from bnserve.learning.results import Fitted
 from bnserve.learning.rows.dependence import design_effect
+from bnserve.learning.rows.experiments import Experiments
 from bnserve.learning.spec import TrainingSpec
 
 # Rows that are close in time depend on each other, so inner splits keep each of so many stretches whole.
@@ -35,6 +37,7 @@ class TrainingProblem:
     spec: TrainingSpec
     training: Rows
     base: Model | None = None
+    experiments: Experiments | None = None
     _binned: dict[Binning, StateTable] = field(default_factory=dict, init=False)
 
     @property
@@ -85,6 +88,10 @@ class TrainingProblem:
         """Whether every fold is to be predicted: for the metrics, or to set a threshold."""
         return self.spec.evaluation.cross_validates or self.spec.sensitivity is not None
 
+    def set_nodes(self, variables: Sequence[Variable], rows: Ints) -> Ints | None:
+        """As `Experiments.set_nodes`, if the table has experiments."""
+        return None if self.experiments is None else self.experiments.set_nodes(variables, rows)
+
     def on_rows(self, rows: Rows) -> "TrainingProblem":
         return replace(self, training=rows)
 
@@ -103,6 +110,7 @@ class TrainingProblem:
         if binning not in self._binned:
             rows = None if len(self.rows) == self.table.rows else self.rows  # All rows need not be copied.
             data = discretize(self.columns, self.target, rows, binning, control, self.weights)
+            data = replace(data, set_nodes=self.set_nodes(data.variables, self.rows))
             self._binned[binning] = replace(data, groups=self._groups, tallied=self.training.tallied)
         return self._binned[binning]
 
@@ -121,8 +129,15 @@ class TrainingProblem:
             pooling=fitted.pooling,
             learner=fitted.learner,
             details=fitted.report.details,
+            experiments=self._set_names(fitted.variables),
         )
         return with_date_names(model)
+
+    def _set_names(self, variables: Sequence[Variable]) -> tuple[str, ...]:
+        """The variables that were set in these rows, or in those that the base was learnt from."""
+        nodes = self.set_nodes(variables, self.rows)
+        names = set() if nodes is None else {variables[node].name for node in np.unique(nodes[nodes >= 0])}
+        return tuple(sorted(names.union(() if self.base is None else self.base.experiments)))
 
     @cached_property
     def _groups(self) -> Ints | None:

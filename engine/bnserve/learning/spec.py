@@ -7,7 +7,7 @@ from bnserve.core.options import option
 from bnserve.data.options import ColumnOverride
 from bnserve.evaluation.folds import Evaluation
 
-Role = Literal["weight", "group", "time"]
+Role = Literal["weight", "group", "time", "intervention"]
 
 
 @dataclass(frozen=True)
@@ -25,6 +25,9 @@ class TrainingSpec:
     half_life: float | None = option(
         None, "With evaluation.time: a row this much older weighs half. For dates, in days.", above=0
     )
+    intervention: str | None = option(
+        None, "A column with the name or number of the column that each row's experiment set, if any."
+    )
     discretizer: Literal["mdl", "quantile", "uniform"] = option("mdl", "How numeric columns are binned.")
     bins: int = option(5, "Bins a column, for quantile and uniform.", at_least=2, at_most=250)
     evaluation: Evaluation = option(Evaluation, "How the model is evaluated.")
@@ -40,10 +43,11 @@ class TrainingSpec:
 
     @property
     def roles(self) -> dict[Role, str]:
-        """The columns that are no features, but weigh, group or order the rows."""
+        """The columns that are no features, but weigh, group or order the rows, or name their experiments."""
         named: dict[Role, str | None] = {
             "weight": self.weight,
             "group": self.evaluation.group,
             "time": self.evaluation.time,
+            "intervention": self.intervention,
         }
         return {role: name for role, name in named.items() if name is not None}

@@ -27,6 +27,7 @@ from bnserve.learning.reference import with_reference
 from bnserve.learning.refit import blurred_cuts, in_network_states, network_overrides
 from bnserve.learning.results import Trained, Validation
 from bnserve.learning.rows.choice import choose_rows
+from bnserve.learning.rows.experiments import read_experiments, with_names_kept
 from bnserve.learning.rule import DecisionRule
 from bnserve.learning.spec import TrainingSpec
 from bnserve.learning.telling_gaps import telling_gap_notices
@@ -47,7 +48,7 @@ def code_table(
     Besides the user's overrides, it gets those that the user's arcs or network need.
     """
     check_columns(spec, column_names)
-    table = _code_for_learning(code, column_names, spec, base)
+    table = _code_for_learning(code, column_names, with_names_kept(spec), base)
     subgroups, coded = dict.fromkeys(spec.evaluation.subgroups), _by_name(table)
     if lacking := subgroups.keys() - coded.keys():  # These are no features, so they are read on their own.
         overrides = dict.fromkeys(column_names, ColumnOverride(kind="ignored"))
@@ -66,7 +67,7 @@ def _code_for_learning(
     code: Callable[..., CodedTable], column_names: Sequence[str], spec: TrainingSpec, base: Model | None
 ) -> CodedTable:
     keep = [name for role, name in spec.roles.items() if role == "group"]
-    exact = [name for role, name in spec.roles.items() if role != "group"]
+    exact = [name for role, name in spec.roles.items() if role in ("weight", "time")]
     code = partial(code, target=spec.target, keep=keep, exact=exact)
     if base is None:
         learner = find_learner(spec.learner, LEARNERS)
@@ -95,12 +96,13 @@ def train(
     entrant = check_spec(spec, [column.name for column in table.columns])
     needed = entrant.learner.needed_columns(entrant.options) if base is None else base.index
     time_is_dates = any(column.dates for column in table.columns if column.name == spec.evaluation.time)
+    experiments = read_experiments(table, spec)
     table, spec, rows, row_warnings = choose_rows(table, spec, needed)
     if base is not None:
         table = in_network_states(table, base, spec)
     seed = secrets.randbits(32) if spec.seed is None else spec.seed
     control = Control(seed, threads, time.monotonic() + (spec.max_seconds or inf), on_progress)
-    problem = TrainingProblem(table, spec, rows, base)
+    problem = TrainingProblem(table, spec, rows, base, experiments)
     warnings = [*table.warnings, *row_warnings, *check_table(problem, entrant)]
     rule = DecisionRule.of(problem)
 

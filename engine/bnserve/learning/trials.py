@@ -138,7 +138,8 @@ def _try(
     size = {"fit_seconds": fitted.seconds} | model.size
     if model.target is None:
         codes = evidence_codes(problem.columns, model.variables, testing.positions)
-        return FoldResult(testing, row_log_likelihoods(Mixture(model), codes), size)
+        set_nodes = problem.set_nodes(model.variables, testing.positions)
+        return FoldResult(testing, row_log_likelihoods(Mixture(model), codes, set_nodes), size)
     predictor = Predictor(model)
     codes = evidence_codes(problem.columns, predictor.scorer.variables, testing.positions)
     posteriors, _ = predictor.posteriors(codes)

@@ -22,7 +22,8 @@ class StateTable:
     those that are on a fine grid, for a learner that chooses its own bins.
 
     `groups` and `tallied` are as in `Rows`, and `weights` as in `TrainingProblem`. Every count follows the
-    weights, and whatever holds a row out holds its group out with it.
+    weights, and whatever holds a row out holds its group out with it. `set_nodes` has, for each row, the node
+    that its experiment set, or -1.
     """
 
     variables: tuple[Variable, ...]
@@ -35,6 +36,7 @@ class StateTable:
     weights: Floats | None = None
     groups: Ints | None = None
     tallied: bool = False
+    set_nodes: Ints | None = None
 
     @property
     def rows(self) -> int:
@@ -65,6 +67,17 @@ class StateTable:
         """The nodes, other than the class, that have more than one state."""
         return [node for node, size in enumerate(self.sizes.tolist()) if size > 1 and node != self.target]
 
+    @cached_property
+    def experiments(self) -> frozenset[int]:
+        """The nodes that some row has set."""
+        return frozenset(() if self.set_nodes is None else np.unique(self.set_nodes).tolist()) - {-1}
+
+    def for_table_of(self, node: int) -> "StateTable":
+        """The same rows, with no weight for those that set this node."""
+        if node not in self.experiments:
+            return self
+        return replace(self, weights=self.row_weights * (self.set_nodes != node), set_nodes=None)
+
     def bins(self, node: int) -> int:
         """A numeric node's states, less the one for gaps."""
         return len(self.variables[node].cuts or ()) + 1
@@ -75,6 +88,7 @@ class StateTable:
             codes=self.codes.take(rows, axis=1),
             weights=None if self.weights is None else self.weights[rows],
             groups=None if self.groups is None else self.groups[rows],
+            set_nodes=None if self.set_nodes is None else self.set_nodes[rows],
         )
 
     def select(self, features: Sequence[int]) -> "StateTable":

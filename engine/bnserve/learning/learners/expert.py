@@ -76,7 +76,8 @@ def learn(problem: TrainingProblem, options: ExpertOptions, control: Control) ->
     network, unsettled = only_network(problem.base), problem.base.unsettled_arcs
     if unsettled:  # New tables settle no direction.
         network = replace(network, settled_arcs=tuple(arc for arc in network.arcs if arc not in unsettled))
-    observed = Observed.of(evidence_codes(problem.columns, network.variables, problem.rows), problem.weights)
+    codes = evidence_codes(problem.columns, network.variables, problem.rows)
+    observed = Observed.of(codes, problem.weights, problem.set_nodes(network.variables, problem.rows))
     return refit(network, options.prior_weight, observed, options, control.step(0.0, 1.0, "tables"))
 
 

@@ -84,8 +84,10 @@ def state_shares(data: StateTable, node: int) -> Floats:
 
 def estimate_family(data: StateTable, family: tuple[int, ...], smoothing: float | None) -> Estimate:
     sizes = tuple([len(data.variables[node].states) for node in family])
+    if family[-1] in data.experiments:
+        data = data.take(np.flatnonzero(data.set_nodes != family[-1]))
     counts = count_family(data, family)
-    by_group = smoothing is None and data.groups is not None
+    by_group = smoothing is None and data.groups is not None and data.rows > 0
     return estimate(counts, sizes, smoothing, strengths_by_group(data, family, counts) if by_group else None)
 
 
@@ -93,7 +95,7 @@ def _class_families(data: StateTable, graph: Graph) -> dict[int, ClassFamily]:
     return {
         node: ClassFamily.count(data, node, parents[1:])
         for node, parents in graph.items()
-        if parents and parents[0] == data.target
+        if parents and parents[0] == data.target and node not in data.experiments
     }
 
 

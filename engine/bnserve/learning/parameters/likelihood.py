@@ -52,29 +52,36 @@ class Cells:
 
 
 class Observed(NamedTuple):
-    """`codes[node, row]` is int16, UNOBSERVED for a gap."""
+    """`codes[node, row]` is int16, UNOBSERVED for a gap. `set_nodes` is as in `StateTable`."""
 
     codes: Codes
     weights: Floats
+    set_nodes: Ints
 
     @classmethod
-    def of(cls, codes: Codes, weights: Floats | None) -> "Observed":
-        return cls(codes, np.ones(codes.shape[1]) if weights is None else weights)
+    def of(cls, codes: Codes, weights: Floats | None, set_nodes: Ints | None = None) -> "Observed":
+        rows = codes.shape[1]
+        weights = np.ones(rows) if weights is None else weights
+        return cls(codes, weights, np.full(rows, -1) if set_nodes is None else set_nodes)
 
     @classmethod
     def of_states(cls, data: StateTable, nodes: list[int]) -> "Observed":
         codes = data.codes[nodes].astype(np.int16)
         codes[codes == data.sizes[nodes].astype(np.int16)[:, np.newaxis]] = UNOBSERVED
-        return cls.of(codes, data.weights)
+        places = np.full(len(data.variables) + 1, -1)
+        places[nodes] = np.arange(len(nodes))
+        return cls.of(codes, data.weights, None if data.set_nodes is None else places[data.set_nodes])
 
-    def take(self, rows: Ints | Flags) -> "Observed":
-        return Observed(self.codes[:, rows], self.weights[rows])
+    def take(self, rows: Ints | Flags | slice) -> "Observed":
+        return Observed(self.codes[:, rows], self.weights[rows], self.set_nodes[rows])
 
     def collapsed(self) -> "Observed":
         """The distinct rows, each with the weight of all that equal it."""
-        rows = np.ascontiguousarray(self.codes.T).view(f"V{len(self.codes) * self.codes.itemsize}").ravel()
+        keys = np.vstack([self.codes, self.set_nodes], dtype=np.int16, casting="same_kind")
+        rows = np.ascontiguousarray(keys.T).view(f"V{len(keys) * keys.itemsize}").ravel()
         _, firsts, kinds = np.unique(rows, return_index=True, return_inverse=True)
-        return Observed(self.codes.take(firsts, axis=1), np.bincount(kinds, self.weights).astype(np.float64))
+        weights = np.bincount(kinds, self.weights).astype(np.float64)
+        return Observed(self.codes.take(firsts, axis=1), weights, self.set_nodes[firsts])
 
 
 class Likelihood:
@@ -84,9 +91,9 @@ class Likelihood:
         self.cells, self.prior, self.rows = cells, prior, float(observed.weights.sum())
         whole = (observed.codes != UNOBSERVED).all(axis=0)
         self._counted = count_whole_families(cells.tree, observed.take(whole))
-        self._codes, self._weights = observed.take(~whole).collapsed()
-        self.distinct_rows = distinct = len(self._weights)
-        probed = Evidence(self._codes[:, :: max(distinct // _PROBED_ROWS, 1)])
+        self._partial = observed.take(~whole).collapsed()
+        self.distinct_rows = distinct = len(self._partial.weights)
+        probed = Evidence(self._partial.codes[:, :: max(distinct // _PROBED_ROWS, 1)])
         tables = pack_tables(cells.tree, cells.tables(prior))
         row_steps = count_steps(cells.tree, tables, probed, job=COUNTS).mean() if distinct else 0.0
         self.steps = float(row_steps * distinct)
@@ -100,9 +107,7 @@ class Likelihood:
 
         def expect(block: slice) -> tuple[float, Floats]:
             control.report(0.0)
-            weights = self._weights[block]
-            found, logs = expected_counts(self.cells.tree, tables, self._codes[:, block], weights)
-            return float((logs * weights).sum()), np.concatenate(found, axis=None)
+            return expectation(self.cells.tree, tables, self._partial.take(block))
 
         for first in range(0, len(self._blocks), control.threads):
             for log_likelihood, found in control.map(expect, self._blocks[first : first + control.threads]):
@@ -111,12 +116,26 @@ class Likelihood:
         return objective, counts
 
 
+def expectation(tree: JunctionTree, tables: Sequence[Floats], observed: Observed) -> tuple[float, Floats]:
+    """The rows' log-likelihood, and each cell's expected count. A row's set node has no part in either."""
+    total, counts = 0.0, np.zeros(tree.graph.table_starts[-1])
+    for set_node in np.unique(observed.set_nodes).tolist():
+        codes, weights, _ = observed.take(observed.set_nodes == set_node)
+        cut = [np.ones_like(table) if node == set_node else table for node, table in enumerate(tables)]
+        found, logs = expected_counts(tree, cut, codes, weights)
+        if set_node >= 0:
+            found[set_node][...] = 0.0
+        total += float((logs * weights).sum())
+        counts += np.concatenate(found, axis=None)
+    return total, counts
+
+
 def count_whole_families(tree: JunctionTree, observed: Observed) -> Floats:
     """Each cell's count, from the rows that have all of its family."""
     counts = []
     for node, parents in enumerate(tree.parents):
         family = observed.codes[[*parents, node]]
-        whole = (family != UNOBSERVED).all(axis=0)
+        whole = (family != UNOBSERVED).all(axis=0) & (observed.set_nodes != node)
         cells: Ints = np.ravel_multi_index(family[:, whole], tree.shape(node))  # type: ignore[assignment]
         counts.append(np.bincount(cells, observed.weights[whole], prod(tree.shape(node))))
     return np.concatenate(counts, dtype=np.float64)

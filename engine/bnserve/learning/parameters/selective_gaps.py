@@ -12,14 +12,14 @@ import numpy as np
 
 from bnserve.core.kernels import Floats
 from bnserve.inference.evidence import Evidence
-from bnserve.inference.exact.junction_tree import compile_tree, count_steps, expected_counts, pack_tables
+from bnserve.inference.exact.junction_tree import compile_tree, count_steps, pack_tables
 from bnserve.inference.exact.propagation import COUNTS
 from bnserve.learning.control import Control
 from bnserve.learning.counting.families import count_family
 from bnserve.learning.counting.independence import g_test_of_counts
 from bnserve.learning.counting.state_table import StateTable, some_rows
 from bnserve.learning.parameters.backoff import without_gaps
-from bnserve.learning.parameters.likelihood import Cells, Observed, count_whole_families
+from bnserve.learning.parameters.likelihood import Cells, Observed, count_whole_families, expectation
 from bnserve.learning.structure import Graph, parents_by_place
 
 _TEST_LEVEL = 0.01
@@ -82,15 +82,17 @@ def mend_tables(
     # A family's counts are those of the rows that have it whole, scaled to the sample, and what the sample's
     # other rows are expected to add.
     sampled_share = sample.rows / len(lacking)
-    whole_in_sample = Cells(tree).tables(count_whole_families(tree, observed))
+    cells = Cells(tree)
+    whole_in_sample = cells.tables(count_whole_families(tree, observed))
     counted = {
-        place: without_gaps(count_family(data, family), tables[place].shape) * sampled_share
+        place: without_gaps(count_family(data.for_table_of(family[-1]), family), tables[place].shape)
+        * sampled_share
         - whole_in_sample[place]
         for place, family in families.items()
     }
     for _ in range(_EM_STEPS):
         control.report(0.0)
-        expected, _ = expected_counts(tree, tables, observed.codes, observed.weights)
+        expected = cells.tables(expectation(tree, tables, observed)[1])
         for place, counts in counted.items():
             tables[place] = smooth(nodes[place], np.maximum(counts + expected[place], 0.0))
     return tables

@@ -9,6 +9,7 @@ and for each candidate only the rows outside its commonest state are counted: th
 
 All families of a node are scored on the rows that have the node. A parent's gap counts as a state, but what
 the pattern of gaps alone says about the node is taken off: tables sum gaps out, so they could not use it.
+Rows whose experiment set the node are left out of its families.
 """
 
 from collections.abc import Sequence
@@ -64,7 +65,7 @@ class FamilyScores:
     def of(self, node: int, parents: Sequence[int]) -> float:
         family = (*sorted(parents), node)
         if family not in self._known:
-            counts = count_family(self.data, family).reshape(-1)
+            counts = count_family(self.data.for_table_of(node), family).reshape(-1)
             self._known[family] = _family_score(counts, np.array(family), self._settings)
             self.work += self.data.rows + counts.size * _ROWS_A_CELL
         return self._known[family]
@@ -78,7 +79,7 @@ class FamilyScores:
             axes = np.array([node, *parents, node])
             self.work += _extend(
                 self.data.codes,
-                self.data.weights,
+                self.data.for_table_of(node).weights,
                 self._index,
                 self._settings,
                 axes,

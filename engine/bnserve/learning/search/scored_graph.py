@@ -41,8 +41,13 @@ def structure_of(
     """Cut the graph down as the options and exact inference demand, and add its score to the report."""
     constraints = Constraints(data, options)
     required = constraints.required
+
+    def may_turn(parent: int, child: int) -> bool:
+        """To set one end of an arc shows which way it points (Hauser and Bühlmann 2012)."""
+        return constraints.may_turn(parent, child) and data.experiments.isdisjoint((parent, child))
+
     # Before any arc is cut, as a cut could leave a collider that the data do not have.
-    compelled = set() if options.puts_class_first else compelled_arcs(parents, constraints.may_turn)
+    compelled = compelled_arcs(parents, may_turn)
     if options.blanket_only:
         parents = _blanket(parents, data.class_node, required)
     strengths = {
@@ -65,7 +70,8 @@ def structure_of(
         (*found.warnings, *warnings),
     )
     settled = [(names[parent], names[child]) for parent, child in sorted(compelled) if parent in graph[child]]
-    return Structure(data, (graph,), report, tuple(settled))
+    classifies = options.puts_class_first or options.blanket_only
+    return Structure(data, (graph,), report, None if classifies else tuple(settled))
 
 
 def _blanket(
