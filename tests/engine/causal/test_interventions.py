@@ -6,7 +6,7 @@ import pandas as pd
 import pyagrum as gum
 import pytest
 
-from bnserve import BayesNet, BnserveError, learn_network, read_network
+from bnserve import BayesNet, BnserveError, learn_network, read_network, write_network
 from bnserve.core.model import Model
 from bnserve.inference.causal.identification import HiddenCauses, doubtful_arcs
 from bnserve.learning.search.equivalence import compelled_arcs
@@ -189,10 +189,23 @@ def test_a_search_answers_only_where_it_has_settled_the_directions():
     net = learn_network(table)
     assert "A search found" in net.effect("c", "d").warnings[0]
     assert max(map(abs, list(net.effect("e", "d").differences.values())[1].values())) < 1e-12
+    assert "no path from 'e' to 'd'" in net.effect("e", "d").warnings[1]
     with pytest.raises(BnserveError, match=r"direction of '(e - f|f - e)'.*`tiers`"):
         net.effect("e", "f")
     effect = learn_network(table, options={"tiers": [["e"], ["f"]]}).effect("e", "f")
     assert effect.posteriors == {state: pytest.approx(seen) for state, seen in effect.observed.items()}
+
+
+@pytest.mark.filterwarnings("ignore::bnserve.errors.BnserveWarning")
+@pytest.mark.parametrize("suffix", ["bif", "yaml"])
+@pytest.mark.parametrize("learner", ["tan", "bayesian_search"])
+def test_a_trip_through_a_file_settles_nothing(tmp_path, learner, suffix):
+    model = learn_network(collider_and_pair(), learner, target="c").model
+    write_network(BayesNet(model), tmp_path / f"learnt.{suffix}")
+    again = read_network(tmp_path / f"learnt.{suffix}")
+    assert again.model.unsettled_arcs == model.unsettled_arcs
+    with pytest.raises(BnserveError, match="not identified"):
+        again.effect("e", "f")
 
 
 @pytest.mark.parametrize("learner", ["tan", "selective_naive_bayes", "aode"])

@@ -65,6 +65,12 @@ def effect(
     observed = named(seen.posteriors)
     sampled = [found.errors.effective_samples.min() for found in (done, seen) if found.errors]
     warnings = [*after.warnings, *_consequence_warnings(model, cause, case)]
+    network = model.members[0].network
+    if network.settled_arcs is not None and cause not in reachable(network.parents, [result]):
+        warnings.append(
+            f"The search found no path from {quote(treated.name)} to {quote(affected.name)}. It leaves out "
+            "weak arcs, so the effect may not be zero. To estimate it, name that arc in `required`."
+        )
     warnings += [sampling_warning(min(sampled))] if sampled else []
     return Effect(
         treatment=treated.name,
