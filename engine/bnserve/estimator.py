@@ -48,7 +48,8 @@ class BayesNetClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         bins: The bins of a column, for "quantile" and "uniform".
         evaluation: How rows are held out, by `folds` or `holdout`, `group`, `time` and `copies`, and what is
             reported: `subgroups` and `interval`. With None the model is not evaluated; `{}` gives five folds.
-        costs: `costs[true class][predicted class]`. An unlisted mistake costs 1.
+        costs: `costs[true class][predicted class]`. An unlisted mistake costs 1. In place of a
+            predicted class it may name an action, such as "refer", which `predict` then may answer.
         positive_class: The class that the report's curves, and a `sensitivity`, are about.
         sensitivity: The share of that class to find. The threshold is set on held-out rows.
         seed: The random seed. None draws one.
@@ -170,9 +171,12 @@ class BayesNetClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             return np.log(self.predict_proba(X))
 
     def predict(self, X: Any) -> NDArray[Any]:
-        """The most probable class, or the one that the model's costs call for."""
-        choices = self._predict(X).choices
-        return np.asarray(self.classes_[np.argsort(self._order)][choices])
+        """The most probable class, or the class or action that the model's costs call for."""
+        found = self._predict(X)
+        answers = self.classes_[np.argsort(self._order)]
+        if found.actions:
+            answers = np.array([*answers.tolist(), *found.actions], object)
+        return np.asarray(answers[found.decisions])
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Accuracy, with `y` read as in `fit`: it is binned alike, and rows with no class are left out."""

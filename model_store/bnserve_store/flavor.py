@@ -76,7 +76,8 @@ class PyfuncModel:
         except BnserveError as error:  # MLflow's server would hide the text of any error but its own
             raise MlflowException.invalid_parameter_value(str(error)) from error
         answer = pd.DataFrame(predictions.posteriors, rows.index, output_names(model)[1:])
-        answer.insert(0, "class", [model.labels[choice] for choice in predictions.choices.tolist()])
+        answers = (*model.labels, *predictions.actions)
+        answer.insert(0, "class", [answers[decision] for decision in predictions.decisions.tolist()])
         return answer
 
 

@@ -44,6 +44,8 @@ class Model:
     states as the user typed them. With `costs[true, predicted]`, the predicted class is the one of least
     expected cost. Costs that were set to reach a sensitivity name its `positive_class`. `details` is what the
     learner reported, as JSON values.
+
+    `actions` are answers other than a class, such as to refer, each with a cost for each true class.
     """
 
     variables: tuple[Variable, ...]
@@ -60,6 +62,7 @@ class Model:
     reference: Reference | None = descriptive(None)
     quantiles: Mapping[str, Floats] = descriptive(dict)  # of each number in training, evenly from 0 to 1
     design_effect: float = descriptive(1.0)  # the rows that were counted, for each independent one
+    actions: Mapping[str, Floats] = field(default_factory=dict)
     experiments: tuple[str, ...] = descriptive(())  # the variables that some training rows had set
 
     @classmethod
@@ -77,7 +80,14 @@ class Model:
             )
         labels = self.variables[self.index[target]].states
         return replace(
-            self, target=target, labels=labels, pooling=None, costs=None, positive_class=None, reference=None
+            self,
+            target=target,
+            labels=labels,
+            pooling=None,
+            costs=None,
+            actions={},
+            positive_class=None,
+            reference=None,
         )
 
     @cached_property
@@ -244,6 +254,10 @@ def _check_classes(model: Model) -> None:
     count = 0 if model.target is None else len(model.target_variable.states)
     if len(model.labels) != count or not (model.costs is None or is_finite(model.costs, (count, count))):
         raise BnserveError("The model's labels or costs do not fit its classes.")
+    if model.actions and (
+        model.costs is None or not all(is_finite(one, (count,)) for one in model.actions.values())
+    ):
+        raise BnserveError("The model's actions need a cost for each of its classes.")
     if model.positive_class is not None and model.positive_class not in range(count):
         raise BnserveError("The model's positive class is not one of its classes.")
     if model.pooling is not None:

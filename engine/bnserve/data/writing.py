@@ -36,13 +36,17 @@ def prediction_batch(
     posteriors: Floats,
     carried: Mapping[str, pa.Array] | None = None,
     extras: Mapping[str, pa.Array] | None = None,
+    actions: Sequence[str] = (),
 ) -> pa.RecordBatch:
-    """The `carried` columns, then `class`, then `posterior_LABEL` for each class, then the `extras`."""
+    """The `carried` columns, then `class`, then `posterior_LABEL` for each class, then the `extras`.
+
+    The `choices` past the labels are `actions`. With any, the whole column is text.
+    """
     names = [text_of(label) for label in labels]
     same_type = len(set(map(type, labels))) == 1 and not any(
         isinstance(label, int) and abs(label) >= 2**63 for label in labels
     )
-    results = {"class": pa.array(labels if same_type else names).take(choices)}
+    results = {"class": pa.array(labels if same_type and not actions else [*names, *actions]).take(choices)}
     by_class, rows = pa.array(posteriors.ravel("F")), len(posteriors)
     results |= {f"posterior_{name}": by_class.slice(at * rows, rows) for at, name in enumerate(names)}
     results |= extras or {}

@@ -147,7 +147,7 @@ def _read_text(text: str) -> tuple[Model, list[Notice]]:
 def _model_of(draft: NetworkDraft, spelling: Spelling) -> tuple[Model, list[Notice]]:
     model, warnings = notes.restore(network := build_network(draft), draft.notes, spelling)
     if draft.target == "":
-        model = replace(model, target=None, labels=(), costs=None, pooling=None)
+        model = replace(model, target=None, labels=(), costs=None, pooling=None, actions={})
     elif draft.target and (target := model.variables[network.index[draft.target]].name) != model.target:
         model = model.with_target(target)
     return model, draft.warnings + warnings
@@ -250,6 +250,7 @@ def _one_network(model: Model, member: int | None) -> tuple[Model, list[Notice]]
         model.labels,
         tuple(column for column in model.columns if column.name in network.index),
         costs=model.costs,
+        actions=model.actions,
         learner=model.learner,
     )
     message = f"This is member {member} of {count} networks; its answers differ from the whole model's."

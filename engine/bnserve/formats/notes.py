@@ -5,7 +5,7 @@ What a format has no place for goes into one property of each node, its note. Ot
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from urllib import parse
 
 import numpy as np
@@ -52,6 +52,7 @@ class Note:
     pooling: Pooling | None = None
     gate: Gate | None = None
     cases: float | None = None
+    actions: Mapping[str, Floats] = field(default_factory=dict)
     forgets: bool = False
     unsettled: tuple[str, ...] = ()
 
@@ -70,7 +71,9 @@ def annotate(model: Model, spelling: Spelling) -> tuple[Network, dict[str, str],
         note = Note(shown.name, shown.states, replace(variable, position=None), columns.get(variable.name))
         note = replace(note, gate=None if gates[node] else network.gate(node), cases=cases.get(node))
         if variable.name == model.target:
-            note = replace(note, labels=model.labels, costs=model.costs, pooling=model.pooling)
+            note = replace(
+                note, labels=model.labels, costs=model.costs, pooling=model.pooling, actions=model.actions
+            )
         note = replace(note, forgets=forgets and node in network.decisions)
         arcs = {
             written[one].name: (network.variables[one].name, variable.name) for one in network.parents[node]
@@ -218,7 +221,9 @@ def restore(network: Network, texts: Mapping[str, str], spelling: Spelling) -> t
             target = variables[names[node]]
             model = replace(model, target=target.name, labels=target.states)
             if node in fitting:
-                model = replace(model, labels=note.labels, costs=note.costs, pooling=note.pooling)
+                model = replace(
+                    model, labels=note.labels, costs=note.costs, pooling=note.pooling, actions=note.actions
+                )
             break
     changed = [node for node in notes if node not in fitting]
     warning = f"The states of {quote_all(changed)} have changed since export, and keep the file's names."
@@ -276,7 +281,7 @@ def _restored(shown: Variable, note: Note | None, fits: bool, spelling: Spelling
     label = original.label if unchanged else shown.label
     if not fits or shown.cuts not in (None, original.cuts):
         return with_spelt_bins(replace(shown, name=name, label=label))
-    own = {field: getattr(shown, field) for field in spelling.keeps}
+    own = {kept: getattr(shown, kept) for kept in spelling.keeps}
     return replace(original, name=name, label=label, position=shown.position, **own)
 
 

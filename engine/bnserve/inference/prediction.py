@@ -15,7 +15,7 @@ from bnserve.data.encoding.encoder import Data, Encoder, GapRule
 from bnserve.errors import BnserveError, quote
 from bnserve.inference.approximate.importance import TOO_RARE
 from bnserve.inference.classify.class_scores import ClassScorer, TooWide
-from bnserve.inference.classify.decisions import Classes, decide, keeping_positives
+from bnserve.inference.classify.decisions import Classes, decide, decide_with_actions, keeping_positives
 from bnserve.inference.classify.pooling import Pool
 from bnserve.inference.contributions import Apportioner, Reasons
 from bnserve.inference.intervals.credible import Intervals, half_width, reweighed
@@ -30,6 +30,9 @@ class Predictions(NamedTuple):
 
     The last three are there on request: `intervals[row, class]` is `(low, high)`, `reasons[row]` speak for
     the row's own class, and `rarity[row]` is as in an explanation.
+
+    Where the costs name `actions`, a row's answer may be one of those. `decisions` are positions in the
+    labels and then the actions, and `choices` are the classes that would be taken without them.
     """
 
     posteriors: Floats
@@ -40,6 +43,8 @@ class Predictions(NamedTuple):
     gaps: int
     unseen: int
     readings: Codes  # as in `Encoded`, to count for drift
+    actions: tuple[str, ...]
+    decisions: Ints
     intervals: Floats | None = None
     reasons: Reasons | None = None
     rarity: Floats | None = None
@@ -105,7 +110,9 @@ class Predictor:
         if reasons != 0 and (isinstance(reasons, bool) or not isinstance(reasons, Integral) or reasons < 0):
             raise BnserveError(f"`reasons` must be how many to give a row, such as 3, not {quote(reasons)}.")
         width = None if interval is None else half_width(interval)
-        matrix = self.model.costs if costs is None else self.classes.cost_matrix(costs)
+        matrix, actions = (
+            (self.model.costs, self.model.actions) if costs is None else self.classes.costs(costs)
+        )
         encoded = self.encoder.encode(rows, gaps)
         first_row = rows.first_row if isinstance(rows, Block) else 0
         posteriors, errors, bounds = self._answers(encoded.codes, first_row, width)
@@ -130,6 +137,8 @@ class Predictor:
             encoded.gaps,
             encoded.unseen,
             encoded.readings,
+            tuple(actions),
+            choices if matrix is None or not actions else decide_with_actions(posteriors, matrix, actions),
             bounds,
             self.apportioner.reasons(encoded.codes, choices, reasons) if reasons else None,
             self.rarity.of_rows(self.mixture.on_features(encoded.codes)) if rarity else None,

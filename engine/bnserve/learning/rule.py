@@ -1,6 +1,7 @@
 """The decision rule that a model stores: the user's costs, or those that reach a wanted sensitivity."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -26,6 +27,7 @@ class DecisionRule:
     positive: int | None = None
     sensitivity: float = 0.0
     event: int | None = None
+    actions: Mapping[str, Floats] = field(default_factory=dict)
 
     @classmethod
     def of(cls, problem: TrainingProblem) -> "DecisionRule":
@@ -37,7 +39,8 @@ class DecisionRule:
         event = None if spec.positive_class is None else classes.position(spec.positive_class)
         if spec.sensitivity is not None:
             return cls(None, event, spec.sensitivity, event)
-        return cls(None if spec.costs is None else classes.cost_matrix(spec.costs), event=event)
+        costs, actions = (None, {}) if spec.costs is None else classes.costs(spec.costs)
+        return cls(costs, event=event, actions=actions)
 
     def fit(self, held_out: HeldOut | None) -> Floats | None:
         """The model's cost matrix. Missing the positive class costs just enough to find the wanted share."""

@@ -34,7 +34,8 @@ class TrainingSpec:
     seed: int | None = option(1, "The random seed; null draws one.", at_least=0, at_most=2**32 - 1)
     max_seconds: float | None = option(None, "Searches return their best so far after this long.", above=0)
     costs: dict[str, dict[str, float]] | None = option(
-        None, "costs[true class][predicted class]. An unlisted mistake costs 1, a right answer 0."
+        None,
+        "costs[true class][predicted class, or an action]. An unlisted mistake costs 1, a right answer 0.",
     )
     positive_class: Any = option(
         None, "The class that curves and a sensitivity are about. By default the rarest."

@@ -112,7 +112,7 @@ def train(
     fitted = entrant.fit(problem, control.part(used, 1))
     model, report, validation = problem.model_of(fitted), fitted.report, fitted.validation or validation
     if (costs := rule.fit(validation.held_out)) is not None:
-        model = replace(model, costs=costs, positive_class=rule.positive)
+        model = replace(model, costs=costs, positive_class=rule.positive, actions=rule.actions)
     size = {"fit_seconds": fitted.seconds} | model.size
     warnings += [*report.warnings, *validation.warnings]
     warnings += leakage_warnings(problem.states_at_hand(control), control.rng())

@@ -52,6 +52,11 @@ def decision_rule(model: Model, request: Mapping[str, Any]) -> str | None:
     costs = sorted(
         f"{model.costs[true, taken]:g} for taking {names[true]} as {names[taken]}" for true, taken in unusual
     )
+    costs += sorted(
+        f"{cost:g} for {quote(action)} on {name}"
+        for action, own in model.actions.items()
+        for name, cost in zip(names, own, strict=True)
+    )
     return f"costs of {', '.join(costs)}" if costs else None
 
 

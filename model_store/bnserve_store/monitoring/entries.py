@@ -33,6 +33,7 @@ PREDICTIONS = pa.schema(
         "posterior": pa.list_(pa.float64()),
         "inputs": pa.large_string(),
         "options": pa.string(),
+        "action": pa.string(),  # what was answered in place of the class, if anything
     }
 )
 OUTCOMES = pa.schema({"id": pa.string(), "time": TIME, "outcome": pa.string()})
@@ -68,7 +69,9 @@ class EntryWriter:
             cells = [row.get(id_column) for row in rows]
         own = [None] * len(found.choices) if cells is None else map(id_text, cells)
         ids = [text or f"p{now:011x}-{serial:016x}" for serial, text in enumerate(own, first)]
-        answer = found.choices.tolist(), found.posteriors.tolist()
+        names = [None] * len(labels) + list(found.actions)
+        actions = [names[decision] for decision in found.decisions.tolist()] if found.actions else None
+        answer = found.choices.tolist(), found.posteriors.tolist(), actions
         return ids, _json([now, first, version, request_id, labels, options, ids, *answer, rows])
 
 
@@ -87,7 +90,8 @@ def span_of_id(prediction_id: str) -> Span:
 def table_of(lines: Iterable[bytes]) -> pa.Table:
     records = []
     for line in lines:
-        now, first, version, request_id, labels, options, ids, choices, posteriors, rows = json.loads(line)
+        now, first, version, request_id, labels, options, ids, *answer, rows = json.loads(line)
+        choices, posteriors, actions = answer
         if isinstance(rows, dict):
             rows = [dict(zip(rows, cells, strict=True)) for cells in zip(*rows.values(), strict=True)]
         classes, asked = _json(labels), _json(options)
@@ -103,6 +107,7 @@ def table_of(lines: Iterable[bytes]) -> pa.Table:
                 posteriors[at],
                 _json(row),
                 asked,
+                actions and actions[at],
             )
             for at, row in enumerate(rows)
         ]

@@ -66,7 +66,8 @@ class Metrics:
         self._latency(route).observe(seconds)
 
     def count_predictions(self, loaded: Loaded, predictions: Predictions) -> None:
-        model, labels, choices = self._model_label(loaded.name), loaded.net.model.labels, predictions.choices
+        model, choices = self._model_label(loaded.name), predictions.decisions
+        labels = loaded.net.model.labels + predictions.actions
         counts = [(choices.item(), 1)] if len(choices) == 1 else enumerate(np.bincount(choices).tolist())
         for choice, count in counts:
             if count:

@@ -37,7 +37,8 @@ def prediction_objects(
 ) -> bytes:
     """Some rows, as in `{"class": "no", "posterior": {"no": 0.9, "yes": 0.1}}`."""
     starts, by_label, _ = _templates_of(model)
-    heads = [starts[choice] for choice in found.choices[span].tolist()]
+    starts = starts + _starts(found.actions) if found.actions else starts
+    heads = [starts[decision] for decision in found.decisions[span].tolist()]
     heads = heads if ids is None else _with_ids(heads, b"id", ids[span])
     if kept:
         heads = [b'%b,"keep":%b' % (head, _literal(cells)) for head, cells in zip(heads, kept, strict=True)]
@@ -69,7 +70,8 @@ def row_bytes(model: Model, keep: Sequence[str], extra_cells: int) -> int:
 def flat_prediction_objects(model: Model, found: Predictions, ids: list[str] | None) -> bytes:
     """As in `{"class": "no", "posterior_no": 0.9, "posterior_yes": 0.1}`."""
     starts, _, by_column = _templates_of(model)
-    heads = [starts[choice] for choice in found.choices.tolist()]
+    starts = starts + _starts(found.actions) if found.actions else starts
+    heads = [starts[decision] for decision in found.decisions.tolist()]
     heads = heads if ids is None else _with_ids(heads, b"prediction_id", ids)
     return _filled(heads, b",%b}" % by_column, found.posteriors)
 
@@ -102,11 +104,15 @@ def _filled(heads: list[bytes], tail: bytes, numbers: Floats) -> bytes:
 def _templates_of(model: Model) -> _Templates:
     if (templates := _templates.get(model)) is None:
         templates = _templates[model] = _Templates(
-            [b'{"class":' + _literal(label) for label in model.labels],
+            _starts(model.labels),
             b",".join(_literal(text_of(label)) + b":%b" for label in model.labels),
             b",".join(_literal(name) + b":%b" for name in output_names(model)[1:]),
         )
     return templates
+
+
+def _starts(answers: Sequence[object]) -> list[bytes]:
+    return [b'{"class":' + _literal(answer) for answer in answers]
 
 
 def _literal(value: object) -> bytes:

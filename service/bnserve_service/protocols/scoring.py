@@ -34,7 +34,7 @@ class Decision:
 
     gaps: GapRule = option("model", "With `unknown`, every empty cell is summed out.")
     costs: Any = unchecked(
-        "costs[true class][predicted class]. The class is then the one of least expected cost."
+        "costs[true class][predicted class, or an action]. The answer is then the one of least expected cost."
     )
     class_prior: Any = unchecked("Each class's share of a population unlike the training rows.")
 

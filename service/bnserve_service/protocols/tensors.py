@@ -57,14 +57,17 @@ def input_datatypes(model: Model) -> dict[str, str]:
 def output_datatypes(model: Model) -> dict[str, str]:
     if not model.labels:
         return {}
-    return {**dict.fromkeys(output_names(model), "FP64"), "class": _class_datatype(model.labels)}
+    return {
+        **dict.fromkeys(output_names(model), "FP64"),
+        "class": _class_datatype((*model.labels, *model.actions)),
+    }
 
 
 def output_tensors(model: Model, found: Predictions) -> dict[str, Tensor]:
-    datatypes = output_datatypes(model)
+    datatypes = output_datatypes(model) | ({"class": "BYTES"} if found.actions else {})
     is_text = datatypes["class"] == "BYTES"
     if is_text:
-        classes = np.array([text_of(label) for label in model.labels], object)[found.choices].tolist()
+        classes = np.array([*map(text_of, model.labels), *found.actions], object)[found.decisions].tolist()
     else:
         classes = np.array(model.labels)[found.choices]
     columns = zip(datatypes.items(), [classes, *found.posteriors.T.copy()], strict=True)

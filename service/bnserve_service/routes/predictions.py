@@ -107,10 +107,11 @@ def _as_batch(scoring: Scoring, block: Block | Records, keep: Sequence[str]) -> 
     found = scoring.predict(block)
     batch = prediction_batch(
         scoring.model.labels,
-        found.choices,
+        found.decisions,
         found.posteriors,
         _carried(block, keep),
         extra_columns(scoring.model, found),
+        found.actions,
     )
     return (
         batch

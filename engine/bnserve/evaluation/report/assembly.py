@@ -8,6 +8,7 @@ import numpy as np
 
 from bnserve.core.kernels import Floats
 from bnserve.core.model import Model
+from bnserve.evaluation.costs import action_metrics
 from bnserve.evaluation.likelihood import score_likelihoods
 from bnserve.evaluation.metrics import brier_scores, log_losses, measure, score
 from bnserve.evaluation.report.curves import FEWEST_ROWS, calibration_curve, decision_curve
@@ -78,6 +79,7 @@ def assemble(
     assert setting.event is not None
     event, classes = setting.event, model.target_variable.states
     scores = _with_intervals(score(scored, classes), scored, overall, event, setting.sample(scored))
+    scores = replace(scores, metrics={**scores.metrics, **action_metrics(scored, model)})
     chances = {"model": scored.posteriors[:, event]}
     chances |= {rival.name: rival.posteriors[:, event] for rival in rivals if rival.name != "base_rate"}
     reached = {name: value for name, value in overall.metrics.items() if name.startswith(_REACHED)}

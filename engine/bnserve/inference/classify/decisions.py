@@ -10,7 +10,10 @@ from bnserve.core.column import Column
 from bnserve.core.kernels import Floats, Ints
 from bnserve.core.network import Variable
 from bnserve.data.encoding.encoder import Encoder
-from bnserve.errors import BnserveError, quote, quote_all
+from bnserve.errors import BnserveError, LimitError, quote, quote_all, suggest
+
+MAX_ACTIONS = 100
+_LONGEST_ACTION = 100
 
 
 class Classes:
@@ -28,13 +31,40 @@ class Classes:
             )
         return position
 
-    def cost_matrix(self, costs: Mapping[Any, Mapping[Any, float]]) -> Floats:
-        """`matrix[true, predicted]`. An unlisted mistake costs 1, and an unlisted right answer 0."""
-        matrix = 1 - np.eye(len(self._target.states))
+    def costs(self, costs: Mapping[Any, Mapping[Any, float]]) -> tuple[Floats, dict[str, Floats]]:
+        """`matrix[true, predicted]`, and the actions. An unlisted mistake costs 1, and a right answer 0.
+
+        An answer that is no class is an action. It needs a cost for every class, so a misspelt class is none.
+        """
+        states = self._target.states
+        matrix, actions = 1 - np.eye(len(states)), dict[str, Floats]()
         for truth, row in _mapping(costs, "costs").items():
-            for predicted, cost in _mapping(row, f"costs[{quote(truth)}]").items():
-                matrix[self.position(truth), self.position(predicted)] = _number(cost, "A cost")
-        return matrix
+            true = self.position(truth)
+            for answer, cost in _mapping(row, f"costs[{quote(truth)}]").items():
+                if not self._is_action(answer):
+                    matrix[true, self.position(answer)] = _number(cost, "A cost")
+                    continue
+                actions.setdefault(answer, np.full(len(states), np.nan))[true] = _number(cost, "A cost")
+                if len(actions) > MAX_ACTIONS or len(answer) > _LONGEST_ACTION:
+                    raise LimitError(
+                        f"Costs may name {MAX_ACTIONS} actions, of up to {_LONGEST_ACTION} characters each."
+                    )
+        for action, own in actions.items():
+            if lacking := [state for state, cost in zip(states, own, strict=True) if np.isnan(cost)]:
+                raise BnserveError(
+                    f"{quote(action)} is not a class. {suggest(action, states)} If it is an action, give it "
+                    f"a cost for {quote_all(lacking)} too."
+                )
+        return matrix, actions
+
+    def _is_action(self, answer: Any) -> bool:
+        if not (isinstance(answer, str) and answer.strip()):
+            return False
+        try:
+            self.position(answer)
+        except BnserveError:
+            return True
+        return False
 
     def prior(self, class_prior: Mapping[Any, float]) -> Floats:
         prior = np.full(len(self._target.states), np.nan)
@@ -52,6 +82,11 @@ class Classes:
 def decide(posteriors: Floats, costs: Floats | None) -> Ints:
     """The most probable class, or that of least expected cost. A tie goes to the first class."""
     return np.asarray(posteriors.argmax(axis=1) if costs is None else (posteriors @ costs).argmin(axis=1))
+
+
+def decide_with_actions(posteriors: Floats, costs: Floats, actions: Mapping[str, Floats]) -> Ints:
+    """Positions among the classes and then the actions. A tie goes to a class."""
+    return decide(posteriors, np.column_stack([costs, *actions.values()]))
 
 
 def keeping_positives(choices: Ints, posteriors: Floats, positive: int) -> Ints:

@@ -146,7 +146,7 @@ def _logged(row: Mapping[str, Any], outcomes: Mapping[int, str]) -> LoggedPredic
         request_id=row["request_id"],
         inputs=json.loads(row["inputs"]),
         options={name: value for name, value in json.loads(row["options"]).items() if name != "style"},
-        predicted=labels[row["choice"]],
+        predicted=row["action"] or labels[row["choice"]],
         posterior=dict(zip(map(text_of, labels), row["posterior"], strict=True)),
         outcome=outcomes.get(row["serial"]),
     )
