@@ -55,6 +55,7 @@ def test_a_shuffled_column_is_found_by_its_relations(net):
     report = net.drift(window.assign(fee=window["fee"].sample(frac=1, random_state=0).to_numpy()))
     assert {name: one.change for name, one in report.features.items()} == {"fee": "relation"}
     assert report.features["fee"].distance < 0.1
+    assert "may be far lower" in report.warnings[0]
     assert all("fee" in relation.features for relation in report.relations)
     assert np.sum(report.relations[0].after) == pytest.approx(1)
 
@@ -74,6 +75,12 @@ def test_expected_accuracy_follows_a_shift_of_the_inputs(net):
         accuracies.append((predicted == window["left"]).mean())
         assert net.drift(window).expected_accuracy == pytest.approx(accuracies[-1], abs=0.04)
     assert abs(accuracies[0] - accuracies[1]) > 0.1
+
+
+def test_a_long_table_has_the_accuracy_of_its_parts(net):
+    rows = customers(60_000, 1).sort_values("tenure")
+    halves = [net.drift(half).expected_accuracy for half in (rows[:30_000], rows[30_000:])]
+    assert net.drift(rows).expected_accuracy == pytest.approx(np.mean(halves), abs=0.002)
 
 
 def test_tallies_are_plain_counts_and_add_up(net):

@@ -9,13 +9,14 @@ from typing import Literal
 
 import numpy as np
 
-from bnserve.core.kernels import Flags, Floats
+from bnserve.core.kernels import Codes, Flags, Floats, Ints
 from bnserve.core.model import Model
 from bnserve.core.network import Variable
 from bnserve.core.notices import Notice, distinct, in_words
 from bnserve.core.reference import ABOVE, BELOW, CONFIDENCE_EDGES, EMPTY, GROUPS, NEW, PAIR_GROUPS
 from bnserve.data.encoding.encoder import Data, Encoder
 from bnserve.errors import BnserveError, quote_all
+from bnserve.inference.classify.decisions import decide
 from bnserve.inference.mixture import Mixture
 from bnserve.inference.prediction import Predictor
 from bnserve.inference.questions.cases import CaseReader
@@ -32,10 +33,15 @@ LEAST_DISTANCE = 0.1
 _TRUST = 0.5
 # A bin of confidence is corrected by half of its held-out error once it has so many rows.
 _ROWS_TO_CORRECT = 30
+_MOST_PREDICTED_ROWS = 50_000
 _SLOT_NAMES = {BELOW: "(far below)", ABOVE: "(far above)", NEW: "(unseen)", EMPTY: "(gap)"}
 _NO_REFERENCE = (
     "The model holds no counts of its training rows, so the rows are compared with its own tables. Only a "
     "large change shows, and none in gaps or relations. A model that is trained now has those counts."
+)
+_AT_FACE_VALUE = (
+    "The expected accuracy takes each value as it stands. If a column no longer means what it did, the true "
+    "accuracy may be far lower."
 )
 
 Change = Literal["none", "higher", "lower", "shares", "gaps", "unseen", "out_of_range", "relation"]
@@ -115,14 +121,10 @@ class DriftMonitor:
         counts, notices = self.tallier.empty(), tuple[Notice, ...]()
         encoder = Encoder(self._model.columns, self._variables) if predictor is None else predictor.encoder
         for block in blocks:
-            if predictor is None:
-                encoded = encoder.encode(block)
-                counts += self.tallier.count(encoded.readings)
-                notices = distinct((*notices, *encoded.warnings))
-            else:
-                found = predictor.predict(block)
-                counts += self.tallier.count(found.readings, found.posteriors, found.choices)
-                notices = distinct((*notices, *found.notices))
+            encoded = encoder.encode(block)
+            answers = () if predictor is None else _predict_some(predictor, encoded.codes)
+            counts += self.tallier.count(encoded.readings, *answers)
+            notices = distinct((*notices, *encoded.warnings))
         if not self.tallier.parts(counts).rows:
             raise BnserveError("There are no rows to compare with those of training.")
         report = self.report(counts)
@@ -157,7 +159,11 @@ class DriftMonitor:
             )
         drifted = {name: one for name, one in features.items() if one.drifted}
         stable = {name: one for name, one in features.items() if not one.drifted}
-        warnings = () if self._is_counted else (_NO_REFERENCE,)
+        warnings = [] if self._is_counted else [_NO_REFERENCE]
+        if tally.classes.any() and any(
+            one.change in ("out_of_range", "relation") for one in drifted.values()
+        ):
+            warnings.append(_AT_FACE_VALUE)
         report = Drift(tally.rows, bool(drifted), drifted, relations, stable=stable, warnings=warnings)
         return self._with_posteriors(report, tally) if tally.classes.any() else report
 
@@ -226,6 +232,14 @@ class DriftMonitor:
             labels.append([_group_names(variable, groups) for groups in own.astype(np.int64).tolist()])
             start += len(variable.states)
         return labels
+
+
+def _predict_some(predictor: Predictor, codes: Codes) -> tuple[Floats, Ints]:
+    """Predicting costs far more than counting, and a sample gives the shares to a fraction of a point."""
+    if (rows := codes.shape[1]) > _MOST_PREDICTED_ROWS:
+        codes = codes[:, np.sort(np.random.default_rng(0).choice(rows, _MOST_PREDICTED_ROWS, replace=False))]
+    posteriors, _ = predictor.posteriors(codes)
+    return posteriors, decide(posteriors, predictor.model.costs)
 
 
 def _marginals(model: Model) -> Mapping[str, Sequence[float]]:

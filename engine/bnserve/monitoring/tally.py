@@ -74,7 +74,7 @@ class Tallier:
         )
 
     def count(self, readings: Codes, posteriors: Floats | None = None, choices: Ints | None = None) -> Floats:
-        """`readings` is `[feature, row]`, as in `Encoded`."""
+        """`readings` is `[feature, row]`, as in `Encoded`. The answers may be for a sample of the rows."""
         if readings.dtype != np.int16 or readings.ndim != 2 or len(readings) != len(self._starts) - 1:
             raise AssertionError("The readings do not fit the model.")
         vector, rows = self.empty(), readings.shape[1]
@@ -82,10 +82,10 @@ class Tallier:
         readings = np.ascontiguousarray(readings)
         _count(readings, self._slots, self._starts, self._pairs, step, tally.features, tally.pairs)
         tally.total[0] = rows
-        if posteriors is not None and choices is not None:
-            confidence = posteriors[np.arange(rows), choices]
-            tally.classes[:] = np.bincount(choices, minlength=len(tally.classes))
-            tally.confidence[:] = by_confidence(confidence, None, confidence)
+        if rows and posteriors is not None and choices is not None:
+            confidence, scale = posteriors[np.arange(len(choices)), choices], rows / len(choices)
+            tally.classes[:] = np.bincount(choices, minlength=len(tally.classes)) * scale
+            tally.confidence[:] = by_confidence(confidence, None, confidence) * scale
         return vector
 
 
