@@ -45,7 +45,15 @@ class Promotion:
     reason: str
 
 
-def set_alias(store: Store, name: str, alias: str, number: int, allow_changes: bool = False) -> Move:
+def set_alias(
+    store: Store,
+    name: str,
+    alias: str,
+    number: int,
+    allow_changes: bool = False,
+    reason: str | None = None,
+    key: str | None = None,
+) -> Move:
     """Refuses a version that does not load and, unless that is allowed, one that would surprise callers."""
     check_alias(alias)
     with store.locks.hold(name) as confirm:
@@ -54,19 +62,19 @@ def set_alias(store: Store, name: str, alias: str, number: int, allow_changes: b
         if not allow_changes and route.aliases.get(alias, number) != number:
             _refuse_changes(store, route, alias, successor)
         confirm()
-        move = _move(store, name, route, alias, number, _BY_REQUEST)
+        move = _move(store, name, route, alias, number, reason or _BY_REQUEST, key)
     store.cache.follow_change(name)
     return move
 
 
-def remove_alias(store: Store, name: str, alias: str) -> None:
+def remove_alias(store: Store, name: str, alias: str, key: str | None = None) -> None:
     with store.locks.hold(name) as confirm:
         route = store.registry.route(name)
         store.registry.check_ours(name)
         if alias not in route.aliases and store.aliases.last_recorded(name, route, alias) is None:
             raise missing_alias(name, alias)
         confirm()
-        _move(store, name, route, alias, None, _BY_REQUEST)
+        _move(store, name, route, alias, None, _BY_REQUEST, key)
     store.cache.follow_change(name)
 
 
@@ -167,8 +175,10 @@ def _promotion(store: Store, version: Version, claim: Claim, route: Route) -> Pr
     return Promotion(True, claim.reason)
 
 
-def _move(store: Store, name: str, route: Route, alias: str, number: int | None, reason: str) -> Move:
-    move = store.aliases.move(name, route, alias, number, reason)
+def _move(
+    store: Store, name: str, route: Route, alias: str, number: int | None, reason: str, key: str | None = None
+) -> Move:
+    move = store.aliases.move(name, route, alias, number, reason, key)
     with suppress(Unavailable):  # without Redis, every process asks MLflow for itself
         store.routes.publish({name: route.moved(alias, number)})
     return move

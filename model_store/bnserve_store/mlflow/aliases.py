@@ -18,13 +18,15 @@ _FOLDER = "bnserve/alias-moves"
 @dataclass(frozen=True)
 class Move:
     """`version` is None where the alias was removed. A move that was made directly in MLflow is told from
-    the gap that it leaves in the record, and has no time."""
+    the gap that it leaves in the record, and has no time. `key` is the fingerprint of the API key that
+    asked for the move, if one did."""
 
     alias: str
     version: int | None
     previous: int | None
     at: str | None
     reason: str
+    key: str | None = None
 
 
 class Aliases:
@@ -32,7 +34,9 @@ class Aliases:
         self._mlflow = mlflow
         self._registry = registry
 
-    def move(self, name: str, route: Route, alias: str, number: int | None, reason: str) -> Move:
+    def move(
+        self, name: str, route: Route, alias: str, number: int | None, reason: str, key: str | None = None
+    ) -> Move:
         """Point an alias at a version or, with no number, remove it. A repeat completes the record."""
         previous = route.aliases.get(alias)
         if previous == number:
@@ -41,7 +45,7 @@ class Aliases:
             self._mlflow.send("registered-models/alias", "DELETE", name=name, alias=alias)
         else:
             self._mlflow.send("registered-models/alias", name=name, alias=alias, version=str(number))
-        move = Move(alias, number, previous, time_text(), reason)
+        move = Move(alias, number, previous, time_text(), reason, key)
         if previous != number:
             self._journal(name, route).add("json", move)
         return move

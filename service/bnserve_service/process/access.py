@@ -3,7 +3,7 @@
 import hmac
 import ipaddress
 from functools import lru_cache
-from hashlib import sha256
+from hashlib import scrypt, sha256
 from typing import Literal
 from urllib.parse import urlsplit
 from wsgiref.types import WSGIEnvironment
@@ -36,6 +36,13 @@ class Access:
             self._check_site(environ.get("HTTP_HOST", "localhost"), environ.get("HTTP_ORIGIN"))
         if self._keys and scope != "public":
             self._check_key(environ.get("HTTP_AUTHORIZATION", ""), scope)
+
+    def fingerprint(self, environ: WSGIEnvironment) -> str | None:
+        """Names the key of a request that has passed `check`. The hash is slow, so it is no help in guessing."""
+        if not self._keys:
+            return None
+        key = environ["HTTP_AUTHORIZATION"].partition(" ")[2].strip()
+        return scrypt(key.encode(), salt=b"bnserve", n=2**14, r=8, p=1, dklen=3).hex()
 
     def _check_site(self, host: str, origin: str | None) -> None:
         name, is_local = _host_name(host)

@@ -1,6 +1,9 @@
 """The routes that read and move a model's aliases."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+
+from flask import request
+from marshmallow.validate import Length
 
 from bnserve.core.options import option
 from bnserve_service.api.endpoints import Resource
@@ -8,7 +11,7 @@ from bnserve_service.api.forms import required
 from bnserve_service.api.openapi import extended
 from bnserve_service.api.replies import Reply, json_reply
 from bnserve_service.api.shared_fields import Paging
-from bnserve_service.process.service import current_store
+from bnserve_service.process.service import current_service, current_store
 from bnserve_store.actions import promote
 from bnserve_store.mlflow.aliases import Move, missing_alias
 from bnserve_store.records import Page
@@ -29,6 +32,10 @@ class AliasRequest:
     version: int = required("The version to point at.")
     allow_changes: bool = option(
         False, "Accept another target, other classes or inputs, or no decision rule."
+    )
+    reason: str | None = field(
+        default=None,
+        metadata={"metadata": {"description": "Why, for the history."}, "validate": Length(max=1000)},
     )
 
 
@@ -55,14 +62,17 @@ def set_alias(asked: AliasRequest, name: str, alias: str) -> Reply:
     Every API process follows within two seconds. A version that does not load is refused, and so,
     without `allow_changes`, is one that would fail or surprise those who call the alias.
     """
-    move = promote.set_alias(current_store(), name, alias, asked.version, asked.allow_changes)
+    key = current_service().access.fingerprint(request.environ)
+    move = promote.set_alias(
+        current_store(), name, alias, asked.version, asked.allow_changes, asked.reason, key
+    )
     return json_reply({"model": name, **vars(move)})
 
 
 @resource.view("DELETE /v1/models/<name>/aliases/<alias>", "admin", status=204)
 def delete_alias(name: str, alias: str) -> None:
     """Remove an alias"""
-    promote.remove_alias(current_store(), name, alias)
+    promote.remove_alias(current_store(), name, alias, current_service().access.fingerprint(request.environ))
 
 
 @resource.view("GET /v1/models/<name>/alias-history", "read")

@@ -143,3 +143,12 @@ def test_a_worker_moves_the_log_out_of_redis_unasked(http, stack, mlflow_server,
         lambda: ok(http.get(f"{logged}/logging"))["logged"] and name not in stack.store.log_stream.waiting()
     )
     assert stored_ids(mlflow_server, name) == ["ann"]
+
+
+def test_a_move_of_an_alias_records_its_reason_and_its_key(http, guarded, churn):
+    moves = {"first": (http, None), "second": (guarded, "It won the replay."), "third": (guarded, None)}
+    for alias, (client, reason) in moves.items():
+        ok(client.put(f"{churn}/aliases/{alias}", json={"version": 1, "reason": reason}))
+    third, second, first, _ = ok(http.get(f"{churn}/alias-history"))["items"]
+    assert (second["reason"], first["key"], len(second["key"])) == ("It won the replay.", None, 6)
+    assert (third["key"], third["reason"]) == (second["key"], first["reason"])

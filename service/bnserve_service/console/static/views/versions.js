@@ -122,7 +122,7 @@ function historyTable(moves) {
     { title: "When", cell: (move) => moment(move.at) },
     { title: "Alias", cell: (move) => move.alias },
     { title: "Version", cell: (move) => `${move.previous ?? "none"} → ${move.version ?? "none"}` },
-    { title: "Why", cell: (move) => move.reason },
+    { title: "Why", cell: (move) => [move.reason, move.key && h("small", {}, ` Key ${move.key}`)] },
   ];
   return table("Latest moves", columns, moves);
 }
