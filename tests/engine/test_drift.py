@@ -117,6 +117,11 @@ def test_the_two_sample_figures_match_scipy():
     )
 
 
+def test_repeating_a_sample_does_not_make_its_empty_cells_a_change():
+    before, after = np.array([[[70.0, 70, 2]]]), np.array([[[100_000.0, 100_000, 0]]])
+    assert p_values(before, after) > 0.01
+
+
 def test_a_model_without_counts_is_compared_with_its_tables(net):
     older, window = BayesNet(replace(net.model, reference=None)), customers(1000, 1)
     assert not older.drift(window).drifted

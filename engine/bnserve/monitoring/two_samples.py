@@ -5,6 +5,10 @@ from scipy.special import chdtrc, xlogy
 
 from bnserve.core.kernels import Floats
 
+# A second sample that is larger still adds hardly any power. It would make each cell that it lacks weigh
+# without bound, so that rows which repeat a few hundred cases would pass for a change.
+_MOST_TIMES_AS_MANY = 8
+
 
 def p_values(before: Floats, after: Floats) -> Floats:
     """The G test of homogeneity (Sokal and Rohlf, Biometry) for each table of `[table, stratum, cell]`.
@@ -12,6 +16,8 @@ def p_values(before: Floats, after: Floats) -> Floats:
     Each stratum is compared apart, and the statistics add up. So a table of a child by its parent tests the
     child given the parent, however the parent's own shares have moved.
     """
+    totals = before.sum(axis=(1, 2), keepdims=True), after.sum(axis=(1, 2), keepdims=True)
+    after = after * np.minimum(_MOST_TIMES_AS_MANY * totals[0] / np.maximum(totals[1], 1), 1)
     both, sizes = before + after, (before.sum(axis=2), after.sum(axis=2))
     statistic = 2 * (_log_likelihood(before) + _log_likelihood(after) - _log_likelihood(both))
     freedom = ((np.count_nonzero(both, axis=2) - 1) * (np.minimum(*sizes) > 0)).sum(axis=1)

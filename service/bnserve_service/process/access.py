@@ -38,7 +38,7 @@ class Access:
             self._check_key(environ.get("HTTP_AUTHORIZATION", ""), scope)
 
     def fingerprint(self, environ: WSGIEnvironment) -> str | None:
-        """Names the key of a request that has passed `check`. The hash is slow, so it is no help in guessing."""
+        """Names the key of a request that has passed `check`. The hash is slow, to hinder guessing."""
         if not self._keys:
             return None
         key = environ["HTTP_AUTHORIZATION"].partition(" ")[2].strip()
