@@ -16,7 +16,7 @@ export class NodeForm {
     this.element = h(
       "section",
       { class: "stack", "aria-label": "Node" },
-      h("div", { class: "pair" }, field("Name", this.text("name")), field("Kind", this.kindChoice())),
+      h("div", { class: "halves" }, field("Name", this.text("name")), field("Kind", this.kindChoice())),
       hasStates && this.stateList(),
       this.parentList(),
       node.kind === "noisy" && field("When nothing causes it", this.absentChoice()),
