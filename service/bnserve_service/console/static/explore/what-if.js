@@ -32,7 +32,7 @@ function showEffect(path, theCase) {
     });
   const others = [...nodes.keys()].filter((name) => name !== about);
   const choice = select([["", "Choose a node…"], ...others], "", { onchange: load });
-  const hint = "To set a node, as an experiment would, says nothing of its causes. To see it does.";
+  const hint = "Setting a node, as in an experiment, cuts it off from its causes.";
   dialog(
     `What would change ${about}?`,
     h("div", { class: "stack" }, field("Node to set", choice, hint), content.element),
