@@ -60,7 +60,7 @@ def interval_costs() -> Iterator[Row]:
 
 
 def reasons(count: int = REASONED_ROWS) -> Iterator[Row]:
-    """The rows are drawn from the table's own. bnserve gets a DataFrame, and LightGBM an array."""
+    """The rows are drawn from the table's own. LightGBM's time is ten times that for a tenth of them."""
     for name in TABLES:
         table = read_table(data_path("wider", f"{name}.csv"))
         features, labels = table.iloc[:, :-1], table.iloc[:, -1].astype(str)
@@ -74,7 +74,8 @@ def reasons(count: int = REASONED_ROWS) -> Iterator[Row]:
         explained = [net.explain(row).weights for _, row in few.iterrows()]
         best = [max(weights, key=lambda one: abs(one.contribution or 0)).feature for weights in explained]
         ours = _time(partial(net.predict, rows, reasons=3))
-        theirs = _time(partial(peer._booster.predict, peer.inputs(rows), pred_contrib=True, num_threads=1))
+        tenth = peer.inputs(rows[: count // 10])
+        theirs = 10 * _time(partial(peer._booster.predict, tenth, pred_contrib=True, num_threads=1))
         yield Row(f"{name}: reasons for {count:,} rows", ours, "s", "LightGBM", theirs, 1)
         yield Row(f"{name}: the first reason is `explain`'s", 100 * np.mean(np.equal(firsts, best)), "%")
 

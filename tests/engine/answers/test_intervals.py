@@ -110,11 +110,11 @@ def test_intervals_cover_the_truth(learner, size):
 def test_query_and_predict_agree_and_the_counts_are_stored(truth, learner):
     net = BayesNet(load_model(dump_model(learn_network(truth.sample(500), learner, target="v0").model)))
     rows = [{"v1": "s0", "v2": "s1", "v3": "s2", "v4": "s0", "v5": "s1"}, {"v2": "s1", "v4": "s0"}, {}]
-    rows = [{name: state for name, state in row.items() if name in net.model.features} for row in rows]
     found = net.predict(rows, interval=0.9)
     answers = net.query_batch([{"evidence": row} for row in rows], interval=0.9)
-    for bounds, answer in zip(found.intervals, answers, strict=True):
-        assert np.array(list(answer.intervals["v0"].values())) == approx(bounds, abs=0.01)
+    # Of a partial row, `predict` can only guess how many columns that it does not read are known.
+    for bounds, answer, leeway in zip(found.intervals, answers, (0.005, 0.05, 0.005), strict=True):
+        assert np.array(list(answer.intervals["v0"].values())) == approx(bounds, abs=leeway)
         for node, states in answer.posteriors.items():
             assert all(low <= states[state] <= high for state, (low, high) in answer.intervals[node].items())
     assert (found.intervals[..., 0] < found.posteriors).all()

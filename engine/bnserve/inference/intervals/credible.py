@@ -2,7 +2,7 @@
 
 The variance of the log odds has up to three parts:
 
-- the noise of the counts behind the tables, which is all there is where an author drew the graph;
+- the noise of the counts behind the tables, which is all there is where the graph was given;
 - where the rows chose the graph, the noise of that choice, and the effects that were too weak to be found;
 - for a pooled class, how far the pool is from the one network whose noise is counted.
 
@@ -24,6 +24,8 @@ from bnserve.inference.evidence import Columns, Evidence
 from bnserve.inference.intervals.counting_noise import BlanketNoise, CountingNoise, training_rows
 from bnserve.inference.mixture import Mixture
 
+# The learners whose graph does not depend on the rows.
+_GIVEN_GRAPHS = ("expert", "naive_bayes", "aode")
 _CHOSEN_GRAPH = 1.5
 # With fewer rows than this, a search misses most of the arcs.
 _FEW_ROWS = 600
@@ -55,7 +57,7 @@ class Intervals:
         if not model.has_counts:
             raise BnserveError(_why_no_counts(model.learner))
         self._rows = training_rows(self._members[0].network)
-        self._is_drawn = model.learner == "expert"
+        self._is_drawn = model.learner in _GIVEN_GRAPHS
         self._missed_of: dict[int, Floats] = {}
 
     def of_classes(self, codes: Codes, log_joint: Floats, posteriors: Floats, width: float) -> Floats:
@@ -67,7 +69,9 @@ class Intervals:
         if np.isnan(variances).any():
             rows = np.flatnonzero(np.isnan(variances[:, 0]))
             variances[rows] = self._counted(self._noises, mixture.on_features(codes[:, rows]), node)
-        return self._bounds(node, codes, posteriors, counted, variances, width)
+        # Variables that are no features are not read. They are taken to be known as often as the features.
+        missed = self._missed(node) * ((len(mixture.sizes) - 1) / max(len(codes), 1)) ** 0.5
+        return self._bounds(missed, codes, posteriors, counted, variances, width)
 
     def of_nodes(
         self, after: Mixture, settings: Collection[int], evidence: Evidence, targets: Columns,
@@ -83,9 +87,11 @@ class Intervals:
             cases, own = evidence.take(rows), np.ascontiguousarray(posteriors[rows, span])
             counted = own
             if node == after.class_node and after.model.pooling is not None:
-                counted = after.marginals(cases, Columns.of(after.sizes, [node])).posteriors
+                found = after.marginals(cases, Columns.of(after.sizes, [node]))
+                counted = np.ascontiguousarray(found.posteriors)
             variances = self._counted(noises, cases, node)
-            bounds[rows, span] = self._bounds(node, cases.certain().codes, own, counted, variances, width)
+            missed, known = self._missed(node), cases.certain().codes
+            bounds[rows, span] = self._bounds(missed, known, own, counted, variances, width)
         return bounds
 
     def _counted(self, noises: list[CountingNoise], evidence: Evidence, node: int) -> Floats:
@@ -94,13 +100,17 @@ class Intervals:
         return np.asarray(sum(member.weight * noise.variances(evidence, node) for member, noise in weighed))
 
     def _bounds(
-        self, node: int, codes: Codes, posteriors: Floats, counted: Floats, variances: Floats, width: float
+        self,
+        missed: Floats,
+        codes: Codes,
+        posteriors: Floats,
+        counted: Floats,
+        variances: Floats,
+        width: float,
     ) -> Floats:
         effect = self._mixture.model.design_effect
         scale = effect * (1.0 if self._is_drawn else _CHOSEN_GRAPH)
-        return _bounds(
-            np.ascontiguousarray(codes), posteriors, counted, variances, scale, self._missed(node), width
-        )
+        return _bounds(np.ascontiguousarray(codes), posteriors, counted, variances, scale, missed, width)
 
     def _missed(self, node: int) -> Floats:
         """For each state, the variance of an effect on its log odds that is too weak to be found."""
