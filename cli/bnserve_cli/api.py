@@ -221,6 +221,43 @@ class Api:
         subject = {"target": target, "state": state}
         return self._ask("POST", "models", ref, "sensitivity", **subject, evidence=evidence, **fields)
 
+    def decide(self, ref: str, evidence: Any = None, **fields: Any) -> Json:
+        """An influence diagram's best `policies`, their `expected_utility`, and that of its `options`.
+
+        Args:
+            ref: The version.
+            evidence: What is known before any open decision is made, and the decisions that are made.
+            **fields: `likelihoods`.
+        """
+        return self._ask("POST", "models", ref, "decide", evidence=evidence, **fields)
+
+    def value_of_information(self, ref: str, nodes: Any = None, evidence: Any = None, **fields: Any) -> Json:
+        """The `values` that knowing each of some chance nodes would add to the expected utility.
+
+        Args:
+            ref: The version, which must be an influence diagram.
+            nodes: What might be found out. By default, each chance node that is not observed.
+            evidence: As in `decide`.
+            **fields: `before`, the first decision at which it would be known; `likelihoods`.
+        """
+        return self._ask(
+            "POST", "models", ref, "value-of-information", nodes=nodes, evidence=evidence, **fields
+        )
+
+    def decision_sensitivity(
+        self, ref: str, decision: str | None = None, evidence: Any = None, **fields: Any
+    ) -> Json:
+        """The `parameters` that move the best choice's `lead`, and the `flips` that would change it.
+
+        Args:
+            ref: The version, which must be an influence diagram.
+            decision: The decision in question. By default, the first that is open.
+            evidence: As in `decide`. It must have all that the decision observes.
+            **fields: `spread` and `limit`; `tornado=True`, for the chart as SVG; `likelihoods`.
+        """
+        question = {"decision": decision, "evidence": evidence}
+        return self._ask("POST", "models", ref, "decision-sensitivity", **question, **fields)
+
     def explain(self, ref: str, row: Any, **fields: Any) -> Json:
         """Why a row gets its class: the `prior`, the `posterior`, and each feature's part in `weights`.
 

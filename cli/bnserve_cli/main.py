@@ -2,7 +2,7 @@
 
 import click
 
-from bnserve_cli.commands import models, predictions, questions, sensitivity, training
+from bnserve_cli.commands import decisions, models, predictions, questions, sensitivity, training
 from bnserve_cli.servers import commands as servers
 
 _SECTIONS = {
@@ -19,6 +19,7 @@ _SECTIONS = {
         predictions.impute,
         predictions.sample,
     ],
+    "Decide": [decisions.decide, decisions.value_of_information, decisions.decision_sensitivity],
     "Manage": [
         models.models,
         predictions.evaluate,

@@ -11,12 +11,13 @@ from bnserve.core.allowance import Allowance
 from bnserve.core.model import Model
 from bnserve.data.encoding.encoder import Data, GapRule
 from bnserve.drawing.svg import network_svg
-from bnserve.drawing.tornado import ChartedSensitivity
+from bnserve.drawing.tornado import ChartedDecisionSensitivity, ChartedSensitivity
 from bnserve.errors import LimitError
 from bnserve.inference.footprint import compiled_bytes
 from bnserve.inference.influence.advice import Advice, decide
 from bnserve.inference.influence.diagram import Diagram
 from bnserve.inference.influence.information import InformationValue, value_of_information
+from bnserve.inference.influence.sensitivity import decision_sensitivity
 from bnserve.inference.intervals.credible import Intervals
 from bnserve.inference.mixture import Mixture
 from bnserve.inference.prediction import Predictions, Predictor
@@ -242,6 +243,28 @@ class BayesNet:
         asked = [] if nodes is None else reader.nodes(nodes, "The nodes")
         decision = None if before is None else reader.node(before)
         return value_of_information(diagram, reader.one(evidence, likelihoods), asked, decision)
+
+    def decision_sensitivity(
+        self,
+        decision: str | None = None,
+        evidence: Row | None = None,
+        likelihoods: Likelihoods | None = None,
+        *,
+        spread: float = 0.1,
+        limit: int = 20,
+    ) -> ChartedDecisionSensitivity:
+        """The table entries that move the lead of the best choice, and the changes that would flip it.
+
+        Args:
+            decision: The decision in question. By default, the first that is open.
+            evidence: As in `decide`; and so are `likelihoods`. It must have all that the decision observes.
+            spread: How far each entry is lowered and raised.
+            limit: The most parameters, and the most flips of each kind, to list.
+        """
+        diagram, reader = self._diagram, self._reader
+        node = None if decision is None else reader.node(decision)
+        found = decision_sensitivity(diagram, reader.one(evidence, likelihoods), node, spread, limit)
+        return ChartedDecisionSensitivity(**vars(found))
 
     def drift(self, rows: Data) -> Drift:
         """How these rows differ from those of training, and the accuracy to expect on them."""

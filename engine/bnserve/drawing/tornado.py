@@ -5,6 +5,7 @@ from html import escape
 
 from bnserve.drawing.labels import ems_of, label_of
 from bnserve.drawing.svg import ACCENT, FAINT, FONTS, INK
+from bnserve.inference.influence.sensitivity import DecisionSensitivity
 from bnserve.inference.sensitivity.analysis import Parameter, Sensitivity
 
 _MOST_BARS = 30
@@ -23,6 +24,18 @@ class ChartedSensitivity(Sensitivity):
     def tornado(self) -> str:
         """The chart of `parameters`, as the text of an SVG file."""
         return tornado_svg(f"P({self.target} = {self.state})", self.posterior, self.spread, self.parameters)
+
+    def _repr_svg_(self) -> str:
+        return self.tornado()
+
+
+class ChartedDecisionSensitivity(DecisionSensitivity):
+    """A notebook shows it as its tornado chart."""
+
+    def tornado(self) -> str:
+        """The chart of `parameters`, as the text of an SVG file."""
+        subject = f"{self.decision}: the lead of {self.choice} over {self.rival}"
+        return tornado_svg(subject, self.lead, self.spread, self.parameters)
 
     def _repr_svg_(self) -> str:
         return self.tornado()

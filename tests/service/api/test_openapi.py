@@ -110,6 +110,8 @@ def test_every_example_body_works(stack):
     assert len(answers) >= 15
     # The example model is a classifier, whose arcs are no causes.
     refused(answers.pop(("post", "/v1/models/example/effect")), 422, "not known to be causes")
+    for question in ("decide", "value-of-information", "decision-sensitivity"):
+        refused(answers.pop(("post", f"/v1/models/example/{question}")), 422, "no utilities")
     for_one_network = answers.pop(("post", "/v1/models/example/sensitivity"))
     assert for_one_network.is_success or "tables of one network" in for_one_network.text
     assert {where: answer.text for where, answer in answers.items() if not answer.is_success} == {}

@@ -102,7 +102,7 @@ def sensitivity(
     limit: int,
 ) -> Sensitivity:
     model, node = mixture.model, reader.node(target)
-    _check_settings(goal, spread, limit)
+    check_settings(goal, spread, limit)
     _check_model(model, node)
     variable, wanted = model.variables[node], reader.encoder.state_of(node, state)
     if wanted < 0:
@@ -205,7 +205,7 @@ def _check_model(model: Model, node: int) -> None:
         raise BnserveError(f"The model's network leaves {quote(name)} out, so no table moves it.")
 
 
-def _check_settings(goal: Any, spread: Any, limit: Any) -> None:
+def check_settings(goal: Any, spread: Any, limit: Any) -> None:
     if goal is not None and not (is_amount(goal) and goal <= 1):
         raise BnserveError(f"`goal` must be a probability, from 0 to 1, not {quote(goal)}.")
     if not (is_amount(spread) and 0 < spread <= 1):
