@@ -10,11 +10,11 @@ from tests.engine.influence.examples import wildcatter
 from tests.service.calls import near
 
 
-@pytest.fixture(scope="module")
-def oil(client, tmp_path_factory):
-    write_network(wildcatter(), path := tmp_path_factory.mktemp("oil") / "oil.xdsl")
-    client.import_network("wildcatter", path)
-    return "wildcatter:1"
+@pytest.fixture
+def oil(client, name, tmp_path):
+    write_network(wildcatter(), path := tmp_path / "oil.xdsl")
+    client.import_network(f"{name}-oil", path)
+    return f"{name}-oil:1"
 
 
 def test_the_client_decides(client, oil, lamp):
@@ -38,10 +38,9 @@ def test_the_commands_decide(run, oil, tmp_path):
     flips = run("decision-sensitivity", oil, "--tornado", str(tmp_path / "chart.svg"))
     assert has_line(flips, "Cost", "Test=yes", "-10.0000", "-12.5000", "no")
     assert "lead of yes over no" in (tmp_path / "chart.svg").read_text()
-    print(shown.stdout, flips.stdout, run("models", oil).stdout)
 
 
-def test_a_job_refits_its_chances(client, oil):
+def test_a_job_refits_its_chances(client, oil, name):
     rows = pd.DataFrame({"Oil": ["dry"] * 90 + ["wet"] * 10, "Test": "no"})
-    client.train(rows, name="wildcatter", learner="expert", options={"network": oil, "prior_weight": 10})
-    assert client.decide("wildcatter:2")["choices"] == {"Test": "no", "Drill": "no"}
+    client.train(rows, name=name, learner="expert", options={"network": oil, "prior_weight": 10})
+    assert client.decide(f"{name}:1")["choices"] == {"Test": "no", "Drill": "no"}

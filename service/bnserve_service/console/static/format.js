@@ -10,6 +10,18 @@ export function percent(probability) {
   return probability >= 0.9995 ? ">99.9%" : `${(probability * 100).toFixed(1)}%`;
 }
 
+/** A utility, or any number whose scale is not known. */
+export function amount(number, digits = 7) {
+  const notation = Math.abs(number) >= 1e12 ? "scientific" : "standard";
+  return number.toLocaleString("en", {
+    maximumSignificantDigits: digits,
+    maximumFractionDigits: 9, // what rounding leaves of zero shows as zero
+    roundingPriority: "lessPrecision",
+    signDisplay: "negative",
+    notation,
+  });
+}
+
 export function count(number, noun = "") {
   const plural = noun && ` ${noun}${number === 1 ? "" : "s"}`;
   return `${Math.round(number).toLocaleString("en")}${plural}`;

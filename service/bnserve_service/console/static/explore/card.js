@@ -19,7 +19,7 @@ export class Card {
     const title = node.label || name;
     this.element = h(
       "section",
-      { class: `card ${node.hidden ? "latent" : ""}`, role: "group", "aria-label": name },
+      { class: `card ${node.kind} ${node.hidden ? "latent" : ""}`, role: "group", "aria-label": name },
       h(
         "header",
         {},

@@ -175,11 +175,11 @@ export class Findings {
   }
 }
 
-function section(title, ...content) {
+export function section(title, ...content) {
   return h("section", { "aria-label": title }, h("h2", {}, title), content);
 }
 
-function hint(text) {
+export function hint(text) {
   return h("p", {}, h("small", {}, text));
 }
 

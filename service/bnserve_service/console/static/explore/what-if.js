@@ -79,7 +79,7 @@ function showSensitivity(path, theCase) {
 }
 
 /** A row for each parameter, the widest swing first. */
-function tornado({ posterior, parameters, spread }) {
+export function tornado({ posterior, parameters, spread }, shown = percent) {
   if (parameters.length === 0) return h("p", {}, "No parameter moves it.");
   const swing = ({ lowered, raised }) => Math.abs(raised - lowered);
   const ends = parameters.flatMap(({ lowered, raised }) => [lowered, raised]);
@@ -97,8 +97,8 @@ function tornado({ posterior, parameters, spread }) {
   const columns = [
     { title: "Parameter", cell: nameOf },
     { title: "Now", isNumber: true, cell: ({ value }) => value.toPrecision(4) },
-    { title: "Lowered", isNumber: true, cell: ({ lowered }) => percent(lowered) },
-    { title: "Raised", isNumber: true, cell: ({ raised }) => percent(raised) },
+    { title: "Lowered", isNumber: true, cell: ({ lowered }) => shown(lowered) },
+    { title: "Raised", isNumber: true, cell: ({ raised }) => shown(raised) },
     { title: "Swing", cell: bars },
   ];
   const rows = parameters.toSorted((a, b) => swing(b) - swing(a));
@@ -106,7 +106,7 @@ function tornado({ posterior, parameters, spread }) {
     h(
       "p",
       { class: "muted" },
-      `It is ${percent(posterior)} now. Each parameter is lowered (orange) and raised (blue) by up to ${spread}.`,
+      `It is ${shown(posterior)} now. Each parameter is lowered (orange) and raised (blue) by up to ${spread}.`,
     ),
     table("Tornado chart", columns, rows),
   ];
@@ -121,7 +121,9 @@ function changesTable(changes) {
   return table("Changes that reach the goal", columns, changes);
 }
 
-function nameOf({ node, state, given }) {
+/** An entry of a utility has no state. */
+export function nameOf({ node, state, given }) {
   const parents = Object.entries(given).map((pair) => pair.join(" = "));
+  if (state === null) return `${node}(${parents.join(", ")})`;
   return `P(${node} = ${state}${parents.length > 0 ? " | " : ""}${parents.join(", ")})`;
 }

@@ -8,6 +8,7 @@ import { Case } from "../explore/case.js";
 import { Findings } from "../explore/findings.js";
 import { showTable } from "../explore/node-table.js";
 import { shownNodes, unusedColumns } from "../explore/shown-nodes.js";
+import { StrategyFindings, UtilityCard } from "../explore/strategy.js";
 import { count } from "../format.js";
 import { modelPicker, showAnyModel } from "../model-picker.js";
 import { badge, outcome, problem } from "../widgets.js";
@@ -24,9 +25,13 @@ export async function show(page, address) {
   const model = await get(modelPath(address.subject));
   // Every later request names the version, so that a promotion meanwhile cannot mix two models.
   const path = (action) => modelPath(`${model.model}:${model.version}`, action);
-  const unobserved = await post(path("query"));
+  const unobserved = await post(path(questionFor(model)));
   if (page.isConnected)
     await new Explorer(model, path, unobserved, new Case(model, address)).open(page, toolbar);
+}
+
+function questionFor(model) {
+  return model.nodes.some((node) => node.kind === "utility") ? "decide" : "query";
 }
 
 class Explorer {
@@ -44,7 +49,9 @@ class Explorer {
       showTable: (name) => showTable(model, path, name),
     };
     this.canvas = new Canvas();
-    this.findings = new Findings(model, path, priors, theCase, this.actions);
+    this.question = questionFor(model);
+    const Panel = this.question === "decide" ? StrategyFindings : Findings;
+    this.findings = new Panel(model, path, priors, theCase, this.actions);
     this.legend = outcome();
     this.blanketBox = h("input", { type: "checkbox", onchange: () => this.toggleBlanket() });
   }
@@ -135,7 +142,10 @@ class Explorer {
   draw() {
     const nodes = shownNodes(this.model, this.case, this.found);
     for (const node of nodes.filter(({ name }) => !this.cards.has(name))) {
-      this.cards.set(node.name, new Card(node, this.priors[node.name], this.actions));
+      const { name, kind } = node;
+      const card =
+        kind === "utility" ? new UtilityCard(node, this.actions) : new Card(node, this.priors[name], this.actions);
+      this.cards.set(name, card);
     }
     this.paint();
     const cards = new Map(nodes.map(({ name }) => [name, this.cards.get(name).element]));
@@ -161,6 +171,7 @@ class Explorer {
         "A hollow head means that the data do not settle the direction.",
       this.canvas.layout.arcs.some((arc) => arc.confidence !== null) &&
         "A number is the share of resamples with the arc, if not all; under 80% it is dashed.",
+      this.question === "decide" && "Decisions are green and utilities purple.",
       "A thicker arc tells more. A tick marks the probability with no evidence.",
     ]
       .filter(Boolean)
@@ -171,10 +182,12 @@ class Explorer {
     const turn = (this.latest = Symbol());
     this.findings.showCase();
     this.canvas.element.setAttribute("aria-busy", "true");
-    const query = () => post(this.path("query"), { evidence: this.case.row() }).catch((error) => ({ error }));
+    const query = () =>
+      post(this.path(this.question), { evidence: this.case.row() }).catch((error) => ({ error }));
     const answer = this.case.evidence.size > 0 ? await query() : this.unobserved;
     if (turn !== this.latest) return;
     this.posteriors = answer.posteriors; // with none, the bars go blank: the old ones would mislead
+    this.payoffs = answer.utilities;
     this.paint();
     this.canvas.element.removeAttribute("aria-busy");
     if (answer.error) this.findings.showProblem(problem(answer.error));
@@ -185,7 +198,8 @@ class Explorer {
     this.blanketBox.checked = this.case.blanketOnly;
     this.blanketBox.disabled = this.case.about === null;
     for (const [name, card] of this.cards) {
-      card.update(this.posteriors?.[name], this.case.evidence.get(name), name === this.case.about);
+      if (card instanceof UtilityCard) card.update(this.payoffs?.[name]);
+      else card.update(this.posteriors?.[name], this.case.evidence.get(name), name === this.case.about);
     }
   }
 }
