@@ -19,6 +19,8 @@ from bnserve.errors import BnserveError, LimitError, quote, quote_all
 
 GAP_STATE = "(gap)"
 UTILITY_STATES = ("utility",)
+# What a deterministic table is worth where the others are worth some cases: more than any data.
+CERTAIN_CASES = 1e15
 
 
 @dataclass(frozen=True)

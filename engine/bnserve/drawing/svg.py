@@ -19,7 +19,7 @@ _PADDING = 10
 _MARGIN = 12
 _CAPTION_HEIGHT = 18
 _LONGEST_TIP_EMS = 120
-_FILLS = {"chance": "#f1f5fa", "decision": "#dff2e1", "utility": "#fdeccf"}
+_FILLS = {"chance": "#f1f5fa", "decision": "#dff2e1", "utility": "#ece3f7"}
 _DOUBTFUL = 0.8
 _MARKERS = "".join(
     f'<marker id="bnserve-{name}" markerUnits="userSpaceOnUse" markerWidth="{ARROWHEAD}" markerHeight="10" '

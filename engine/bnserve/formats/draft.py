@@ -14,7 +14,7 @@ import numpy as np
 from bnserve.core.gates import Gate, noisy_max_table
 from bnserve.core.kernels import Floats
 from bnserve.core.limits import MAX_PARENTS, MAX_STATES, check_model_size, check_table_size
-from bnserve.core.network import UTILITY_STATES, Network, Utility, Variable
+from bnserve.core.network import CERTAIN_CASES, UTILITY_STATES, Network, Utility, Variable
 from bnserve.core.notices import Notice
 from bnserve.errors import BnserveError, LimitError, quote, quote_all, suggest
 from bnserve.formats.reordering import reorder_states
@@ -28,9 +28,6 @@ MAX_NODES = 100_000
 _EXACT = 1e-14
 _UNREMARKABLE = 1e-4
 ROUNDED = 0.02 + 1e-9
-
-# What a deterministic table is worth where the others are worth some cases: more than any data.
-_CERTAIN_CASES = 1e15
 
 Family = Sequence[Variable]
 Kind = Literal["chance", "decision", "utility"]
@@ -193,7 +190,7 @@ def _experience(draft: NetworkDraft, families: Sequence[Family]) -> Floats | Non
     if not any(one.cases for one in written) or not all(one.cases for one in uncertain):
         return None
     cases = [
-        np.broadcast_to(one.cases(family) if one.cases else _CERTAIN_CASES, shape_of(family[:-1]))
+        np.broadcast_to(one.cases(family) if one.cases else CERTAIN_CASES, shape_of(family[:-1]))
         for one, family in zip(written, families, strict=True)
     ]
     return np.concatenate(cases, axis=None)

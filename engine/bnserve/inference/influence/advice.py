@@ -1,6 +1,5 @@
 """What to choose: each option's expected utility, the best policies, and what follows from them."""
 
-import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,9 +7,7 @@ import numpy as np
 from bnserve.core.allowance import spend
 from bnserve.core.kernels import Floats
 from bnserve.errors import LimitError, quote
-from bnserve.inference.evidence import Columns, Evidence
-from bnserve.inference.exact.junction_tree import run
-from bnserve.inference.exact.propagation import Tables
+from bnserve.inference.evidence import Evidence
 from bnserve.inference.influence.diagram import Diagram, Solution
 from bnserve.inference.influence.strategies import SLIP
 from bnserve.inference.questions.queries import Posteriors, by_state
@@ -19,7 +16,9 @@ MAX_RULES = 2**16
 # What is less probable than this comes about only by a slip.
 _NEVER = SLIP * 1e10
 _STEPS_A_RULE = 1_000
-_TOO_WIDE = "The diagram is too densely connected to give all its posteriors at once. Ask `query` for some."
+_SAMPLED = (
+    "The diagram is densely connected, so its posteriors are sampled. The policies do not rest on them."
+)
 
 
 @dataclass(slots=True)
@@ -81,17 +80,17 @@ def decide(diagram: Diagram, case: Evidence) -> Advice:
         }
         if len({rule.choice for rule in policy.rules}) == 1:
             choices[variable.name] = policy.rules[0].choice
-    utilities, posteriors = _payoffs(diagram, solution, chances), _posteriors(diagram, solution, case)
+    utilities, found = _payoffs(diagram, solution, chances), solution.plan.marginals(solution.tables, case)
     return Advice(
         expected_utility=sum(payoff.mean for payoff in utilities.values()),
         choices=choices,
         options=options,
         policies=policies,
         utilities=utilities,
-        posteriors=posteriors,
+        posteriors=by_state(diagram.network.variables, found.posteriors[0]),
         remembers=diagram.network.remembers,
         optimal=solution.strategy.optimal,
-        warnings=diagram.warnings(solution.strategy.optimal) + (() if posteriors else (_TOO_WIDE,)),
+        warnings=diagram.warnings(solution.strategy.optimal) + ((_SAMPLED,) if found.errors else ()),
     )
 
 
@@ -132,16 +131,3 @@ def _payoffs(diagram: Diagram, solution: Solution, chances: Floats) -> dict[str,
         mean = float(settings @ values)
         found[utility.name] = Payoff(mean, float(settings @ (values - mean) ** 2))
     return {utility.name: found[utility.name] for utility in diagram.network.utilities}
-
-
-def _posteriors(diagram: Diagram, solution: Solution, case: Evidence) -> Posteriors:
-    plan, values = solution.plan, solution.tables.values.copy()
-    for node in plan.decisions:
-        values[plan.cells[node]] = values[plan.cells[node]] == 1
-    codes = np.full((len(plan.tree.sizes), 1), -1, np.int16)
-    codes[: len(plan.parents)] = case.codes
-    columns = Columns.of(plan.tree.sizes, range(len(plan.parents)))
-    found = run(
-        plan.tree, Tables(values, solution.tables.floors), Evidence(codes, case.log_likelihoods), columns
-    )
-    return {} if math.isnan(found.log_evidence[0]) else by_state(diagram.network.variables, found.sums[0])

@@ -10,7 +10,7 @@ import numpy as np
 from bnserve.core.kernels import Floats
 from bnserve.core.memory import decision_order, known_parents
 from bnserve.core.model import Member, Model
-from bnserve.core.network import reachable
+from bnserve.core.network import CERTAIN_CASES, reachable
 from bnserve.errors import BnserveError, quote, quote_all
 from bnserve.inference.evidence import Evidence
 from bnserve.inference.exact.propagation import FAMILIES, Tables
@@ -116,11 +116,16 @@ class Diagram:
     def followed(self) -> Model:
         """The network in which each decision follows its best policy, as found with no evidence."""
         case = Evidence.empty(len(self.network.variables))
-        plan, tables = self.plan(case), list(self.network.tables)
+        plan, tables, cases = self.plan(case), list(self.network.tables), self.network.cases
         for node, choices in Search(plan, plan.outcomes(case)).best().policies.items():
             made = choices[:, np.newaxis] == np.arange(self.network.sizes[node])
             tables[node] = made.astype(np.float64).reshape(plan.tree.shape(node))
-        network = replace(self.network, parents=tuple(plan.parents), tables=tuple(tables), experience=None)
+            if cases:
+                cases[node] = np.full(len(choices), CERTAIN_CASES)
+        experience = np.concatenate(cases, axis=None) if cases else None
+        network = replace(
+            self.network, parents=tuple(plan.parents), tables=tuple(tables), experience=experience
+        )
         return replace(self.model, members=(Member(network),))
 
     def warnings(self, optimal: bool) -> tuple[str, ...]:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bnserve.core.kernels import UNOBSERVED, Floats, Ints
+from bnserve.core.kernels import Floats, Ints
 from bnserve.core.network import Utility
 from bnserve.errors import BnserveError, quote, quote_all
 from bnserve.inference.evidence import Evidence
@@ -134,14 +134,12 @@ def decision_sensitivity(
 def _option(solution: Solution, case: Evidence, decision: int, choice: int) -> _Option:
     plan, lottery = solution.plan, solution.plan.lottery
     tables = plan.following(solution.strategy.policies | {decision: np.array([choice])})
-    given = plan.outcomes(case).take([0])
-    given.codes[-1] = UNOBSERVED
     # The rarer outcome has the more digits.
     is_low = solution.expected_utility - lottery.least < lottery.most - solution.expected_utility
     outcome, start, end = (
         (WON, lottery.least, lottery.most) if is_low else (LOST, lottery.most, lottery.least)
     )
-    found = posterior_derivatives(plan.tree, tables, given, len(plan.tree.sizes) - 1, outcome)
+    found = posterior_derivatives(plan.tree, tables, plan.extended(case), len(plan.tree.sizes) - 1, outcome)
     joint, evidence = (
         slopes(plan.tree, tables.values, alone) for alone in (found.of_joint, found.of_evidence)
     )

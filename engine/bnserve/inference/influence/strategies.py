@@ -17,11 +17,12 @@ from bnserve.core.kernels import UNOBSERVED, Floats, Ints
 from bnserve.core.limits import MAX_TABLE_CELLS, check_model_size
 from bnserve.core.network import Network, Utility
 from bnserve.errors import LimitError, quote
-from bnserve.inference.evidence import Evidence
-from bnserve.inference.exact.junction_tree import Pass, check_steps, compile_tree, pack_tables, run
+from bnserve.inference.evidence import Columns, Evidence
+from bnserve.inference.exact.junction_tree import Pass, check_steps, pack_tables, run
 from bnserve.inference.exact.propagation import FAMILIES, POSTERIORS, Tables
 from bnserve.inference.influence.lottery import LOST, WON, chain_order, lottery_of
 from bnserve.inference.influence.relevance import Requisites, Stages
+from bnserve.inference.solver import Marginals, Solver
 
 # The chance of each choice that a policy does not make. It changes no sum, but lets a pass weigh that choice.
 SLIP = 1e-50
@@ -69,13 +70,18 @@ class DiagramPlan:
         )
         chain = [(*one.parents, count + place - 1) for place, one in enumerate(self.utilities)]
         chain[0] = self.utilities[0].parents
-        self.tree = compile_tree((*network.sizes, *[2] * len(chain)), [*self.parents, *chain])
+        self.lottery, sizes = lottery_of(self.utilities), (*network.sizes, *[2] * len(chain))
+        self._solver = Solver(sizes, [*self.parents, *chain], [*self._own, *self.lottery.tables])
+        self.tree, self._tables = self._solver.tree, self._solver.tables
+        self._tables.floors[list(decisions)] = SLIP
+        self._own_states = Columns.of(sizes, range(count))
         starts = self.tree.graph.table_starts.tolist()
         self.cells = [slice(starts[node], starts[node + 1]) for node in range(len(self.tree.sizes))]
         self.schedule = relevance.schedule(self.log_policies)
         self._idle = set(decisions) - self.tree.ancestry([len(self.tree.sizes) - 1])
-        self._slips = {node: np.maximum(np.eye(network.sizes[node]), SLIP) for node in decisions}
-        self._pack()
+        self._row_starts = {
+            node: np.arange(starts[node], starts[node + 1], sizes[node]) for node in decisions
+        }
 
     def rows(self, decision: int) -> int:
         return self._own[decision].size // self.tree.sizes[decision]
@@ -95,10 +101,16 @@ class DiagramPlan:
         other._pack()
         return other
 
+    def extended(self, case: Evidence) -> Evidence:
+        """The case with the lottery's nodes, which are not observed."""
+        codes = np.full((len(self.tree.sizes), 1), UNOBSERVED, np.int16)
+        codes[: len(self.parents)] = case.codes
+        return Evidence(codes, case.log_likelihoods)
+
     def outcomes(self, case: Evidence) -> Evidence:
         """The case in two rows: the lottery is won, and it is lost."""
-        codes = np.full((len(self.tree.sizes), 2), UNOBSERVED, np.int16)
-        codes[: len(self.parents)], codes[-1] = case.codes, (WON, LOST)
+        codes = self.extended(case).codes.repeat(2, axis=1)
+        codes[-1] = WON, LOST
         logs = {node: own[[0, 0]] for node, own in case.log_likelihoods.items()}
         # A pass leaves out a decision that bears on nothing, unless it has a likelihood.
         return Evidence(codes, logs | {node: np.ones((2, self.tree.sizes[node])) for node in self._idle})
@@ -111,7 +123,8 @@ class DiagramPlan:
         return tables
 
     def adopt(self, tables: Tables, decision: int, choices: Ints) -> None:
-        tables.values[self.cells[decision]] = self._slips[decision].take(choices, axis=0).ravel()
+        tables.values[self.cells[decision]] = SLIP
+        tables.values[self._row_starts[decision] + choices] = 1.0
 
     def weigh(self, tables: Tables, outcomes: Evidence, job: int = POSTERIORS) -> Pass:
         done = run(self.tree, tables, outcomes, job=job)
@@ -121,6 +134,14 @@ class DiagramPlan:
                 "observe fewer nodes."
             )
         return done
+
+    def marginals(self, tables: Tables, case: Evidence) -> Marginals:
+        """Of the diagram's own nodes, with no slips from the policies in the tables."""
+        solver, values = copy(self._solver), tables.values.copy()
+        for node in self.decisions:
+            values[self.cells[node]] = values[self.cells[node]] == 1
+        solver.tables = Tables(values, tables.floors)
+        return solver.marginals(self.extended(case), self._own_states)
 
     def _pack(self) -> None:
         self.lottery = lottery_of(self.utilities)
