@@ -13,14 +13,17 @@ from bnserve.learning.spreads import with_spreads
 from bnserve.monitoring.baseline import reference_of_rows, with_held_out
 from bnserve.monitoring.tally import MOST_PAIR_ROWS
 
+# Enough to tell the least change that counts as drift. More would slow the quick learners down.
+_MOST_COUNTED_ROWS = 4000
+
 
 def with_reference(model: Model, problem: TrainingProblem, held_out: HeldOut | None) -> Model:
-    rows, independent = _fair_sample(problem), _independent_rows(problem)
+    rows, independent = _fair_sample(problem, MOST_PAIR_ROWS), _independent_rows(problem)
     model = with_spreads(model, problem, rows, independent)
     if not model.features:
         return model
     variables = [model.variables[model.index[name]] for name in model.features]
-    codes = evidence_codes(problem.columns, variables, rows)
+    codes = evidence_codes(problem.columns, variables, _fair_sample(problem, _MOST_COUNTED_ROWS))
     reference = reference_of_rows(model, codes, independent)
     if held_out is not None:
         predicted = held_out.truth, held_out.posteriors, held_out.choices
@@ -28,12 +31,12 @@ def with_reference(model: Model, problem: TrainingProblem, held_out: HeldOut | N
     return replace(model, reference=reference)
 
 
-def _fair_sample(problem: TrainingProblem) -> Ints:
+def _fair_sample(problem: TrainingProblem, most: int) -> Ints:
     """All the rows if they are few and count alike. Otherwise one from each stretch of equal weight."""
     rows, weights = problem.rows, problem.weights
-    if weights is None and len(rows) <= MOST_PAIR_ROWS:
+    if weights is None and len(rows) <= most:
         return rows
-    points = (np.arange(MOST_PAIR_ROWS) + np.random.default_rng(0).random(MOST_PAIR_ROWS)) / MOST_PAIR_ROWS
+    points = (np.arange(most) + np.random.default_rng(0).random(most)) / most
     if weights is None:
         return rows[(points * len(rows)).astype(np.int64)]
     ends = weights.cumsum()

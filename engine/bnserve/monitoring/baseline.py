@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
-from scipy.special import xlogy
 
 from bnserve.core.kernels import Codes, Floats, Ints
 from bnserve.core.model import Model
@@ -17,7 +16,7 @@ OTHER = GROUPS - 1  # the group of rare categories
 _NUMERIC_GROUPS = 10
 _LEAST_ROWS_OF_A_CATEGORY = 5
 _PARTNERS = 3
-_ROWS_FOR_PARTNERS = 2000
+_ROWS_FOR_PARTNERS = 1000
 _MOST_FEATURES_FOR_PARTNERS = 300
 # Tables do not say how many rows they rest on. Taken for so few, they show only a large change.
 _WORTH_OF_TABLES = 200.0
@@ -125,9 +124,14 @@ def _mutual_information(groups: Ints) -> Floats:
     indicators = flags.reshape(features * PAIR_GROUPS, -1).astype(np.float32)
     joint = (indicators @ indicators.T).astype(np.float64).reshape(features, PAIR_GROUPS, features, -1)
     margins = joint.sum(axis=3)
-    total, of_margins = margins.sum(axis=1), xlogy(margins, margins).sum(axis=1)
-    information = xlogy(joint, joint).sum(axis=(1, 3)) - of_margins - of_margins.T + xlogy(total, total)
+    total, of_margins = margins.sum(axis=1), _times_log(margins).sum(axis=1)
+    information = _times_log(joint).sum(axis=(1, 3)) - of_margins - of_margins.T + _times_log(total)
     free = np.maximum(np.count_nonzero(margins, axis=1) - 1, 0)
     information -= free * free.T / 2
     np.fill_diagonal(information, -np.inf)
     return np.asarray(information.round(6))
+
+
+def _times_log(counts: Floats) -> Floats:
+    """Of whole numbers, for which this is quicker than scipy's `xlogy`."""
+    return np.asarray(counts * np.log(np.maximum(counts, 1)))

@@ -6,8 +6,10 @@ import time
 import httpx
 import pytest
 
+from bnserve_service.process.metrics import Metrics
 from bnserve_store.monitoring.periods import DAY, HOUR, period_start
 from tests.customers import customers
+from tests.deployment.manifests import render
 from tests.service.calls import ok, predict, refused
 from tests.service.monitoring.conftest import records
 from tests.stack import PATIENCE, wait_until
@@ -83,3 +85,12 @@ def test_an_imported_network_is_watched_by_its_tables(http, lamp):
     assert (report["drifted"], report["held_out_accuracy"]) == (False, None)
     assert report["stable"]
     assert "own tables" in report["warnings"][0]
+
+
+def test_the_alert_rules_use_metrics_that_exist(stack):
+    (rules,) = render("base", "components/alerts").of_kind("PrometheusRule").values()
+    expressions = " ".join(rule["expr"] for group in rules["spec"]["groups"] for rule in group["rules"])
+    used, metrics = set(re.findall(r"bnserve_\w+", expressions)), Metrics(stack.store)
+    metrics.count_lost("churn", "log", 1)
+    assert len(used) == 5
+    assert used <= set(re.findall(r"# TYPE (\w+)", metrics.exposition().decode()))
