@@ -168,6 +168,7 @@ def test_other_questions_follow_the_best_policies():
     assert net.query().posteriors["Drill"] == approx({"yes": 0.59, "no": 0.41})
     assert net.query({"Oil": "dry"}).posteriors["Drill"]["yes"] == approx(0.4)
     assert net.query(do={"Test": "no"}).posteriors["Drill"]["yes"] == approx(1)
+    assert [test.feature for test in net.next_test({}, ["Oil"]).tests] == ["Result"]
     assert set(net.sample(50)["Test"]) == {"yes"}
     with pytest.raises(BnserveError, match="use `do`, or ask `decide`"):
         net.query({"Test": "no"})

@@ -14,7 +14,7 @@ from tests.engine.formats.files import edit, read
 from tests.engine.influence.examples import changed, diagram_of, pigs, random_diagram, wildcatter
 from tests.shared_data import data_path
 
-FORMATS = ["xdsl", "net", "xmlbif", "json"]
+FORMATS = ["xdsl", "net", "xmlbif", "json", "yaml"]
 
 
 def exported(net, format):
@@ -30,6 +30,7 @@ def exported(net, format):
         ("decisions/asia-decision.xml", False, 47.5522, {}),
         ("decisions/venture.xdsl", True, 500, {"Invest": [-1850, 500]}),
         ("decisions/car-buyer.net", False, 42.8, {"D1": [28, 32.6, 32.8667, 42.8]}),
+        ("decisions/cost-of-testing.dne", True, 0.675, {"Test": [0.635, 0.675]}),
         ("networks/genie-umbrella-decision.xdsl", True, 75.6, {"Umbrella": [35, 70]}),
     ],
 )

@@ -103,14 +103,15 @@ class Diagram:
         outcomes = plan.outcomes(case)
         search = Search(plan, outcomes)
         strategy = search.best()
-        done = plan.weigh(search.tables, outcomes, FAMILIES)
+        tables = plan.following(strategy.policies)
+        done = plan.weigh(tables, outcomes, FAMILIES)
         top = max(done.log_evidence.tolist())
         if top == -np.inf:
             check_possible(self._blank, case, self._blank.marginals(case))
         shares = np.exp(done.log_evidence - top)
         chances = (shares / shares.sum())[:, np.newaxis] * done.sums
         return Solution(
-            plan, strategy, search.tables, chances, float(plan.lottery.worth(*shares)), search.steps
+            plan, strategy, tables, chances, float(plan.lottery.worth(*shares)), search.steps
         )
 
     def followed(self) -> Model:

@@ -15,6 +15,8 @@ from bnserve.inference.exact.junction_tree import check_steps
 from bnserve.inference.influence.diagram import Solution
 from bnserve.inference.influence.strategies import DiagramPlan, Policies, Search
 
+_STEPS_A_NODE = 5_000
+
 PlanAt = Callable[[float], DiagramPlan]
 
 
@@ -67,7 +69,7 @@ class FlipFinder:
     def _best(self, plan: DiagramPlan) -> Policies:
         search = Search(plan, self._outcomes)
         policies = search.best().policies
-        self.steps += 2 * search.steps  # as much again for the plan and the line
+        self.steps += 2 * search.steps + _STEPS_A_NODE * len(plan.tree.sizes)  # with the line and the plan
         check_steps(self.steps)
         return policies
 

@@ -10,6 +10,8 @@ from bnserve.inference.exact.junction_tree import check_steps
 from bnserve.inference.influence.diagram import Diagram, Parents
 
 MAX_CANDIDATES = 1_000
+# What a plan costs to make.
+_STEPS_A_NODE = 30_000
 
 
 @dataclass(frozen=True)
@@ -47,7 +49,9 @@ def value_of_information(
     if len(candidates) > MAX_CANDIDATES:
         raise LimitError(f"One call weighs at most {MAX_CANDIDATES:,} nodes. Name those that could be known.")
     base = diagram.solve(case, diagram.plan(case))
-    optimal, steps, known_at, gains = base.strategy.optimal, 0.0, dict[int, list[int]](), []
+    steps = float(_STEPS_A_NODE * len(base.plan.tree.sizes) * len(candidates))
+    check_steps(steps + base.steps * len(candidates))
+    optimal, known_at, gains = base.strategy.optimal, dict[int, list[int]](), []
     for group in [[node] for node in candidates] + [candidates] * (len(nodes) > 1):
         parents, gain = diagram.parents(case), 0.0
         for node in group:

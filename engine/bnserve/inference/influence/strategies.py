@@ -6,7 +6,7 @@ every strategy on the whole joint table, in the tests' `strategies.py`.
 """
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from copy import copy
 from itertools import product
 from typing import NamedTuple
@@ -19,7 +19,7 @@ from bnserve.core.network import Network, Utility
 from bnserve.errors import LimitError, quote
 from bnserve.inference.evidence import Columns, Evidence
 from bnserve.inference.exact.junction_tree import Pass, check_steps, pack_tables, run
-from bnserve.inference.exact.propagation import FAMILIES, POSTERIORS, Tables
+from bnserve.inference.exact.propagation import FAMILIES, HIGHEST_FLOOR, POSTERIORS, Tables
 from bnserve.inference.influence.lottery import LOST, WON, chain_order, lottery_of
 from bnserve.inference.influence.relevance import Requisites, Stages
 from bnserve.inference.solver import Marginals, Solver
@@ -73,7 +73,6 @@ class DiagramPlan:
         self.lottery, sizes = lottery_of(self.utilities), (*network.sizes, *[2] * len(chain))
         self._solver = Solver(sizes, [*self.parents, *chain], [*self._own, *self.lottery.tables])
         self.tree, self._tables = self._solver.tree, self._solver.tables
-        self._tables.floors[list(decisions)] = SLIP
         self._own_states = Columns.of(sizes, range(count))
         starts = self.tree.graph.table_starts.tolist()
         self.cells = [slice(starts[node], starts[node + 1]) for node in range(len(self.tree.sizes))]
@@ -115,15 +114,15 @@ class DiagramPlan:
         # A pass leaves out a decision that bears on nothing, unless it has a likelihood.
         return Evidence(codes, logs | {node: np.ones((2, self.tree.sizes[node])) for node in self._idle})
 
-    def following(self, policies: Mapping[int, Ints]) -> Tables:
+    def following(self, policies: Policies, slip: float = SLIP) -> Tables:
         """The tables with these policies. The other decisions are made at random."""
-        tables = Tables(self._tables.values.copy(), self._tables.floors)
+        tables = Tables(self._tables.values.copy(), self._tables.floors.copy())
         for node, choices in policies.items():
-            self.adopt(tables, node, choices)
+            self.adopt(tables, node, choices, slip)
         return tables
 
-    def adopt(self, tables: Tables, decision: int, choices: Ints) -> None:
-        tables.values[self.cells[decision]] = SLIP
+    def adopt(self, tables: Tables, decision: int, choices: Ints, slip: float = SLIP) -> None:
+        tables.values[self.cells[decision]], tables.floors[decision] = slip, slip or HIGHEST_FLOOR
         tables.values[self._row_starts[decision] + choices] = 1.0
 
     def weigh(self, tables: Tables, outcomes: Evidence, job: int = POSTERIORS) -> Pass:
@@ -135,18 +134,15 @@ class DiagramPlan:
             )
         return done
 
-    def marginals(self, tables: Tables, case: Evidence) -> Marginals:
-        """Of the diagram's own nodes, with no slips from the policies in the tables."""
-        solver, values = copy(self._solver), tables.values.copy()
-        for node in self.decisions:
-            values[self.cells[node]] = values[self.cells[node]] == 1
-        solver.tables = Tables(values, tables.floors)
+    def marginals(self, policies: Policies, case: Evidence) -> Marginals:
+        """Of the diagram's own nodes, if these policies never slip."""
+        solver = copy(self._solver)
+        solver.tables = self.following(policies, slip=0.0)
         return solver.marginals(self.extended(case), self._own_states)
 
     def _pack(self) -> None:
         self.lottery = lottery_of(self.utilities)
         self._tables = pack_tables(self.tree, [*self._own, *self.lottery.tables])
-        self._tables.floors[list(self.decisions)] = SLIP
 
 
 class Search:
@@ -154,12 +150,11 @@ class Search:
 
     def __init__(self, plan: DiagramPlan, outcomes: Evidence) -> None:
         self._plan, self._outcomes = plan, outcomes
-        self.tables, self._policies, self.steps = plan.following({}), Policies(), 0.0
+        self._tables, self._policies, self.steps = plan.following({}), Policies(), 0.0
 
     def best(self) -> Strategy:
-        """Afterwards `tables` follow that strategy."""
         first, guessed, later = self._plan.schedule
-        self._sweep(first)
+        self._sweep(first, slip=0.0)  # Many slips would force the passes into logs, which is slow.
         if not guessed:
             return Strategy(self._policies, True)
         before, _ = self.steps, self._log_odds()
@@ -169,7 +164,6 @@ class Search:
         for log_odds in self._every_guess() if is_exact else self._local_optima():
             if log_odds > top + TIE or not winner:
                 top, winner = log_odds, dict(self._policies)
-        self.tables = self._plan.following(winner)
         return Strategy(winner, is_exact)
 
     def _every_guess(self) -> Iterator[float]:
@@ -197,9 +191,9 @@ class Search:
     def _restart(self, policies: Policies) -> None:
         solved = {node: self._policies[node] for stage in self._plan.schedule.first for node in stage}
         self._policies = solved | policies
-        self.tables = self._plan.following(self._policies)
+        self._tables = self._plan.following(self._policies)
 
-    def _sweep(self, stages: Stages) -> None:
+    def _sweep(self, stages: Stages, slip: float = SLIP) -> None:
         """Give each decision its best policy, given the others. Of choices that tie, it takes the first."""
         plan = self._plan
         for stage in stages:
@@ -209,14 +203,14 @@ class Search:
                 with np.errstate(all="ignore"):
                     odds = (sums[WON, cells] / sums[LOST, cells]).reshape(-1, plan.tree.sizes[node])
                 self._policies[node] = (odds >= odds.max(axis=1, keepdims=True) * (1 - TIE)).argmax(axis=1)
-                plan.adopt(self.tables, node, self._policies[node])
+                plan.adopt(self._tables, node, self._policies[node], slip)
 
     def _log_odds(self) -> float:
         won, lost = self._weigh(POSTERIORS).log_evidence.tolist()
         return float(won - lost)
 
     def _weigh(self, job: int) -> Pass:
-        done = self._plan.weigh(self.tables, self._outcomes, job)
+        done = self._plan.weigh(self._tables, self._outcomes, job)
         self.steps += 2 * done.steps[0] + _STEPS_A_PASS
         check_steps(self.steps)
         return done
