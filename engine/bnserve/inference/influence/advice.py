@@ -80,7 +80,10 @@ def decide(diagram: Diagram, case: Evidence) -> Advice:
         }
         if len({rule.choice for rule in policy.rules}) == 1:
             choices[variable.name] = policy.rules[0].choice
-    utilities, found = _payoffs(diagram, solution, chances), solution.plan.marginals(solution.strategy.policies, case)
+    utilities, found = (
+        _payoffs(diagram, solution, chances),
+        solution.plan.marginals(solution.strategy.policies, case),
+    )
     return Advice(
         expected_utility=sum(payoff.mean for payoff in utilities.values()),
         choices=choices,

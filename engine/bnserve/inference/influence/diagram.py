@@ -110,9 +110,7 @@ class Diagram:
             check_possible(self._blank, case, self._blank.marginals(case))
         shares = np.exp(done.log_evidence - top)
         chances = (shares / shares.sum())[:, np.newaxis] * done.sums
-        return Solution(
-            plan, strategy, tables, chances, float(plan.lottery.worth(*shares)), search.steps
-        )
+        return Solution(plan, strategy, tables, chances, float(plan.lottery.worth(*shares)), search.steps)
 
     def followed(self) -> Model:
         """The network in which each decision follows its best policy, as found with no evidence."""

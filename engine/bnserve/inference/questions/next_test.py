@@ -68,7 +68,8 @@ class NextTests:
 class Adviser:
     def __init__(self, mixture: Mixture, reader: CaseReader) -> None:
         self._mixture, self._reader, self._model = mixture, reader, mixture.model
-        names = {column.name for column in self._model.columns} or self._model.index.keys()
+        names = {column.name for column in self._model.columns} or set(self._model.index)
+        names -= self._model.decisions
         self._inputs = [node for name, node in self._model.index.items() if name in names]
 
     def next_test(
