@@ -4,7 +4,8 @@ Each case sets one node that has parents, and asks about a node below it, given 
 """
 
 from collections.abc import Callable
-from statistics import geometric_mean
+from functools import partial
+from statistics import fmean, geometric_mean
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -52,7 +53,7 @@ def intervention(name: str) -> Row:
         return copy
 
     def prepared(kind: type) -> Callable[[Question], Any]:
-        """Its best case: each question's cut network and engine are built before the clock starts."""
+        """Like the cut network, each question's engine is built before the clock starts."""
         engines = {id(one): kind(networks[one.cause]) for one in asked}
         for one in asked:
             engines[id(one)].addTarget(one.outcome)
@@ -63,12 +64,25 @@ def intervention(name: str) -> Row:
 
         return answer
 
+    def afresh(kind: type) -> Callable[[Question], Any]:
+        """An engine that is built for the question can leave out more of the network."""
+
+        def answer(one: Question) -> Any:
+            engine = kind(networks[one.cause])
+            engine.setEvidence({**one.evidence, one.cause: one.state})
+            engine.addTarget(one.outcome)
+            return engine.posterior(one.outcome).toarray()
+
+        return answer
+
     networks = {one.cause: cut(one.cause) for one in asked}
-    ways = [prepared(kind) for kind in (*ENGINES, gum.VariableElimination)]
+    ways = [way(kind) for way in (prepared, afresh) for kind in (*ENGINES, gum.VariableElimination)]
     for one in asked:
         np.testing.assert_allclose(ours(one), ways[0](one), atol=TOLERANCE)
-    theirs = min(mean_time(way, asked) for way in ways)
-    return Row(f"An intervention, {name}", mean_time(ours, asked), peer="pyAgrum", theirs=theirs, target=5)
+    theirs = min(mean_time(way, asked, 15) for way in ways)
+    return Row(
+        f"An intervention, {name}", mean_time(ours, asked, 15), peer="pyAgrum", theirs=theirs, target=5
+    )
 
 
 def sensitivities(name: str) -> Row:
@@ -84,8 +98,8 @@ def sensitivities(name: str) -> Row:
     )
 
 
-def mean_time(answer: Callable[[Question], object], asked: list[Question]) -> float:
-    return best_time(lambda: [answer(one) for one in asked], 15) / len(asked)
+def mean_time(answer: Callable[[Question], object], asked: list[Question], runs: int = 100) -> float:
+    return fmean(best_time(partial(answer, one), runs) for one in asked)
 
 
 def questions(net: BayesNet) -> list[Question]:

@@ -82,10 +82,13 @@ class HiddenCauses:
 
     def _reach(self, links: Parents, nodes: set[int], among: set[int]) -> set[int]:
         """The observed nodes that links lead to, by way of hidden nodes and those `among` these."""
-        spend(_STEPS_A_NODE * len(links))
-        allowed = among | self._hidden
-        kept = [[other for other in own if other in allowed] for own in links]
-        return reachable(kept, nodes) - self._hidden
+        reached, frontier = set(nodes), nodes
+        while frontier:
+            spend(_STEPS_A_NODE * len(frontier))
+            beyond = {other for node in frontier for other in links[node]} - reached
+            frontier = {node for node in beyond if node in among or node in self._hidden}
+            reached |= frontier
+        return reached - self._hidden
 
     @cached_property
     def _hidden_above(self) -> list[set[int]]:

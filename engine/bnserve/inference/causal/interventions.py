@@ -38,7 +38,7 @@ def intervene(
     model, causes, codes = mixture.model, set(settings), evidence.codes.copy()
     _check_causal(model)
     for node, state in settings.items():
-        if node in evidence.log_likelihoods or codes[node].max(initial=-1) >= 0:
+        if node in evidence.log_likelihoods or max(codes[node].tolist(), default=-1) >= 0:
             raise BnserveError(
                 f"{quote(model.variables[node].name)} is both set and observed. Take it out of the evidence."
             )

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bnserve.core.kernels import Floats
+from bnserve.core.kernels import Floats, kernel
 from bnserve.errors import LimitError
 from bnserve.inference.evidence import Evidence
 from bnserve.inference.exact.junction_tree import JunctionTree, run
@@ -47,14 +47,25 @@ def posterior_derivatives(
         least = np.minimum.reduceat(values, tree.graph.table_starts[:-1])
         tables = Tables(values, np.minimum(tables.floors, least))
     # One row has the state, and the other has all the rest.
-    both, is_state = case.take([0, 0]), np.arange(tree.sizes[node]) == state
-    logs = np.where([is_state, ~is_state], 0.0, -np.inf) + both.log_likelihoods.get(node, 0.0)
+    both, logs = case.take([0, 0]), np.zeros((2, tree.sizes[node]))
+    logs[0], logs[0, state], logs[1, state] = -np.inf, 0.0, -np.inf
+    if node in both.log_likelihoods:
+        logs += both.log_likelihoods[node]
     log_joint, families = family_posteriors(
         tree, tables, Evidence(both.codes, {**both.log_likelihoods, node: logs})
     )
-    shares = np.exp(log_joint - np.logaddexp(*log_joint))
-    with_state, without = shares[:, np.newaxis] * families / tables.values
-    return Derivatives(float(shares[0]), with_state, with_state + without)
+    return Derivatives(*_by_entry(log_joint, families, tables.values))
+
+
+@kernel
+def _by_entry(log_joint: Floats, families: Floats, values: Floats) -> tuple[float, Floats, Floats]:
+    log_evidence = np.logaddexp(log_joint[0], log_joint[1])
+    posterior, rest = np.exp(log_joint[0] - log_evidence), np.exp(log_joint[1] - log_evidence)
+    of_joint, of_evidence = np.empty(len(values)), np.empty(len(values))
+    for cell in range(len(values)):
+        of_joint[cell] = posterior * families[0, cell] / values[cell]
+        of_evidence[cell] = of_joint[cell] + rest * families[1, cell] / values[cell]
+    return posterior, of_joint, of_evidence
 
 
 def family_posteriors(tree: JunctionTree, tables: Tables, evidence: Evidence) -> tuple[Floats, Floats]:
