@@ -2,6 +2,7 @@
 
 import { fill, h } from "../dom.js";
 import { barParts, barsOf } from "../explore/bars.js";
+import { amount } from "../format.js";
 import { listOf } from "./draft.js";
 
 export class DraftCard {
@@ -63,9 +64,5 @@ export class DraftCard {
 }
 
 function worth(mean) {
-  return h("p", { class: "spread worth" }, h("span", {}, "Expected"), h("strong", {}, figure(mean)));
-}
-
-export function figure(utility) {
-  return utility?.toLocaleString("en", { maximumSignificantDigits: 6 }) ?? "–";
+  return h("p", { class: "worth", title: "Expected utility" }, mean === undefined ? "–" : amount(mean));
 }

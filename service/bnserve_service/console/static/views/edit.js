@@ -2,13 +2,14 @@
 
 import { get, modelPath, post, send, withQuery } from "../api.js";
 import { fill, h } from "../dom.js";
-import { DraftCard, figure } from "../edit/draft-card.js";
+import { DraftCard } from "../edit/draft-card.js";
 import { addNode, emptyDraft, nodeOf } from "../edit/draft.js";
 import { History } from "../edit/history.js";
 import { NodeForm } from "../edit/node-form.js";
 import { networkForm, saveDialog } from "../edit/saving.js";
 import { fromShortForm, toShortForm } from "../edit/short-form.js";
 import { Canvas } from "../explore/canvas.js";
+import { amount } from "../format.js";
 import { outcome, problem, warnings } from "../widgets.js";
 
 export async function show(page, { subject, parameters }) {
@@ -247,11 +248,11 @@ class Editor {
 /** A diagram's expected utility, and that of each option of the decisions that wait on nothing. */
 function worthOf({ expected_utility: best, options, choices }) {
   const listed = (decision) =>
-    Object.entries(options[decision]).map(([choice, worth]) => `${choice} ${figure(worth)}`);
+    Object.entries(options[decision]).map(([choice, worth]) => `${choice} ${amount(worth)}`);
   return h(
     "p",
     { class: "row worth", role: "status" },
-    h("strong", {}, `Expected utility ${figure(best)}`),
+    h("strong", {}, `Expected utility ${amount(best)}`),
     Object.keys(choices)
       .filter((decision) => decision in options)
       .map((decision) => h("span", {}, `${decision}: ${listed(decision).join(", ")}`)),
