@@ -48,6 +48,13 @@ def test_the_python_page(tmp_path, monkeypatch):
     assert sum(names["answer"].posteriors["proline"].values()) == pytest.approx(1)
 
 
+def test_the_page_on_answers():
+    names = {}
+    exec(examples("docs/answers.md", "python")[0][1], names)
+    assert len(names["found"].reasons[1]) == 3
+    assert names["filled"][["alcohol", "proline"]].notna().all(axis=None)
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links(page):
     for path, heading in re.findall(r"\]\((?!http)([^)#\s]*)#?([^)\s]*)\)", page.read_text()):
