@@ -26,6 +26,8 @@ def print_kernels_that_warming_missed():
         net, row = BayesNet(model), {"visits": 2, "weight": 0.5}
         net.predict(table), net.predict([row] * 50), net.query(row), net.query_batch([{"evidence": row}] * 2)
         net.most_probable(row), net.sample(9), net.explain(row), net.next_test(row), net.describe()
+        net.predict(table[:30], interval=0.9, reasons=2, rarity=True), net.query(row, interval=0.9)
+        net.impute([row] * 2)
         long = mixed(3000).assign(code=[f"k{row % 300}" for row in range(3000)])
         trained(long, learner, hidden | {"max_steps": 2} if learner == "expert" else {})
     trained(table, "optimal", target=None, evaluation={})
