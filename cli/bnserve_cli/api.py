@@ -168,12 +168,13 @@ class Api:
             return self._connection.ask(replace(request, idempotency_key=idempotency_key))
 
     def evaluate(self, ref: str, data: Any = None, **fields: Any) -> Json:
-        """Score a version on labelled rows. The answer has `metrics` and `per_class`.
+        """Score a version on labelled rows. The answer has `metrics`, `per_class` and `validation`.
 
         Args:
             ref: The version.
             data: The table, which is not kept. Leave it out to use `dataset=ID`.
-            **fields: `dataset`, or the reading options.
+            **fields: `dataset`; the columns `weight`, `group`, `time` and `subgroups`; `positive_class`;
+                `interval`; and the reading options.
         """
         with self._with_table(("models", ref, "evaluate"), data, fields, "Evaluating") as request:
             return self._connection.ask(request)
@@ -291,6 +292,10 @@ class Api:
 
     def write_sample(self, ref: str, output: IO[bytes], media_type: str, **fields: Any) -> Json:
         request = ApiRequest("POST", ("v1", "models", ref, "sample"), fields)
+        return self._connection.download(request, media_type, output)
+
+    def write_held_out(self, ref: str, output: IO[bytes], media_type: str) -> Json:
+        request = ApiRequest("GET", ("v1", "models", ref, "held-out"), {})
         return self._connection.download(request, media_type, output)
 
     def write_network(self, ref: str, output: IO[bytes], format: str, member: int | None = None) -> Json:

@@ -98,6 +98,11 @@ class Client(Api):
         about = self.write_sample(ref, answer, ARROW, rows=rows, evidence=evidence, **fields)
         return _frame(answer, _warned(about))
 
+    def held_out(self, ref: str) -> pd.DataFrame:
+        """The predictions that a version's metrics come from, each with its `row`, `fold` and `truth`."""
+        answer = io.BytesIO()
+        return _frame(answer, self.write_held_out(ref, answer, ARROW))
+
     def query_table(
         self, ref: str, cases: pd.DataFrame, targets: Sequence[str] | None = None
     ) -> pd.DataFrame:

@@ -2,7 +2,7 @@
 
 import click
 
-from bnserve_cli.commands import decisions, models, predictions, questions, sensitivity, training
+from bnserve_cli.commands import decisions, models, predictions, questions, sensitivity, training, validation
 from bnserve_cli.servers import commands as servers
 
 _SECTIONS = {
@@ -22,7 +22,8 @@ _SECTIONS = {
     "Decide": [decisions.decide, decisions.value_of_information, decisions.decision_sensitivity],
     "Manage": [
         models.models,
-        predictions.evaluate,
+        validation.evaluate,
+        validation.held_out,
         models.promote,
         models.import_,
         models.export,

@@ -158,7 +158,9 @@ class BayesNetClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.validation_, self.held_out_ = trained.validation, None
         if trained.held_out is not None:
             self.held_out_ = held_out_batch(trained.held_out, trained.model).to_pandas()
-        self.provenance_ = Provenance.of(trained.validation, trained.regression, self.columns)
+        self.provenance_ = Provenance.of(
+            trained.validation and vars(trained.validation), trained.regression, self.columns
+        )
         warn(trained.warnings)
         return self
 

@@ -18,6 +18,7 @@ from bnserve.evaluation.results import HeldOut, Scores
 from bnserve.learning.results import Candidate, Report
 from bnserve.learning.spec import TrainingSpec
 from bnserve.learning.train import code_table, train
+from bnserve_store.actions.evaluate import evaluate_version
 from bnserve_store.actions.import_version import import_version
 from bnserve_worker.report.confusion import confusion_chart
 from bnserve_worker.report.curves import class_curves
@@ -25,13 +26,16 @@ from bnserve_worker.report.files import report_files
 from bnserve_worker.report.relevance import feature_relevance
 from bnserve_worker.shareable import shareable
 from tests.engine.drawing.pictures import texts_in
+from tests.engine.evaluation.tables import SITES, clinic
 from tests.engine.inference.networks import lamp
-from tests.stack import wait_until
+from tests.examples import PAINT_CSV
+from tests.stack import upload, wait_until
 
 VERSION = SimpleNamespace(model="demo", version=3, created_at="2026-05-01T10:00:00Z", datasets=[])
 OF_ANY_MODEL = {"model-card.html", "network.svg"}
 OF_A_TARGET = OF_ANY_MODEL | {"feature-relevance.svg"}
-EVERY_FILE = OF_A_TARGET | {"confusion-matrix.svg", "roc.svg", "precision-recall.svg", "calibration.svg"}
+OF_AN_EVALUATION = OF_A_TARGET | {"calibration.svg", "decision-curve.svg", "calibration-by-known.svg"}
+EVERY_FILE = OF_AN_EVALUATION | {"confusion-matrix.svg", "roc.svg", "precision-recall.svg"}
 
 
 def trained_on(table, **request):
@@ -64,21 +68,31 @@ def test_the_report_follows_the_weights_and_shows_the_levels():
     assert roc.area == pytest.approx(trained.scores.metrics["auc"])
     files = report_of(trained)
     assert "600 held-out rows" in files["confusion-matrix.svg"]
-    assert f"<td>{trained.scores.metrics['log_loss_known_3']:.3f}" in files["model-card.html"]
+    assert f"<td>{trained.scores.metrics['auc_known_3']:.2f}" in files["model-card.html"]
 
 
-def test_trained_and_imported_versions_get_their_files_in_mlflow(new_stack, mlflow_client, name, tmp_path):
+def test_trainings_imports_and_evaluations_get_their_files_in_mlflow(
+    new_stack, mlflow_client, name, tmp_path
+):
     stack = new_stack(reports=True)
     stack.start_worker(wait=False)
     stack.train(name)
     import_version(stack.store, name, Model.of_network(lamp()))
-    for number, wanted in ((1, EVERY_FILE), (2, OF_ANY_MODEL)):
-        run = stack.store.registry.version(name, number).run_id
+    evaluation = evaluate_version(stack.store, f"{name}:1", upload(PAINT_CSV)).mlflow_url.split("/runs/")[1][
+        :32
+    ]
+    runs = [stack.store.registry.version(name, number).run_id for number in (1, 2)]
+    for number, run, wanted in (
+        (1, runs[0], EVERY_FILE),
+        (2, runs[1], OF_ANY_MODEL),
+        (1, evaluation, OF_AN_EVALUATION),
+    ):
         wait_until(
             lambda run=run, wanted=wanted: wanted <= {f.path for f in mlflow_client.list_artifacts(run)}
         )
         card = Path(mlflow_client.download_artifacts(run, "model-card.html", tmp_path)).read_text()
         assert f"{name}, version {number}" in card
+    assert "trained on this very table" in card
 
 
 @pytest.mark.parametrize(
@@ -89,7 +103,7 @@ def test_trained_and_imported_versions_get_their_files_in_mlflow(new_stack, mlfl
         ({"learner": "bayesian_search", "target": None}, OF_ANY_MODEL),
         (
             {"columns": {f"f{at}": {"kind": "ignored"} for at in range(3)}},
-            EVERY_FILE - {"feature-relevance.svg"},
+            EVERY_FILE - {"feature-relevance.svg", "calibration-by-known.svg"},
         ),
     ],
 )
@@ -162,6 +176,16 @@ def test_no_file_holds_a_cell_even_where_a_warning_quotes_one():
     assert any("Secret" in warning for warning in in_words(trained.warnings))
     assert not [name for name, text in files.items() if "Secret" in text]
     assert "Possible leakage" in files["model-card.html"]
+
+
+def test_the_card_shows_subgroups_and_periods_without_their_cells():
+    asked = {"subgroups": ["sex", "site"], "time": "seen"}
+    trained = trained_on(clinic(600), evaluation=asked, columns={"site": {"kind": "ignored"}})
+    files, metrics = report_of(trained), trained.scores.metrics
+    assert f"({metrics['auc_low']:.3f} to {metrics['auc_high']:.3f})" in files["model-card.html"]
+    assert all(name in files["model-card.html"] for name in (">F<", "group 3 of 3", "period 5 of 5"))
+    assert {"F", "M"} <= set(texts_in(files["calibration-by-subgroup-1.svg"]))
+    assert not [cell for cell in (*SITES, "2022-") for text in files.values() if cell in text]
 
 
 def test_a_run_holds_no_cell_that_a_learner_or_a_failed_candidate_quotes():

@@ -11,9 +11,17 @@ from celery.utils.log import get_multiprocessing_logger
 from bnserve.errors import BnserveError
 from bnserve.warmup import warm_up
 from bnserve_store.actions.delete import expire_dataset
+from bnserve_store.actions.evaluate import read_findings
 from bnserve_store.actions.monitoring.performance import publish_performance
 from bnserve_store.errors import Unavailable
-from bnserve_store.jobs.broker import EXPIRE_TASK, PERFORMANCE_TASK, REPORT_TASK, TRAIN_TASK, create_celery
+from bnserve_store.jobs.broker import (
+    EVALUATION_REPORT_TASK,
+    EXPIRE_TASK,
+    PERFORMANCE_TASK,
+    REPORT_TASK,
+    TRAIN_TASK,
+    create_celery,
+)
 from bnserve_store.process.logs import log_as_json
 from bnserve_store.settings import Settings
 from bnserve_store.store import Store
@@ -58,6 +66,13 @@ def report(name: str, number: int) -> None:
     with suppress(BnserveError, Unavailable):  # the version is gone, or will have to do without
         loaded = worker_store().loader.load_original(name, number)
         _reports.add(loaded.version, loaded.net.model, None)
+
+
+@app.task(name=EVALUATION_REPORT_TASK)  # type: ignore[untyped-decorator]
+def evaluation_report(name: str, number: int, run_id: str) -> None:
+    with suppress(BnserveError, Unavailable):
+        loaded = worker_store().loader.load_original(name, number)
+        _reports.add(loaded.version, loaded.net.model, read_findings(worker_store(), run_id), run_id)
 
 
 @app.task(name=EXPIRE_TASK)  # type: ignore[untyped-decorator]

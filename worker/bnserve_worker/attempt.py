@@ -13,6 +13,7 @@ from typing import Any, TypeVar
 
 from bnserve.errors import BnserveError, Cancelled
 from bnserve.learning.results import Trained
+from bnserve_store.actions.held_out import keep_held_out
 from bnserve_store.actions.monitoring.replay import run_replay
 from bnserve_store.actions.promote import Claim, add_version, make_claim
 from bnserve_store.errors import Unavailable
@@ -96,6 +97,7 @@ def _train_and_commit(store: Store, lease: Lease) -> tuple[Trained, Mapping[str,
         "logging",
         lambda: store.runs.log_model(order.name, lease.job.id, trained.model, content),
     )
+    _retry(store, lease, "logging", lambda: keep_held_out(store, lease.job.id, order, trained))
     draft = VersionDraft.of(
         order.name, lease.job.id, logged, trained.model, trained.scores.metrics, order.datasets
     )

@@ -24,10 +24,10 @@ def main() -> None:
     registry = worker_store().registry
     with suppress(EOFError, pickle.UnpicklingError):  # the parent has ended, perhaps in mid-message
         while True:
-            version, model, trained = pickle.load(sys.stdin.buffer)
+            version, model, result, run_id = pickle.load(sys.stdin.buffer)
             try:
                 with suppress(NotFound):  # the version has been deleted
-                    registry.add_files(version, report_files(version, model, trained))
+                    registry.add_files(version, report_files(version, model, result), run_id)
             except Exception:
                 _log.exception("A report could not be added to its run.", extra={"model": version.ref})
 

@@ -11,11 +11,13 @@ from contextlib import suppress
 
 from bnserve.core.model import Model
 from bnserve.learning.results import Trained
+from bnserve_store.actions.evaluate import Findings
 from bnserve_store.mlflow.versions import Version
 
 _MOST_WAITING = 16
 _HEAD_START_SECONDS = 1.0  # for the first prediction, which needs the same cores and the same MLflow
 
+_Result = Trained | Findings | None
 _log = logging.getLogger(__name__)
 
 
@@ -28,11 +30,12 @@ class ReportQueue:
         self._room = threading.Semaphore(_MOST_WAITING)
         self._process: subprocess.Popen[bytes] | None = None
 
-    def add(self, version: Version, model: Model, trained: Trained | None) -> None:
-        """An imported model has no `trained`."""
+    def add(self, version: Version, model: Model, result: _Result, run_id: str | None = None) -> None:
+        """An imported model has no `result`. An evaluation has a run of its own."""
         if self._wanted:
             self._room.acquire()  # each holds a model in memory, so a long backlog does hold up the next job
-            self._sender.submit(self._send, (version, model, trained), time.monotonic() + _HEAD_START_SECONDS)
+            order = version, model, result, run_id
+            self._sender.submit(self._send, order, time.monotonic() + _HEAD_START_SECONDS)
 
     def finish(self) -> None:
         self._sender.shutdown()
@@ -40,7 +43,7 @@ class ReportQueue:
             with suppress(OSError, ValueError):
                 self._process.communicate()
 
-    def _send(self, order: tuple[Version, Model, Trained | None], not_before: float) -> None:
+    def _send(self, order: tuple[Version, Model, _Result, str | None], not_before: float) -> None:
         time.sleep(max(not_before - time.monotonic(), 0))
         try:
             if self._process is None or self._process.poll() is not None:

@@ -1,6 +1,7 @@
 """What a training run tells MLflow and the job's record."""
 
 from collections.abc import Mapping
+from dataclasses import asdict
 from typing import Any
 
 from bnserve.core.notices import in_words
@@ -8,6 +9,7 @@ from bnserve.core.options import schema_of
 from bnserve.evaluation.results import Scores
 from bnserve.learning.results import Candidate, Trained
 from bnserve.learning.spec import TrainingSpec
+from bnserve_store.actions.evaluate import regression_file
 from bnserve_store.jobs.records import Order
 from bnserve_store.mlflow.datasets import digest_of
 from bnserve_store.mlflow.registry import TRAINING_FILE
@@ -27,6 +29,7 @@ def outcome_of(trained: Trained) -> dict[str, Any]:
         "metrics": trained.scores.metrics,
         "per_class": trained.scores.per_class,
         "evaluation": trained.evaluation,
+        "validation": trained.validation and asdict(trained.validation),
         "leaderboard": [
             {
                 "learner": candidate.learner,
@@ -59,6 +62,7 @@ def run_content(
         title=trained.model.learner,
         params=_params(order, spec, trained),
         scores=trained.scores,
+        validation=trained.validation,
         metrics={
             "rows": rows,
             **{k: v for k, v in report.metrics.items() if k not in trained.scores.metrics},
@@ -72,7 +76,7 @@ def run_content(
             "training": [source.dataset for source in inputs.sources],
             "evaluation": [source.dataset for source in inputs.test_sources],
         },
-        files={TRAINING_FILE: to_json(whole, indent=True)},
+        files={TRAINING_FILE: to_json(whole, indent=True), **regression_file(trained.regression)},
         children=[
             _candidate_run(rank, one, order, trained.seed) for rank, one in enumerate(trained.leaderboard, 1)
         ],

@@ -9,9 +9,10 @@ _WITHHELD = "The cause is only in the job."
 
 
 def shareable(trained: Trained) -> Trained:
-    """Without the notices that have examples, and without the errors of failed candidates."""
+    """Without notices that have examples, errors of failed candidates, and parts named by cells."""
     return replace(
         trained,
+        validation=trained.validation and trained.validation.without_cells(),
         warnings=_without_cells(trained.warnings),
         report=replace(trained.report, warnings=_without_cells(trained.report.warnings)),
         leaderboard=tuple(

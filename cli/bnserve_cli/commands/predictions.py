@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from bnserve_cli.commands import arguments, reports
+from bnserve_cli.commands import arguments
 from bnserve_cli.commands.arguments import INPUT_FILE, list_option, pair_option, read_options, source
 from bnserve_cli.commands.client_command import client_command
 from bnserve_cli.commands.saving import save_table
@@ -68,28 +68,3 @@ def impute(api: "Api", terminal: "Terminal", ref: str, file: Path, output: Path 
 def sample(api: "Api", terminal: "Terminal", ref: str, output: Path | None, **fields: Any) -> None:
     """Draw rows from a model, given evidence too."""
     save_table(terminal, output, partial(api.write_sample, ref, **fields))
-
-
-@client_command()
-@click.argument("ref")
-@click.argument("file", type=INPUT_FILE, required=False)
-@click.option("--dataset", metavar="ID", help="An uploaded dataset, in place of a file.")
-@read_options
-def evaluate(
-    api: "Api", terminal: "Terminal", ref: str, file: Path | None, dataset: str | None, reading: Any
-) -> None:
-    """Score a version on labelled rows."""
-    if (file is None) == (dataset is None):
-        raise click.UsageError("Give either a file or --dataset.")
-    terminal.answer(api.evaluate(ref, source(file), dataset=dataset, **reading), _show_evaluation)
-
-
-def _show_evaluation(terminal: "Terminal", result: reports.Json) -> None:
-    terminal.facts(
-        {
-            "Model": f"{result['model']}:{result['version']}",
-            "Rows": result["rows"],
-            "MLflow": result["mlflow_url"],
-        }
-    )
-    reports.show_scores(terminal, result)

@@ -12,6 +12,8 @@ Json = dict[str, Any]
 HEADLINE = ("accuracy", "log_loss", "auc")
 
 _BY_LEVEL = ("log_loss", "auc", "calibration_error", "calibration_slope")
+_ABOUT_A_METRIC = ("_std", "_low", "_high")
+_BY_PART = ["auc", "calibration_in_the_large", "calibration_slope"]
 _PER_CLASS = ("sensitivity", "specificity", "precision", "f1")
 _LONGEST_VALUE = 20
 
@@ -27,11 +29,18 @@ def minute(time: str | None) -> str | None:
 
 def show_scores(terminal: "Terminal", scores: Json) -> None:
     metrics = scores["metrics"]
-    names = [name for name in metrics if not name.endswith("_std") and "_known_" not in name]
+    names = [name for name in metrics if not name.endswith(_ABOUT_A_METRIC) and "_known_" not in name]
+    report = scores.get("validation")
+    level = f"{100 * report['interval']:g}% interval" if report else "interval"
     if names:
         terminal.line()
-        rows = [[name, _count_as_int(metrics[name], name), metrics.get(f"{name}_std")] for name in names]
-        terminal.table(["metric", "value", "spread"], rows)
+        rows = [
+            [name, _count_as_int(metrics[name], name), metrics.get(f"{name}_std"), _interval(metrics, name)]
+            for name in names
+        ]
+        terminal.table(["metric", "value", "spread", level], rows)
+    if report:
+        _show_comparisons(terminal, report)
     if levels := [name.removeprefix("log_loss_known_") for name in metrics if "log_loss_known_" in name]:
         terminal.line()
         rows = [
@@ -44,6 +53,43 @@ def show_scores(terminal: "Terminal", scores: Json) -> None:
         terminal.table(
             ["class", *_PER_CLASS], [[label, *map(row.get, _PER_CLASS)] for label, row in per_class.items()]
         )
+
+
+def _show_comparisons(terminal: "Terminal", report: Json) -> None:
+    """The baselines, and the subgroups and periods."""
+    if baselines := report["baselines"]:
+        terminal.line()
+        rows = [
+            [
+                one["name"],
+                one["metrics"].get("auc"),
+                one["metrics"]["log_loss"],
+                _interval(one["gains"], "log_loss"),
+            ]
+            for one in baselines
+        ]
+        terminal.table(["baseline", "auc", "log_loss", "our log_loss is less by"], rows)
+    main, *others = ["log_likelihood"] if report["event"] is None else _BY_PART
+    for breakdown in (one for one in report["breakdowns"] if one["column"] is not None):
+        terminal.line()
+        rows = [
+            [part["name"], round(part["rows"]), own.get(main), _interval(own, main), *map(own.get, others)]
+            for part in breakdown["parts"]
+            for own in [part["metrics"]]
+        ]
+        terminal.table([breakdown["column"], "rows", main, "interval", *others], rows)
+    if (
+        (threshold := report["threshold"])
+        and threshold["set_by"] != "most_probable"
+        and threshold["probability"]
+    ):
+        terminal.line()
+        terminal.line(f"It predicts {report['event']} from a probability of {threshold['probability']:.3g}.")
+
+
+def _interval(metrics: Mapping[str, float], name: str) -> str | None:
+    low, high = metrics.get(f"{name}_low"), metrics.get(f"{name}_high")
+    return None if low is None else f"{low:.3f} to {high:.3f}"
 
 
 def show_job(terminal: "Terminal", job: Json) -> None:

@@ -55,8 +55,10 @@ _STATUSES = ["queued", "running", "succeeded", "failed", "cancelled"]
 @click.option("--weight", help="A column of row weights or counts.")
 @click.option("--intervention", help="A column that names the column which each row's experiment set.")
 @click.option("--copies", type=click.Choice(["auto", "together", "apart"]), help="What equal rows are.")
+@list_option("--subgroup", "subgroups", metavar="COLUMN", help="Report the metrics by a column; may repeat.")
+@click.option("--interval", type=float, help="The confidence of the metrics' intervals.  [default: 0.95]")
 @class_costs
-@click.option("--positive-class", help="The class whose --sensitivity is wanted.")
+@click.option("--positive-class", help="The class that curves, and --sensitivity, are about.")
 @click.option("--sensitivity", type=float, help="The share of the positive class to find.")
 @click.option("--seed", type=int, help="The random seed.")
 @click.option("--max-seconds", type=float, help="Searches return their best so far after this long.")
@@ -73,7 +75,9 @@ def train(
         raise click.UsageError("Give a file, or --dataset.")
     reading = fields.pop("reading")
     fields["columns"] = _overrides(fields["columns"] or {}, fields.pop("cuts") or {})
-    fields["evaluation"] = take(fields, "folds", "holdout", "group", "time", "copies")
+    fields["evaluation"] = take(
+        fields, "folds", "holdout", "group", "time", "copies", "subgroups", "interval"
+    )
     if test is not None:
         fields["evaluation"]["dataset"] = api.upload(source(test), **reading)["id"]
     if len(files) == 1 and not fields["dataset"]:

@@ -36,7 +36,7 @@ def network_svg(description: Description, most_nodes: int = _MOST_NODES) -> str:
     sizes = {name: (ems_of(text) * _TYPE_SIZE + 2 * _PADDING, _BOX_HEIGHT) for name, text in labels.items()}
     layout = lay_out(description, sizes)
     captions = list(_captions(description, len(used), layout))
-    inner = max([layout.width, *(ems_of(caption) * (_TYPE_SIZE - 2) for caption in captions)])
+    inner = max([layout.width, *(ems_of(caption) * (_TYPE_SIZE - 1) for caption in captions)])
     width = inner + 2 * _MARGIN
     height = layout.height + 2 * _MARGIN + _CAPTION_HEIGHT * (len(captions) + bool(captions) / 2)
     nodes = {node.name: node for node in description.nodes}
@@ -88,7 +88,8 @@ def _captions(description: Description, used: int, layout: Layout) -> Iterator[s
     if not all(arc.settled for arc in layout.arcs):
         yield "A hollow head: the data do not settle the direction."
     if any(arc.confidence is not None for arc in layout.arcs):
-        yield f"A number: the share of resamples with the arc, if not all. Dashed: under {_DOUBTFUL:.0%}."
+        yield "A number: the share of resamples with the arc, if not all."
+        yield f"A dashed arc: under {_DOUBTFUL:.0%}."
     if used < len(description.nodes):
         yield f"Columns that the model does not use: {len(description.nodes) - used:,}."
     if any(arc.opacity < 1 for arc in layout.arcs):

@@ -123,12 +123,13 @@ def train(
     asked, evaluating = spec.evaluation, control.part(1, 1, "evaluate")
     scores, findings, regression, description = Scores(), None, None, "none"
     scored: Scored | None = None
+    training_rows = int(rows.count_units()) if rows.tallied else len(rows)
     folds = validation.folds if asked.cross_validates else None
     if (test is not None or folds) and model.target is not None and time.monotonic() < control.deadline:
         regression = fit_regression(problem, terms_of(problem), evaluating)
     if test is not None:
         defaults = ReportOptions(spec.weight, asked.group, asked.time, asked.subgroups, spec.positive_class)
-        provenance = Provenance(defaults, spec.columns, len(rows), regression)
+        provenance = Provenance(defaults, spec.columns, training_rows, regression)
         found = report_on_table(
             BayesNet(model), test, ReportOptions(interval=asked.interval), provenance, seed
         )
@@ -137,7 +138,7 @@ def train(
     elif folds is not None:
         scored = validation.likelihoods if validation.held_out is None else rule.apply(validation.held_out)
         assert scored is not None
-        setting = Setting(model, asked.interval, rule.event, len(rows), spec.weight, asked.group)
+        setting = Setting(model, asked.interval, rule.event, training_rows, spec.weight, asked.group)
         scores, findings = report_on_folds(
             problem, folds, scored, setting, regression, time_is_dates, evaluating
         )

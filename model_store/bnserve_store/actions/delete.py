@@ -9,6 +9,7 @@ from contextlib import suppress
 
 from bnserve.core.column import Column
 from bnserve.errors import BnserveError, quote, quote_all
+from bnserve_store.actions.held_out import remove_held_out
 from bnserve_store.actions.monitoring.log import forget_traffic
 from bnserve_store.comparison.row_hashes import TrainingRows, hashed_features, training_rows
 from bnserve_store.errors import Conflict, NotFound, Unavailable
@@ -33,6 +34,7 @@ def delete_version(store: Store, name: str, number: int) -> None:
         )
         _refuse_if_not_only_ours(store, [version])
         confirm()
+        remove_held_out(store, version)
         store.registry.remove_version(version)
         store.counts.forget(name, [version], number)
     store.loader.forget_version(name, number)
@@ -49,6 +51,8 @@ def delete_model(store: Store, name: str) -> None:
         if not versions and store.registry.was_made_by_others(name):
             raise _not_ours(name)
         store.registry.erase_unregistered(name)
+        for version in versions:
+            remove_held_out(store, version)
         try:
             store.registry.remove_model(name, versions, confirm)
         except NotFound:
@@ -67,6 +71,9 @@ def erase_leftovers(store: Store, name: str, origin: str) -> None:
 def delete_dataset(store: Store, dataset_id: str) -> None:
     store.datasets.get(dataset_id)
     _refuse_if_needed(store, dataset_id, lambda order: dataset_id in order.needs)
+    for version in store.registry.trained_on(dataset_id):
+        if len(version.datasets) > 1:  # their predictions lie beside the first dataset, which may be another
+            remove_held_out(store, version, dataset_id)
     store.datasets.remove(dataset_id)
 
 

@@ -68,6 +68,11 @@ class TrainingRows:
             counts += self._count(_mixed(numbers, len(block)))
         return counts
 
+    @property
+    def repeats(self) -> float:
+        """The share of the training rows that equal another."""
+        return float(np.mean(self._count(self.hashes) > 1)) if len(self.hashes) else 0.0
+
     def freshness(self, times_seen: Ints) -> Floats:
         """Weights that make some rows stand for fresh ones, although training rows are among them.
 
@@ -76,7 +81,7 @@ class TrainingRows:
         those out would judge a model on rare cases alone, so rows that were seen several times make up that
         share.
         """
-        repeats = float(np.mean(self._count(self.hashes) > 1)) if len(self.hashes) else 0.0
+        repeats = self.repeats
         if repeats >= _MOSTLY_REPEATS:
             return np.ones(len(times_seen))
         new, common = times_seen == 0, times_seen > 1
@@ -101,7 +106,8 @@ def training_rows(
     if version.run_id is not None and features == hashed_features(model):
         with suppress(NotFound):
             return TrainingRows(np.frombuffer(runs.read_file(version.run_id, _FILE), _STORED), features)
-        if model.target_variable.cuts is None:  # the numbers of a binned target cannot be tried one by one
+        # The numbers of a binned target cannot be tried one by one.
+        if model.target is not None and model.target_variable.cuts is None:
             with suppress(NotFound):
                 hashes = np.frombuffer(runs.read_file(version.run_id, _FILE_WITH_LABELS), _STORED)
                 return TrainingRows(hashes, [one for one in model.columns if one.kind != "ignored"], model)

@@ -14,6 +14,7 @@ from bnserve_store.settings import Settings
 
 TRAIN_TASK = "bnserve.train"
 REPORT_TASK = "bnserve.report"
+EVALUATION_REPORT_TASK = "bnserve.evaluation_report"
 EXPIRE_TASK = "bnserve.expire"
 PERFORMANCE_TASK = "bnserve.performance"
 QUEUE = "bnserve.train"
@@ -61,6 +62,9 @@ class Broker:
     def send_report(self, name: str, number: int) -> None:
         """Ask for the report of a version that no worker trained."""
         self._send(REPORT_TASK, name, number, priority=_LAST)
+
+    def send_evaluation_report(self, name: str, number: int, run_id: str) -> None:
+        self._send(EVALUATION_REPORT_TASK, name, number, run_id, priority=_LAST)
 
     def send_expiry(self, dataset_id: str) -> None:
         self._send(EXPIRE_TASK, dataset_id)

@@ -56,6 +56,7 @@ class Job:
     metrics: Mapping[str, float] = field(default_factory=dict)
     per_class: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
     evaluation: str | None = None
+    validation: Mapping[str, Any] | None = None
     leaderboard: Sequence[Mapping[str, Any]] = ()
     promotion: Mapping[str, Any] | None = None
     warnings: Sequence[str] = ()

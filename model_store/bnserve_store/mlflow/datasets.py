@@ -164,6 +164,16 @@ class Datasets:
         self._index.remove(dataset_id)
         self._mlflow.remove(f"{_FOLDER}/{dataset_id}")
 
+    def keep_predictions(self, dataset_id: str, job_id: str, table: bytes) -> None:
+        """Predictions for a dataset's rows tell of those rows, so they lie beside it and go with it."""
+        self._mlflow.write(f"{_FOLDER}/{dataset_id}/held-out/{job_id}", table)
+
+    def predictions(self, dataset_id: str, job_id: str) -> bytes:
+        return self._mlflow.read(f"{_FOLDER}/{dataset_id}/held-out/{job_id}")
+
+    def remove_predictions(self, dataset_id: str, job_id: str) -> None:
+        self._mlflow.remove(f"{_FOLDER}/{dataset_id}/held-out/{job_id}")
+
     def expired(self) -> Sequence[str]:
         return [one for one in self._mlflow.names_in(_FOLDER) if (expiry_of(one) or math.inf) < time.time()]
 

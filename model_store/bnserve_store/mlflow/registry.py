@@ -111,10 +111,11 @@ class Registry:
             return self.version(version.model, version.version).source == version.source
         return False
 
-    def add_files(self, version: Version, files: Mapping[str, bytes]) -> None:
-        """Add artifacts to a version's run. If the version was deleted meanwhile, none are left."""
-        assert version.run_id is not None
-        self._runs.write_files(version.run_id, files)
+    def add_files(self, version: Version, files: Mapping[str, bytes], run_id: str | None = None) -> None:
+        """Add artifacts to a version's run, or another of its bundle. If it was deleted, none are left."""
+        run_id = run_id or version.run_id
+        assert run_id is not None
+        self._runs.write_files(run_id, files)
         self.erase_if_gone(version)
 
     def erase_if_gone(self, version: Version) -> None:

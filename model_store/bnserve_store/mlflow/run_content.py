@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from bnserve.evaluation.report.records import ValidationReport
 from bnserve.evaluation.results import Scores
 from bnserve_store.mlflow.datasets import Dataset, digest_of
 from bnserve_store.mlflow.server import Json, pairs
@@ -17,6 +18,7 @@ _LONGEST_KEY_PART = 100
 _LONGEST_VALUE = 6000
 _LONGEST_CURVE = 1000
 _PARAMS_A_BATCH = 100
+_OF_PARTS = ("auc", "log_loss", "calibration_in_the_large", "calibration_slope", "log_likelihood")
 METRICS_A_BATCH = 900
 
 
@@ -35,6 +37,7 @@ class RunContent:
     children: Sequence["RunContent"] = ()
     status: str = "FINISHED"
     started: float = field(default_factory=time.time)
+    validation: ValidationReport | None = None
 
 
 def safe_key(text: str) -> str:
@@ -84,12 +87,27 @@ def _metrics(content: RunContent, model_id: str | None) -> Iterator[Json]:
     points += [(safe_key(name), value, 0, {}) for name, value in content.metrics.items()]
     for label, metrics in content.scores.per_class.items():
         points += [(f"class/{safe_key(label)}/{name}", value, 0, {}) for name, value in metrics.items()]
+    if content.validation is not None:
+        points += [(key, value, 0, {}) for key, value in _validation_metrics(content.validation)]
     for name, values in content.curves.items():
         steps = range(len(values) - 1, -1, -(len(values) // _LONGEST_CURVE + 1))
         points += [(f"curve/{safe_key(name)}", values[step], step, {}) for step in reversed(steps)]
     for key, value, step, link in points:
         if math.isfinite(value):
             yield {"key": key, "value": float(value), "step": step, "timestamp": now, **link}
+
+
+def _validation_metrics(report: ValidationReport) -> Iterator[tuple[str, float]]:
+    """The figures that are worth comparing between runs. The run's JSON file has them all."""
+    for baseline in report.baselines:
+        for folder, metrics in (("baseline", baseline.metrics), ("gain", baseline.gains)):
+            yield from ((f"{folder}/{baseline.name}/{name}", value) for name, value in metrics.items())
+    for breakdown in report.without_cells().breakdowns:
+        for part in breakdown.parts if breakdown.column is not None else ():  # levels are among the scores
+            folder = f"{breakdown.by}/{safe_key(breakdown.column or '')}/{safe_key(part.name)}"
+            yield from (
+                (f"{folder}/{name}", part.metrics[name]) for name in _OF_PARTS if name in part.metrics
+            )
 
 
 def _text(value: object) -> str:

@@ -1,7 +1,7 @@
 """The routes that list the learners, start training, and follow or cancel its job."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
 
@@ -78,8 +78,9 @@ def train(asked: TrainRequest) -> Reply:
 
 @resource.view("GET /v1/jobs", "train")
 def list_jobs(wanted: JobFilter) -> Page[Job]:
-    """List jobs, newest first"""
-    return current_store().jobs.list(wanted.limit, wanted.page, wanted.model, wanted.status)
+    """List jobs, newest first, without their validation reports"""
+    page = current_store().jobs.list(wanted.limit, wanted.page, wanted.model, wanted.status)
+    return replace(page, items=[replace(job, validation=None) for job in page.items])
 
 
 @resource.view("GET /v1/jobs/<id>", "train")

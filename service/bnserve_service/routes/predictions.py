@@ -1,4 +1,4 @@
-"""The routes that predict from rows or a file, and that score a version on labelled rows."""
+"""The routes that predict from rows or a file."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -17,12 +17,10 @@ from bnserve_service.api.endpoints import Resource
 from bnserve_service.api.forms import texts
 from bnserve_service.api.openapi import ModelAnswer, extended
 from bnserve_service.api.replies import JSON, PIECE_BYTES, TABLE_FORMATS, Reply, long_reply, table_type
-from bnserve_service.api.shared_fields import EXAMPLE_TABLE, TableFields
-from bnserve_service.process.service import current_service, current_store
+from bnserve_service.api.shared_fields import TableFields
 from bnserve_service.protocols.extras import Extras, extra_columns
 from bnserve_service.protocols.json_rows import prediction_objects, row_bytes
 from bnserve_service.protocols.scoring import Decision, Scoring
-from bnserve_store.actions.evaluate import Evaluation, evaluate_version
 
 resource = Resource("predictions", "Classes and their posteriors.")
 
@@ -30,11 +28,6 @@ resource = Resource("predictions", "Classes and their posteriors.")
 @dataclass(frozen=True)
 class PredictRequest(TableFields, Decision, Extras):
     keep: Sequence[str] = texts("Columns to carry along to the answer, such as an id.")
-
-
-@dataclass(frozen=True)
-class EvaluateRequest(TableFields):
-    dataset: str | None = option(None, "The id of a labelled dataset.")
 
 
 @dataclass(frozen=True)
@@ -57,7 +50,6 @@ class Prediction:
 
 
 Predicted = extended("Predicted", ModelAnswer, predictions=list[Prediction])
-Evaluated = extended("Evaluated", Evaluation)
 
 
 @resource.view(
@@ -94,13 +86,6 @@ def predict(call: Call, ref: str) -> Reply:
     if is_file or media_type != JSON:
         reply.headers.extend(scoring.headers)
     return reply
-
-
-@resource.view("POST /v1/models/<ref>/evaluate", "train", work="file", gives=Evaluated, example=EXAMPLE_TABLE)
-def evaluate(asked: EvaluateRequest, ref: str) -> Evaluation:
-    """Score a version on labelled rows, and log the metrics in MLflow"""
-    asked.check_source(current_service().settings, asked.dataset)
-    return evaluate_version(current_store(), ref, asked.dataset or asked.upload())
 
 
 def _as_batch(scoring: Scoring, block: Block | Records, keep: Sequence[str]) -> pa.RecordBatch:

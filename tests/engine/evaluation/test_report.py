@@ -156,6 +156,16 @@ def test_the_event_is_the_rarer_class_unless_one_is_named():
     assert (result.validation.event, result.model.costs) == ("no", None)
 
 
+def test_a_bad_cell_that_only_the_regression_reads_costs_only_the_regression():
+    model = fit(
+        TABLE[[*INPUTS, "y"]].assign(age=TABLE.index % 7 / 2), learner="markov_blanket", evaluation={}
+    )
+    assert "age" not in model.selected_features_
+    with pytest.warns(UserWarning, match="regression is left out.*age"):
+        report = evaluate(model, FRESH[[*INPUTS, "y"]].assign(age="old", n=2), weight="n")
+    assert [one.name for one in report.baselines] == ["base_rate"]
+
+
 def test_a_plain_fit_makes_no_report():
     model = fit(TABLE[:200], learner="naive_bayes")
     assert (model.validation_, model.held_out_) == (None, None)

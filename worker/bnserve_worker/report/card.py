@@ -2,70 +2,97 @@
 
 from base64 import b64encode
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from bnserve.core.notices import in_words
 from bnserve.drawing.labels import label_of
 from bnserve.drawing.layout import count_networks
 from bnserve.drawing.svg import network_svg
+from bnserve.evaluation.report.records import Breakdown, Part
 from bnserve.inference.questions.description import Description
 from bnserve.learning.results import Trained
+from bnserve_store.actions.evaluate import Findings
 from bnserve_store.mlflow.versions import Version
 from bnserve_worker.report.relevance import Relevance
-from bnserve_worker.shareable import shareable
 
 _METRICS = {
-    "accuracy": "Accuracy",
-    "balanced_accuracy": "Balanced accuracy",
     "auc": "AUC",
     "log_loss": "Log loss",
     "brier_score": "Brier score",
-    "calibration_error": "Calibration error",
+    "accuracy": "Accuracy",
+    "calibration_in_the_large": "Calibration in the large",
     "calibration_slope": "Calibration slope",
+    "calibration_error": "Calibration error",
     "log_likelihood": "Log likelihood a row",
 }
-_LEVELS = {"1": "1", "3": "3", "50pct": "50%", "70pct": "70%", "all": "All"}
-_BY_LEVEL = ("log_loss", "auc", "calibration_slope")
-_MOST_LINES = 6
+# The page has room for so many lines of parts and classes, or for fewer and a picture of the network.
+_MOST_LINES = 20
+_LINES_OF_A_PICTURE = 12
+_MOST_CLASSES = 4
+_MOST_FEATURES = 12
+_MOST_ARCS = 6
 _MOST_NODES = 12
-_MOST_WARNINGS = 4
+_MOST_WARNINGS = 3
 
 _templates = Environment(
     loader=PackageLoader("bnserve_worker.report", ""), autoescape=True, undefined=StrictUndefined
 )
 _templates.filters["label"] = label_of
+_templates.filters["count"] = "{:,.0f}".format
 _templates.filters["address"] = lambda svg: f"data:image/svg+xml;base64,{b64encode(svg.encode()).decode()}"
+
+
+class _Excerpt(NamedTuple):
+    breakdown: Breakdown
+    parts: list[Part]
 
 
 def model_card(
     version: Version,
     description: Description,
+    findings: Findings,
     trained: Trained | None,
     ranked: Sequence[Relevance],
     pictures: Mapping[str, str],
 ) -> str:
-    metrics, per_class = (trained.scores.metrics, trained.scores.per_class) if trained else ({}, {})
-    weakest = sorted(per_class, key=lambda name: per_class[name].get("sensitivity", 1))
-    levels = [level for level in _LEVELS if f"log_loss_known_{level}" in metrics]
+    report, per_class = findings.validation, findings.per_class if len(description.classes) > 2 else {}
+    weakest = sorted(per_class, key=lambda name: per_class[name].get("sensitivity", 1))[:_MOST_CLASSES]
+    room = _MOST_LINES - len(weakest) - 2 * bool(weakest)
+    excerpts = _excerpts(report.breakdowns if report else (), room)
+    has_room = room - sum(len(one.parts) for one in excerpts) >= _LINES_OF_A_PICTURE
     return _templates.get_template("card.html").render(
         version=version,
         model=description,
         networks=count_networks(description),
         trained=trained,
-        metrics={
-            title: (metrics[name], metrics.get(f"{name}_std"))
-            for name, title in _METRICS.items()
-            if name in metrics
-        },
-        levels=[_LEVELS[level] for level in levels],
-        by_level={
-            _METRICS[name]: [metrics.get(f"{name}_known_{one}") for one in levels] for name in _BY_LEVEL
-        },
-        classes={name: per_class[name] for name in weakest[:_MOST_LINES]},
-        relevant=ranked[:_MOST_LINES],
-        strongest=description.arcs[:_MOST_LINES],
+        findings=findings,
+        report=report,
+        titles=_METRICS,
+        baselines={one.name: one for one in report.baselines} if report else {},
+        excerpts=excerpts,
+        classes={name: per_class[name] for name in weakest},
+        features=[one.feature for one in ranked[:_MOST_FEATURES]],
+        relevant=ranked[:_MOST_ARCS],
+        strongest=description.arcs[:_MOST_ARCS],
         # The last are about the model, and so come first.
-        warnings=in_words(shareable(trained).warnings)[::-1][:_MOST_WARNINGS] if trained else [],
-        pictures={**pictures, "network": network_svg(description, _MOST_NODES)},
+        warnings=findings.warnings[::-1][:_MOST_WARNINGS],
+        pictures=pictures,
+        network=network_svg(description, _MOST_NODES) if has_room else None,
     )
+
+
+def _excerpts(breakdowns: Sequence[Breakdown], room: int) -> list[_Excerpt]:
+    """As many parts as there is room for. The longest list gives way first, and keeps its worst."""
+    counts = [len(one.parts) for one in breakdowns]
+    while sum(counts) > room and max(counts) > 1:
+        counts[counts.index(max(counts))] -= 1
+    excerpts = []
+    for breakdown, count in zip(breakdowns, counts, strict=True):
+        worst = sorted(breakdown.parts, key=_standing)[:count]
+        excerpts.append(_Excerpt(breakdown, [part for part in breakdown.parts if part in worst]))
+    return excerpts
+
+
+def _standing(part: Part) -> float:
+    return part.metrics.get("auc", part.metrics.get("log_likelihood", 2))

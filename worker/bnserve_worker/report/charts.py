@@ -19,6 +19,7 @@ Axes = Any
 _Data = ParamSpec("_Data")
 
 PALE = "#c3cbd4"
+COLOURS = ("#1f63b5", "#d9730d", "#1b8a5a", "#c23b6e", "#7a52b3", "#1c2733")
 TYPE_SIZE = 10
 
 _STYLE = {

@@ -9,10 +9,9 @@ from sklearn.metrics import auc, roc_curve
 from bnserve.core.kernels import Floats
 from bnserve.drawing.labels import label_of
 from bnserve.evaluation.results import HeldOut
-from bnserve_worker.report.charts import PALE, Axes, chart, frame, inches_of
+from bnserve_worker.report.charts import COLOURS, PALE, Axes, chart, frame, inches_of
 from bnserve_worker.report.confusion import commonest_classes
 
-_COLOURS = ("#1f63b5", "#d9730d", "#1b8a5a", "#c23b6e", "#7a52b3", "#1c2733")
 _MOST_POINTS = 300
 _SIDE_INCHES = 3.2
 
@@ -69,7 +68,7 @@ def precision_recall_chart(curves: Sequence[Curve]) -> Axes:
 def _draw(title: str, curves: Sequence[Curve], area_name: str, style: str) -> Axes:
     """Of many classes, the weakest are named and the others are pale."""
     ranked = sorted(curves, key=lambda curve: curve.area)
-    named, others = ranked[: len(_COLOURS)], ranked[len(_COLOURS) :]
+    named, others = ranked[: len(COLOURS)], ranked[len(COLOURS) :]
     labels = [f"{curve.label} ({area_name} {curve.area:.3f})" for curve in named]
     labels += [f"{len(others)} stronger classes"] * bool(others)
     is_single = len(curves) == 1
@@ -77,7 +76,7 @@ def _draw(title: str, curves: Sequence[Curve], area_name: str, style: str) -> Ax
     axes = frame(title, note, _SIDE_INCHES, _SIDE_INCHES, right=0 if is_single else inches_of(*labels) + 0.5)
     pale = [axes.plot(*_thinned(one), color=PALE, linewidth=0.7, drawstyle=style)[0] for one in others]
     lines = []
-    for curve, colour in zip(named, _COLOURS, strict=False):
+    for curve, colour in zip(named, COLOURS, strict=False):
         lines += axes.plot(*_thinned(curve), color=colour, drawstyle=style)
         axes.plot(*curve.mark, "o", color=colour, markeredgecolor="white", markersize=7, zorder=3)
     place = {"loc": "best"} if is_single else {"loc": "upper left", "bbox_to_anchor": (1, 1)}

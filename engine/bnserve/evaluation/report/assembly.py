@@ -8,9 +8,10 @@ import numpy as np
 
 from bnserve.core.kernels import Floats
 from bnserve.core.model import Model
-from bnserve.evaluation.costs import action_metrics
+from bnserve.evaluation.hiding import known_levels
 from bnserve.evaluation.likelihood import score_likelihoods
 from bnserve.evaluation.metrics import brier_scores, log_losses, measure, score
+from bnserve.evaluation.report.costs import action_metrics
 from bnserve.evaluation.report.curves import FEWEST_ROWS, calibration_curve, decision_curve
 from bnserve.evaluation.report.divisions import Division
 from bnserve.evaluation.report.intervals import (
@@ -79,7 +80,9 @@ def assemble(
     assert setting.event is not None
     event, classes = setting.event, model.target_variable.states
     scores = _with_intervals(score(scored, classes), scored, overall, event, setting.sample(scored))
-    scores = replace(scores, metrics={**scores.metrics, **action_metrics(scored, model)})
+    scores = replace(
+        scores, metrics={**scores.metrics, **action_metrics(scored, model, setting.sample(scored))}
+    )
     chances = {"model": scored.posteriors[:, event]}
     chances |= {rival.name: rival.posteriors[:, event] for rival in rivals if rival.name != "base_rate"}
     reached = {name: value for name, value in overall.metrics.items() if name.startswith(_REACHED)}
@@ -134,9 +137,11 @@ def _breakdown(scored: Scored, division: Division, setting: Setting) -> Breakdow
 
 def _by_share_known(held_out: HeldOut, setting: Setting) -> Iterator[Breakdown]:
     if held_out.partly_known is not None and len(held_out.partly_known.places):
+        model = setting.model
+        known = known_levels(sum(column.name in model.index for column in model.columns) - 1)
         levels = {
-            level.replace("pct", "%"): replace(rows, choices=decide(rows.posteriors, setting.model.costs))
-            for level, rows in held_out.by_level().items()
+            level.replace("pct", "%"): replace(rows, choices=decide(rows.posteriors, model.costs))
+            for level, rows in sorted(held_out.by_level().items(), key=lambda pair: known.get(pair[0], 0))
         }
         levels["all"] = held_out.take(held_out.partly_known.places)
         yield Breakdown("known", None, tuple(part_of(name, rows, setting) for name, rows in levels.items()))
@@ -162,7 +167,8 @@ def _baseline(held_out: HeldOut, ours: Mapping[str, float], rival: Rival, settin
         for name, own, other in zip(_COMPARED, _merits(held_out), _merits(theirs), strict=True)
     }
     if rival.name == "base_rate":  # It ranks nothing, though it differs a little from fold to fold.
-        metrics |= dict.fromkeys(("auc", "auc_low", "auc_high"), 0.5) if "auc" in metrics else {}
+        metrics = {name: value for name, value in metrics.items() if not name.startswith("auc")}
+        metrics |= {"auc": 0.5} if "auc" in ours else {}
         influences["auc"] = auc_influence(held_out)
     else:
         compared = (*compared, "calibration_slope", "calibration_in_the_large")

@@ -1,6 +1,6 @@
 """Search for a well-scoring graph by hill climbing (Heckerman, Geiger and Chickering 1995)."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -42,17 +42,27 @@ def learn(
     options: BayesianSearchOptions,
     control: Control,
     most_cells: int = MAX_ELIMINATION_CELLS,
+    work_share: float = 1.0,
 ) -> Structure:
-    """`most_cells` bounds the graph's width: the cells that it takes to sum out every node."""
+    """`most_cells` bounds the graph's width: the cells that it takes to sum out every node.
+
+    Restarts get the `work_share` of their usual work, unless the options count them.
+    """
     scores, constraints = family_scores(data, options, control, most_cells), Constraints(data, options)
     nodes, warnings = most_informative(scores.data, MAX_PAIRED_NODES + 1, control.part(0, 0.05))
     candidates = candidate_parents(scores.data, nodes, constraints, control.part(0.05, 0.15))
     effort = default_effort(scores.data.rows, len(nodes), options.tabu)
+    effort = replace(effort, work=effort.work * work_share)
     if options.restarts is not None:
         effort = Effort(options.tabu, options.restarts)
     parents, curve = Climber(scores, constraints, candidates).search(effort, control.part(0.15, 0.95))
     found = Report({"restarts": len(curve[1:])}, {"best_score": curve}, warnings=warnings)
     return structure_of(data, parents, scores, options, found, control.part(0.95, 1), most_cells)
+
+
+def learn_resample(data: StateTable, options: BayesianSearchOptions, control: Control) -> Structure:
+    """Averaging over resamples makes up for much of what fewer restarts miss."""
+    return learn(data, options, control, work_share=1 / 3)
 
 
 def default_effort(rows: int, nodes: int, tabu: int = BayesianSearchOptions.tabu) -> Effort:

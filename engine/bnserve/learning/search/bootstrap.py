@@ -28,7 +28,7 @@ _WORTH_TELLING = 0.1
 _FIRST_SEARCH_TIME = 0.3
 
 
-def with_bootstrap(search: Search) -> Search:
+def with_bootstrap(search: Search, search_resample: Search) -> Search:
     """The same search, which follows the options `bootstrap` and `averaged`."""
 
     def learn(data: StateTable, options: SearchOptions, control: Control) -> Structure:
@@ -36,7 +36,7 @@ def with_bootstrap(search: Search) -> Search:
             return search(data, options, control)
         first = 1 / (options.bootstrap + 1)
         found = search(data, options, control.part(0, first).with_time_share(_FIRST_SEARCH_TIME))
-        tally = _Tally(data, _search_resamples(search, data, options, control.part(first, 1)))
+        tally = _Tally(data, _search_resamples(search_resample, data, options, control.part(first, 1)))
         if options.averaged and tally.resamples:
             scores, kept = family_scores(data, options, control), Report(warnings=found.report.warnings)
             parents = _averaged(tally, Constraints(data, options), options.min_confidence, scores.fits)

@@ -12,7 +12,7 @@ from bnserve.core.column import CodedTable
 from bnserve.core.kernels import Codes, Flags, Floats
 from bnserve.core.model import Model
 from bnserve.core.network import Variable
-from bnserve.core.notices import Notice
+from bnserve.core.notices import EXAMPLES, Notice
 from bnserve.core.options import option, parse
 from bnserve.data.blocks import Block, columns_of
 from bnserve.data.cells.converting import from_any
@@ -42,7 +42,7 @@ class ReportOptions:
         None, "A column whose equal values mark rows that depend on each other. By default, as in training."
     )
     time: str | None = option(None, "A column of dates or numbers, to report the metrics by period.")
-    subgroups: tuple[str, ...] = option((), "Columns to report the metrics by.")
+    subgroups: Sequence[str] = option((), "Columns to report the metrics by.")
     positive_class: Any = option(None, "The class that the curves are about. By default, as in training.")
     interval: float = option(
         DEFAULT_INTERVAL, "The confidence of the metrics' intervals.", at_least=0.5, at_most=0.999
@@ -60,14 +60,17 @@ class Provenance:
 
     @classmethod
     def of(
-        cls, report: ValidationReport | None, regression: Regression | None, columns: Mapping[Any, Any] | None
+        cls,
+        report: Mapping[str, Any] | None,
+        regression: Regression | None,
+        columns: Mapping[Any, Any] | None,
     ) -> "Provenance":
-        """From a training's report and `columns`. Its group is inherited, as intervals depend on it."""
+        """From the fields of a training's report, and its `columns`. The group and the event hold on."""
         if report is None:
             return cls()
         overrides = {str(name): parse(ColumnOverride, given) for name, given in (columns or {}).items()}
-        defaults = ReportOptions(group=report.group, positive_class=report.event)
-        return cls(defaults, overrides, report.training_rows, regression)
+        defaults = ReportOptions(group=report["group"], positive_class=report["event"])
+        return cls(defaults, overrides, report["training_rows"], regression)
 
 
 class TableReport(NamedTuple):
@@ -113,7 +116,9 @@ def report_on_table(
         divisions.append(by_period(used.time, times, table.columns[0].dates, scored.folds))
     rivals = []
     if isinstance(scored, HeldOut):
-        if provenance.regression is not None:
+        if bystander.unreadable is not None:
+            warnings += (bystander.unreadable,)
+        elif provenance.regression is not None:
             regressed = np.concatenate(bystander.regressed)[scored.rows]
             rivals.append(Rival("logistic_regression", regressed, regression_note(provenance.regression)))
         rivals.append(Rival("base_rate", net.predict([{}]).posteriors.repeat(len(scored.rows), axis=0)))
@@ -130,19 +135,28 @@ class _Bystander:
         self._cells: dict[str, list[pd.Series]] = {}
         self._codes: list[Codes] = []
         self._context = Context()
+        read = {*model.features, model.target}
+        self._read = [one for one in model.variables if one.name in read]
+        self.unreadable: Notice | None = None
 
     def watch(self, blocks: Iterable[Any]) -> Iterator[Any]:
         regression = self._provenance.regression
         for_regression = self._encoder(() if regression is None else regression.variables)
-        for_tally = self._encoder(self._model.variables)
+        for_tally = self._encoder(self._read)
         for number, block in enumerate(blocks):
             if number == 0:
                 self._choose_columns(block)
             yield block
             for name, parts in self._cells.items():
                 parts.append(block.column(name).to_pandas() if isinstance(block, Block) else block[name])
-            if regression is not None:
-                self.regressed.append(regression.posteriors(for_regression.encode(block, "unknown").codes))
+            if regression is not None and self.unreadable is None:
+                try:
+                    codes = for_regression.encode(block, "unknown").codes
+                except BnserveError as error:  # in a column that the model itself does not read
+                    message = f"The logistic regression is left out, as it cannot read the table: {EXAMPLES}"
+                    self.unreadable = Notice("no_regression", message, None, (str(error),))
+                else:
+                    self.regressed.append(regression.posteriors(codes))
             if self.used.weight is not None:
                 self._codes.append(for_tally.encode(block, "unknown").codes)
 
@@ -160,7 +174,7 @@ class _Bystander:
         )
 
     def features_and_class(self) -> tuple[list[Codes], list[Codes]]:
-        codes = dict(zip(self._model.index, np.hstack(self._codes), strict=True))
+        codes = dict(zip([one.name for one in self._read], np.hstack(self._codes), strict=True))
         labels = [] if self._model.target is None else [codes.pop(self._model.target)]
         return list(codes.values()), labels
 

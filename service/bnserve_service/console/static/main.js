@@ -8,6 +8,7 @@ import * as explore from "./views/explore.js";
 import * as job from "./views/job.js";
 import * as models from "./views/models.js";
 import * as monitor from "./views/monitor.js";
+import * as report from "./views/report.js";
 import * as score from "./views/score.js";
 import * as train from "./views/train.js";
 import * as versions from "./views/versions.js";
@@ -17,6 +18,7 @@ function viewOf({ section, subject }) {
   if (section === "edit") return edit;
   if (section === "explore") return explore;
   if (section === "monitor") return monitor;
+  if (section === "report") return report;
   if (section === "score") return score;
   if (section === "models") return subject ? versions : models;
   return subject ? job : train;

@@ -10,6 +10,10 @@ const MEANINGS = {
   log_loss: "How far off the probabilities are. Lower is better.",
   log_likelihood: "How well the network foresees a new row. Higher is better.",
 };
+const CALIBRATION = {
+  calibration_in_the_large: "0 is right. Above it, the event happens more often than predicted.",
+  calibration_slope: "1 is right. Below it the model is too sure, and above it too timid.",
+};
 const SIZES = ["features", "arcs"];
 
 export const MAIN_METRICS = [...Object.keys(MEANINGS), ...SIZES];
@@ -19,7 +23,7 @@ export function metricColumns(items, metricsOf, names = MAIN_METRICS) {
   return names
     .filter((name) => items.some((item) => name in metricsOf(item)))
     .map((name) => ({
-      title: h("span", { title: MEANINGS[name] }, words(name)),
+      title: h("span", { title: MEANINGS[name] ?? CALIBRATION[name] }, words(name)),
       isNumber: true,
       cell: (item) => figure(metricsOf(item), name),
     }));
@@ -43,10 +47,15 @@ export function metricTiles(metrics) {
   );
 }
 
-function figure(metrics, name) {
+export function figure(metrics, name) {
   const [value, spread] = [metrics[name], metrics[`${name}_std`]];
   if (typeof value !== "number") return "–";
   if (SIZES.includes(name)) return count(value);
+  const [low, high] = [metrics[`${name}_low`], metrics[`${name}_high`]];
+  if (low !== undefined) {
+    const ends = `${low.toFixed(3)} to ${high.toFixed(3)}`;
+    return [value.toFixed(3), h("small", { class: "interval", title: "Its confidence interval" }, ends)];
+  }
   const margin = typeof spread === "number" && ` ±${spread.toFixed(3)}`;
   return [value.toFixed(3), margin && h("small", { title: "The standard deviation over the folds" }, margin)];
 }

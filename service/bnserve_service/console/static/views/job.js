@@ -4,14 +4,12 @@ import { addressOf } from "../address.js";
 import { get, post } from "../api.js";
 import { fill, h } from "../dom.js";
 import { words } from "../format.js";
-import { metricColumns, metricTiles } from "../metrics.js";
+import { metricColumns } from "../metrics.js";
+import { reportPanels } from "../report/panels.js";
 import { replayResult } from "../monitor/replay.js";
 import { actionForm, badge, mlflowLink, panel, problem, table, warnings } from "../widgets.js";
 
 const POLL_MILLISECONDS = 400;
-const LEVELS = ["1", "3", "50pct", "70pct", "all"];
-const LEVEL_METRICS = ["log_loss", "auc", "calibration_slope"];
-const CLASS_METRICS = ["sensitivity", "specificity", "precision", "f1"];
 
 export async function show(page, { subject }) {
   const path = `v1/jobs/${encodeURIComponent(subject)}`;
@@ -63,7 +61,6 @@ function ending(job) {
 function result(job) {
   if (job.replay) return replayResult(job);
   const ref = `${job.model}:${job.version}`;
-  const classes = Object.keys(job.per_class);
   const standing = job.promotion.promoted ? "This version is the champion." : "The champion stays.";
   return [
     h(
@@ -80,15 +77,8 @@ function result(job) {
     ),
     h("p", { class: "notice done" }, `${standing} ${job.promotion.reason}`),
     warnings(job.warnings),
-    job.evaluation !== "none" &&
-      panel(
-        "On rows that it did not learn from",
-        h("p", { class: "muted" }, `Measured by ${job.evaluation}.`),
-        metricTiles(job.metrics),
-      ),
-    "log_loss_known_all" in job.metrics && panel("When less is known", byLevel(job.metrics)),
+    job.evaluation !== "none" && reportPanels(job, `Measured by ${job.evaluation}.`, ref),
     job.leaderboard.length > 0 && panel("Leaderboard", leaderboard(job.leaderboard)),
-    classes.length > 0 && panel("By class", h("div", { class: "tall" }, byClass(classes, job.per_class))),
   ];
 }
 
@@ -102,23 +92,4 @@ function leaderboard(candidates) {
     ...metricColumns(candidates, (one) => one.metrics),
   ];
   return table("Leaderboard", columns, candidates);
-}
-
-function byLevel(metrics) {
-  const levels = LEVELS.filter((level) => `log_loss_known_${level}` in metrics);
-  const metricsOf = (level) =>
-    Object.fromEntries(LEVEL_METRICS.map((name) => [name, metrics[`${name}_known_${level}`]]));
-  const columns = [
-    { title: "Features known", cell: (level) => h("strong", {}, level.replace("pct", "%")) },
-    ...metricColumns(levels, metricsOf, LEVEL_METRICS),
-  ];
-  return table("Metrics by features known", columns, levels);
-}
-
-function byClass(classes, metrics) {
-  const columns = [
-    { title: "Class", cell: (name) => h("strong", {}, name) },
-    ...metricColumns(classes, (name) => metrics[name], CLASS_METRICS),
-  ];
-  return table("Metrics by class", columns, classes);
 }

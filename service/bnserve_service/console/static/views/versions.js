@@ -70,6 +70,7 @@ function versionTable(versions, move) {
       { class: "row unbroken" },
       h("a", { href: addressOf("explore", `${one.model}:${one.version}`) }, "Explore"),
       h("a", { href: addressOf("edit", `${one.model}:${one.version}`) }, "Edit"),
+      h("a", { href: addressOf("report", `${one.model}:${one.version}`) }, "Report"),
       mlflowLink(one.mlflow_url, "Run"),
       button("Export", one, () => exportDialog(one)),
       one.version !== champion &&

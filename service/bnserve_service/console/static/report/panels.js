@@ -1,0 +1,106 @@
+// A validation report as panels, for a job, a version or an evaluation.
+
+import { modelPath, send } from "../api.js";
+import { h } from "../dom.js";
+import { count, percent, words } from "../format.js";
+import { figure, metricColumns, metricTiles } from "../metrics.js";
+import { actionForm, download, folded, panel, table } from "../widgets.js";
+import { calibrationChart, decisionChart } from "./charts.js";
+
+const CALIBRATION = ["calibration_in_the_large", "calibration_slope"];
+const COMPARED = ["auc", "log_loss", "brier_score", ...CALIBRATION];
+const PART_METRICS = ["prevalence", "auc", ...CALIBRATION, "sensitivity", "specificity"];
+const CLASS_METRICS = ["prevalence", "sensitivity", "specificity", "precision", "f1"];
+
+/** `result` has `metrics`, `per_class` and perhaps `validation`. With a `ref`, its predictions are offered. */
+export function reportPanels(result, measured, ref) {
+  const [report, classes] = [result.validation, Object.keys(result.per_class)];
+  const hasEvent = Boolean(report) && report.event !== null;
+  return [
+    panel(
+      ref ? "On rows that it did not learn from" : "On your table",
+      h("p", { class: "muted" }, measured, report && about(report)),
+      metricTiles(result.metrics),
+      ref && hasEvent && heldOutForm(ref),
+    ),
+    hasEvent && panel("What the model adds", baselines(report)),
+    hasEvent && panel(`The probability of ${report.event}`, rule(report), charts(report)),
+    report?.breakdowns.map((breakdown) => breakdownPanel(report, breakdown)),
+    classes.length > 0 && panel("By class", h("div", { class: "tall" }, byClass(classes, result.per_class))),
+  ];
+}
+
+function about({ overall, groups, group, weight, interval, features, training_rows: trainingRows }) {
+  const how = (groups ? ` in ${count(groups, "group")} of ${group}` : "") + (weight ? `, weighted by ${weight}` : "");
+  const source = trainingRows ? `, learnt from ${count(trainingRows, "row")}` : "";
+  return (
+    ` It scored ${count(overall.rows, "row")}${how}. The model has ${count(features.length, "feature")}${source}.` +
+    ` Under each figure is its ${Number((100 * interval).toPrecision(3))}% confidence interval.`
+  );
+}
+
+function heldOutForm(ref) {
+  const save = async () => {
+    const response = await send("GET", modelPath(ref, "held-out"), undefined, "text/csv");
+    return download(response, `${ref.replace(":", "-")}-held-out.csv`);
+  };
+  return actionForm("Fetching…", save, h("p", {}, h("button", {}, "Download the held-out predictions")));
+}
+
+function baselines(report) {
+  const lines = [{ name: "this_model", metrics: report.overall.metrics, gains: {} }, ...report.baselines];
+  const gain = (name) => ({
+    title: `${words(name)}: the model is better by`,
+    isNumber: true,
+    cell: (line) => figure(line.gains, name),
+  });
+  const columns = [
+    { title: "Predictor", cell: (line) => [h("strong", {}, words(line.name)), h("small", { class: "reason" }, line.note)] },
+    ...metricColumns(lines, (line) => line.metrics, COMPARED),
+    gain("log_loss"),
+  ];
+  return table("The model beside simpler predictors", columns, lines);
+}
+
+function rule({ threshold: { probability, set_by: setBy, reached }, event, overall }) {
+  const choice = setBy === "most_probable" ? "the most probable class" : "the class of least expected cost";
+  const decides = probability === null ? choice : `${event} from a probability of ${probability.toPrecision(3)}`;
+  const figures = ["sensitivity", "specificity", "precision"]
+    .filter((name) => name in reached)
+    .map((name) => `${name} ${percent(reached[name])}`);
+  const prevalence = `The prevalence is ${percent(overall.metrics.prevalence)}.`;
+  return h("p", {}, `${prevalence} The model predicts ${decides}, which gave ${figures.join(", ")}.`);
+}
+
+function charts(report) {
+  return h("div", { class: "charts" }, calibrationChart(report, [report.overall]), decisionChart(report));
+}
+
+function breakdownPanel(report, { by, column, parts }) {
+  const title = { known: "When less is known", period: `By period of ${column}`, subgroup: `By ${column}` }[by];
+  const note = (part) => (Object.keys(part.metrics).length === 0 ? "too few rows" : part.stand_in);
+  const name = (part) => [
+    h("strong", {}, part.name),
+    note(part) !== part.name && h("small", { class: "reason" }, note(part)),
+  ];
+  const columns = [
+    { title: column ?? "Features known", cell: name },
+    { title: "Rows", isNumber: true, cell: (part) => count(part.rows) },
+    ...metricColumns(parts, (part) => part.metrics, [...PART_METRICS, "log_likelihood"]),
+  ];
+  const chart = calibrationChart(report, parts);
+  return panel(
+    title,
+    by === "known" && h("p", { class: "muted" }, "The same rows again, with the other features hidden at random."),
+    h("div", { class: "tall" }, table(`Metrics by ${column ?? "features known"}`, columns, parts)),
+    chart && folded("Calibration curves", h("div", { class: "charts" }, chart)),
+  );
+}
+
+function byClass(classes, metrics) {
+  const columns = [
+    { title: "Class", cell: (name) => h("strong", {}, name) },
+    ...metricColumns(classes, (name) => metrics[name], CLASS_METRICS),
+  ];
+  return table("Metrics by class", columns, classes);
+}
