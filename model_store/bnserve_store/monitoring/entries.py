@@ -3,9 +3,9 @@
 import json
 import re
 import secrets
+import threading
 import time
 from collections.abc import Iterable, Mapping, Sequence
-from itertools import count
 from typing import Any
 
 import numpy as np
@@ -38,15 +38,15 @@ PREDICTIONS = pa.schema(
 )
 OUTCOMES = pa.schema({"id": pa.string(), "time": TIME, "outcome": pa.string()})
 
+_MOST_LEVELS = 50
 _MADE_ID = re.compile(r"p([0-9a-f]{11})-[0-9a-f]{16}")
-_ROW_BITS = 24  # a block has fewer rows than these can number
 
 
 class EntryWriter:
     """Makes ids that no other process makes. An id holds its time, so that it is found at once."""
 
     def __init__(self) -> None:
-        self._blocks = count(secrets.randbits(62 - _ROW_BITS))
+        self._serial, self._numbering = secrets.randbits(62), threading.Lock()
 
     def entry(
         self,
@@ -59,7 +59,9 @@ class EntryWriter:
         id_column: str | None,
     ) -> tuple[list[str], bytes]:
         """The rows' ids, and their line. `options` are those of `predict` that the request gave."""
-        now, first = int(time.time() * 1000), next(self._blocks) << _ROW_BITS
+        with self._numbering:
+            now, first = int(time.time() * 1000), self._serial
+            self._serial += len(found.choices)
         if isinstance(data, Block):
             options = {**options, "style": given_fields(data.style)}
         rows = _plain(data.rows if isinstance(data, Block) else data)
@@ -78,7 +80,7 @@ class EntryWriter:
 def id_text(cell: Any) -> str | None:
     """So that 17 in JSON and `17` in a file are one id."""
     text = cell_text(cell)
-    return None if text == NESTED else text
+    return None if text is None or text == NESTED else text.encode(errors="replace").decode()
 
 
 def span_of_id(prediction_id: str) -> Span:
@@ -140,5 +142,14 @@ def _cells(cells: Any) -> list[Any]:
 def _json(value: object) -> bytes:
     try:
         return orjson.dumps(value, default=to_cell, option=orjson.OPT_PASSTHROUGH_DATETIME)
-    except orjson.JSONEncodeError:  # an integer beyond 64 bits, or broken Unicode
-        return json.dumps(value, default=to_cell).encode()
+    except orjson.JSONEncodeError:  # an integer beyond 64 bits, broken Unicode, or hundreds of levels
+        return json.dumps(_shallow(value, _MOST_LEVELS), default=to_cell).encode()
+
+
+def _shallow(value: object, levels: int) -> object:
+    """What is nested deeper becomes null, so that whatever was written can be read again."""
+    if isinstance(value, dict):
+        return {key: _shallow(inner, levels - 1) for key, inner in value.items()} if levels else None
+    if isinstance(value, list):
+        return [_shallow(inner, levels - 1) for inner in value] if levels else None
+    return value

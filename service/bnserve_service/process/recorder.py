@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from bnserve.core.kernels import Floats
+from bnserve.errors import BnserveError
 from bnserve.inference.prediction import Predictions
 from bnserve_store.actions.monitoring.drift import update_gauges
 from bnserve_store.cache.loading import Loaded
@@ -151,7 +152,12 @@ class Recorder:
                 self._tally(loaded, found)
 
     def _tally(self, loaded: Loaded, found: list[Predictions]) -> None:
-        counts = loaded.net.monitor.tallier.count(
+        try:
+            tallier = loaded.net.monitor.tallier
+        except BnserveError:  # it has no counts of its own, and its tables cannot stand in
+            self._count_lost(loaded.name, "counts", sum(len(one.choices) for one in found))
+            return
+        counts = tallier.count(
             np.concatenate([one.readings for one in found], axis=1),
             np.concatenate([one.posteriors for one in found]),
             np.concatenate([one.choices for one in found]),

@@ -60,6 +60,26 @@ def test_every_protocol_gives_an_id_that_finds_the_prediction(http, api, logged,
     assert fees == [30, 31, 32.1, 33, 34]
 
 
+def test_odd_cells_do_not_stop_the_log(http, logged):
+    deep = "[" * 900 + "]" * 900
+    body = f'{{"instances": [{{"customer": "\\ud800", "fee": NaN, "big": {10**30}, "deep": {deep}}}]}}'
+    sent = http.post(f"{logged}/invocations", content=body, headers={"Content-Type": "application/json"})
+    cells = {"fee": [1.5], "day": [pd.Timestamp("2027-01-31")], "raw": [b"\xff"], "many": [[1, 2]]}
+    table = pd.DataFrame(cells).assign(plan=pd.Categorical(["plus"]), wait=pd.Timedelta("1min"))
+    ok(http.post(f"{logged}/predict", content=table.to_parquet()))
+    latest, *earlier = ok(http.get(f"{logged}/predictions"))["items"]
+    assert latest["inputs"] == {
+        "fee": 1.5,
+        "day": "2027-01-31",
+        "raw": "\\xff",
+        "many": [1, 2],
+        "plan": "plus",
+        "wait": 60,
+    }
+    assert (sent.status_code, len(earlier)) == (200, 1)
+    assert http.get(f"{logged}/predictions", headers={"Accept": "text/csv"}).status_code == 200
+
+
 def test_the_log_comes_in_pages_and_as_a_table(http, logged, name):
     rows = with_ids(customers(70, 1)).drop(columns="left")
     answers = predict(http, name, *records(rows))["predictions"]

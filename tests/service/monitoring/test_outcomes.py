@@ -56,6 +56,7 @@ def test_the_join_against_a_walk_through_the_events(events):
 
 def test_outcomes_come_early_twice_and_corrected(http, stack, mlflow_client, logged, name):
     rows = with_ids(customers(200, 1))
+    assert stack.store.redis.take_turn(f"performance:{name}", 600)  # so that the worker waits
     early = send_outcomes(http, logged, rows[150:])
     assert (early["rows"], early["matched"]) == (50, 0)
     assert "not in the log" in early["warnings"][0]
@@ -86,6 +87,8 @@ def test_outcomes_come_early_twice_and_corrected(http, stack, mlflow_client, log
     )
     assert "'?!'" in odd["warnings"][0]
     assert ok(http.get(f"{logged}/performance"))["rows"] == 198
+    with stack.store.redis.connect() as redis:
+        redis.delete(f"bnserve:turn:performance:{name}")
     wait_until(lambda: mlflow_client.get_run(run_id).data.metrics["live/rows"] <= 198)  # by the worker
 
 
@@ -145,3 +148,11 @@ def test_replay_says_how_often_a_challenger_disagrees_and_who_was_right(http, na
     assert judged["interval"][0] < judged["difference"] < judged["interval"][1]
     assert "'long'" in job["warnings"][0]
     assert len(ok(http.get(f"{path}/versions"))["items"]) == 2
+
+
+def test_a_replay_keeps_the_costs_and_actions_of_each_request(http, logged, name):
+    costs = {"yes": {"no": 5, "call": 0.3}, "no": {"call": 0.3}}
+    served = classes(predict(http, name, *records(customers(50, 1)), costs=costs))
+    assert "call" in served
+    replay = succeeded(http, http.post(f"{logged}/replay"))["replay"]
+    assert (replay["rows"], replay["disagreements"], replay["outcomes"]) == (50, 0, None)

@@ -18,6 +18,7 @@ from bnserve.data.cells.meaning import text_of
 from bnserve.errors import BnserveError, quote
 from bnserve.evaluation.metrics import SMALLEST_PROBABILITY
 from bnserve.evaluation.results import HeldOut
+from bnserve.inference.prediction import Predictions
 from bnserve.learning.spec import TrainingSpec
 from bnserve_store.actions.monitoring.log import PredictionLog
 from bnserve_store.actions.monitoring.lookup import parsed_labels
@@ -118,11 +119,12 @@ class _Replayer:
             served, asked = list(map(text_of, parsed_labels(classes))), json.loads(options)
             block = Block(list(map(json.loads, alike["inputs"])), style=style_in(asked))
             asked.pop("style", None)
-            for span, posteriors, choices in self._answers(block, asked, range(len(alike))):
+            for span, found in self._answers(block, asked, range(len(alike))):
                 some = alike.iloc[span]
-                old, new = np.take(served, some["choice"]), np.take(self._labels, choices)
+                old = some["action"].where(some["action"].notna(), np.take(served, some["choice"]))
+                new = np.take([*self._labels, *found.actions], found.decisions)
                 self.pairs.update(zip(old.tolist(), new.tolist(), strict=True))
-                self._judge(_slice(block, span), some, served, posteriors, choices)
+                self._judge(_slice(block, span), some, served, found.posteriors, found.choices)
 
     def result(self) -> Replay:
         changes = [
@@ -146,7 +148,7 @@ class _Replayer:
 
     def _answers(
         self, block: Block, asked: Mapping[str, Any], rows: range
-    ) -> Iterator[tuple[slice, Floats, Ints]]:
+    ) -> Iterator[tuple[slice, Predictions]]:
         """Halves the rows until those that cannot be answered stand alone."""
         span = slice(rows.start, rows.stop)
         try:
@@ -158,7 +160,7 @@ class _Replayer:
             for half in (rows[: len(rows) // 2], rows[len(rows) // 2 :]):
                 yield from self._answers(block, asked, half)
         else:
-            yield span, found.posteriors, found.choices
+            yield span, found
 
     def _judge(
         self, block: Block, rows: pd.DataFrame, served: list[str], posteriors: Floats, choices: Ints
