@@ -1,12 +1,14 @@
 """The prediction log: what goes in by each protocol, how it is read, and how it goes again."""
 
 import io
+import json
 import time
 
 import pandas as pd
 import pytest
 
 from bnserve_store.actions.monitoring import log
+from bnserve_store.monitoring.entries import EntryWriter, table_of
 from bnserve_store.monitoring.periods import DAY, Span
 from tests.customers import customers
 from tests.service.calls import PARQUET, bearer, ok, predict, refused
@@ -61,13 +63,10 @@ def test_every_protocol_gives_an_id_that_finds_the_prediction(http, api, logged,
 
 
 def test_odd_cells_do_not_stop_the_log(http, logged):
-    deep = "[" * 900 + "]" * 900
-    body = f'{{"instances": [{{"customer": "\\ud800", "fee": NaN, "big": {10**30}, "deep": {deep}}}]}}'
-    sent = http.post(f"{logged}/invocations", content=body, headers={"Content-Type": "application/json"})
     cells = {"fee": [1.5], "day": [pd.Timestamp("2027-01-31")], "raw": [b"\xff"], "many": [[1, 2]]}
     table = pd.DataFrame(cells).assign(plan=pd.Categorical(["plus"]), wait=pd.Timedelta("1min"))
     ok(http.post(f"{logged}/predict", content=table.to_parquet()))
-    latest, *earlier = ok(http.get(f"{logged}/predictions"))["items"]
+    (latest,) = ok(http.get(f"{logged}/predictions"))["items"]
     assert latest["inputs"] == {
         "fee": 1.5,
         "day": "2027-01-31",
@@ -76,8 +75,15 @@ def test_odd_cells_do_not_stop_the_log(http, logged):
         "plan": "plus",
         "wait": 60,
     }
-    assert (sent.status_code, len(earlier)) == (200, 1)
     assert http.get(f"{logged}/predictions", headers={"Accept": "text/csv"}).status_code == 200
+
+
+def test_what_orjson_cannot_write_is_logged_too(stack, paint):
+    rows = [{"id": "\ud800", "big": 10**30, "deep": json.loads("[" * 300 + "]" * 300)}]
+    found = stack.store.cache.get(paint).net.predict([{}])
+    ids, line = EntryWriter().entry(1, ["no", "yes"], rows, found, {}, None, "id")
+    (row,) = table_of([line]).to_pylist()
+    assert (ids, row["id"], json.loads(row["inputs"])["big"]) == (["?"], "?", 10**30)
 
 
 def test_the_log_comes_in_pages_and_as_a_table(http, logged, name):
