@@ -6,6 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import httpx
 import pandas as pd
 import pytest
 
@@ -19,25 +20,52 @@ def examples(page, language):
     return re.findall(rf"^```({language})\n(.*?)^```", (ROOT / page).read_text(), re.DOTALL | re.MULTILINE)
 
 
-def test_the_tutorial_and_the_readme(stack, tmp_path):
-    tool("curl")
-    url = stack.start_api().url
+@pytest.fixture(scope="module")
+def url(stack):
+    return stack.start_api().url
+
+
+def run_examples(pages, url, folder):
+    """All that they print."""
     environment = {
         **os.environ,
         "BNSERVE_URL": url,
         "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}",
     }
     printed = ""
-    for language, code in examples("docs/tutorial.md", "bash|python") + examples("README.md", "bash|python"):
+    for language, code in (example for page in pages for example in examples(page, "bash|python")):
         program = ["bash", "-ec"] if language == "bash" else [sys.executable, "-c"]
         code = code.replace("http://127.0.0.1:8000", url)
-        done = subprocess.run([*program, code], cwd=tmp_path, env=environment, capture_output=True, text=True)
+        done = subprocess.run([*program, code], cwd=folder, env=environment, capture_output=True, text=True)
         assert done.returncode == 0, f"{code}\n{done.stdout}\n{done.stderr}"
         printed += done.stdout
+    return printed
+
+
+def test_the_tutorial_and_the_readme(url, tmp_path):
+    tool("curl")
+    printed = run_examples(["docs/tutorial.md", "README.md"], url, tmp_path)
     predicted, later = (pd.read_csv(tmp_path / name) for name in ("predictions.csv", "later.csv"))
     assert predicted["patient"].tolist() == later["patient"].tolist()
     assert (predicted["class"][later["diagnosis"] == "malignant"] == "malignant").mean() > 0.9
     assert '"model":"screening"' in printed
+
+
+def test_the_tutorial_after_deployment(url, tmp_path):
+    printed = run_examples(["docs/tutorial-monitoring.md"], url, tmp_path)
+    performance = printed.partition("Rows with outcomes")[2]
+    assert re.findall(r"^Drifted +(\w+)", printed, re.MULTILINE) == ["yes", "no"]
+    assert re.search(r"^tenure .* Has its unit changed", printed, re.MULTILINE)
+    promised, found = (
+        float(re.search(rf"^{row} .* (\S+) +\S+$", performance, re.MULTILINE)[1])
+        for row in ("in training", "all")
+    )
+    assert found > promised + 0.05
+    assert "on 2,000 outcomes" in printed
+    assert "The replayed version is better" in printed
+    assert (
+        httpx.get(f"{url}/v1/models/churn/alias-history").json()["items"][0]["reason"] == "Better on week 2"
+    )
 
 
 def test_the_python_page(tmp_path, monkeypatch):

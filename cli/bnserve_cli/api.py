@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import IO, Any, Self
 
 from bnserve.errors import BnserveError, quote
-from bnserve_cli.connection import ApiError, ApiRequest, Connection, Json, NamedFile
+from bnserve_cli.connection import ApiError, ApiRequest, Connection, Json, NamedFile, to_json
+from bnserve_cli.output_files import JSON
 from bnserve_cli.progress import progress_bar
 
 _ENDINGS = ("succeeded", "failed", "cancelled")
@@ -136,7 +137,14 @@ class Api:
         """Delete a version, unless it has an alias."""
         self._ask("DELETE", "models", name, "versions", version)
 
-    def promote(self, name: str, version: int, alias: str = "champion", allow_changes: bool = False) -> Json:
+    def promote(
+        self,
+        name: str,
+        version: int,
+        alias: str = "champion",
+        allow_changes: bool = False,
+        reason: str | None = None,
+    ) -> Json:
         """Point an alias at a version. To roll back, promote the older one.
 
         Args:
@@ -145,8 +153,9 @@ class Api:
             alias: The alias to move. `champion` is the one that a bare name means.
             allow_changes: Accept a version with another target, other classes or inputs, or without the
                 costs or sensitivity that callers now get. Otherwise such a one is refused.
+            reason: Why, for the alias's history.
         """
-        fields = {"version": version, "allow_changes": allow_changes or None}
+        fields = {"version": version, "allow_changes": allow_changes or None, "reason": reason}
         return self._ask("PUT", "models", name, "aliases", alias, **fields)
 
     def delete_alias(self, name: str, alias: str) -> None:
@@ -278,6 +287,59 @@ class Api:
             **fields: `targets`, the nodes to learn about; `costs`, a price for each test; and `gaps`.
         """
         return self._ask("POST", "models", ref, "next-test", row=row, **fields)
+
+    def drift(self, ref: str, data: Any = None, **fields: Any) -> Json:
+        """A version's traffic, or a table, against its training rows: `drifted`, `features` and more.
+
+        Args:
+            ref: The version.
+            data: The table. Leave it out for the traffic, or to use `dataset=ID`.
+            **fields: For the traffic, `since`, `until` and `period`. For a table, the reading options.
+        """
+        if data is None and fields.get("dataset") is None:
+            return self._ask("GET", "models", ref, "drift", **fields)
+        with self._with_table(("models", ref, "drift"), data, fields, "Comparing") as request:
+            return self._connection.ask(request)
+
+    def logging(self, name: str) -> Json:
+        """Whether a model's predictions are logged, and how many rows were `logged` and `lost`."""
+        return self._ask("GET", "models", name, "logging")
+
+    def set_logging(self, name: str, enabled: bool | None = True, **fields: Any) -> Json:
+        """Switch the prediction log on or off. It also takes `id_column` and `retention_days`."""
+        return self._ask("PUT", "models", name, "logging", enabled=enabled, **fields)
+
+    def prediction(self, name: str, id: object) -> Json:
+        """The latest logged prediction with this id: its inputs, answer, version, time and outcome."""
+        return self._ask("GET", "models", name, "predictions", *str(id).split("/"))
+
+    def delete_prediction(self, name: str, id: object) -> None:
+        """Delete every logged prediction and outcome with this id."""
+        self._ask("DELETE", "models", name, "predictions", *str(id).split("/"))
+
+    def add_outcomes(self, name: str, data: Any, **read_options: Any) -> Json:
+        """Add a table of ids and true values. The answer says how many `matched` a logged prediction."""
+        with self._with_table(("models", name, "outcomes"), data, read_options, "Storing") as request:
+            return self._connection.ask(request)
+
+    def performance(self, ref: str, **fields: Any) -> Json:
+        """A version's `metrics` on its logged outcomes. It takes `since`, `until` and `period`."""
+        return self._ask("GET", "models", ref, "performance", **fields)
+
+    def dataset_from_log(self, name: str, **span: Any) -> Json:
+        """Keep a model's logged rows that have outcomes as a dataset: all, or from `since` to `until`."""
+        return self._ask("POST", "datasets", log=name, **span)
+
+    def submit_replay(self, ref: str, **span: Any) -> Json:
+        """Queue a job that scores a version on the log: all of it, or from `since` to `until`."""
+        return self._ask("POST", "models", ref, "replay", **span)
+
+    def write_log(self, name: str, output: IO[bytes], media_type: str, **filters: Any) -> Json:
+        if media_type == JSON:
+            output.write(to_json(self.items("models", name, "predictions", **filters)))
+            return {"model": name, "version": None, "warnings": []}
+        request = ApiRequest("GET", ("v1", "models", name, "predictions"), filters)
+        return self._connection.download(request, media_type, output)
 
     def write_predictions(
         self, ref: str, data: Any, output: IO[bytes], media_type: str, **fields: Any

@@ -153,6 +153,15 @@ class Client(Api):
         with whole_file(path) as file:
             return _warned(self.write_network(ref, file, format or by_suffix(path, NETWORK_FORMATS), member))
 
+    def predictions(self, name: str, **filters: Any) -> pd.DataFrame:
+        """A model's logged predictions, oldest first: all, or by `since`, `until`, `version` or `id`."""
+        answer = io.BytesIO()
+        return _frame(answer, self.write_log(name, answer, ARROW, **filters))
+
+    def replay(self, ref: str, **span: Any) -> Json:
+        """As `submit_replay`, and wait. Returns the job, whose `replay` has the result."""
+        return _warned(self.wait(self.submit_replay(ref, **span)))
+
     def models(self) -> pd.DataFrame:
         """Each model, with its champion's version and metrics."""
         rows = [_version_row(model["champion"]) | {"name": model["name"]} for model in self.items("models")]

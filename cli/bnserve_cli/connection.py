@@ -105,9 +105,9 @@ class Connection:
             raise self._foreign_server()
         return {
             "model": response.headers["X-Model"],
-            "version": int(response.headers["X-Model-Version"]),
-            "exact": json.loads(response.headers["X-Exact"]),
-            "warnings": json.loads(response.headers["X-Warnings"]),
+            "version": json.loads(response.headers.get("X-Model-Version", "null")),  # a log has many
+            "exact": json.loads(response.headers.get("X-Exact", "null")),
+            "warnings": json.loads(response.headers.get("X-Warnings", "[]")),
         }
 
     def _foreign_server(self) -> ApiError:

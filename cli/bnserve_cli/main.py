@@ -2,7 +2,16 @@
 
 import click
 
-from bnserve_cli.commands import decisions, models, predictions, questions, sensitivity, training, validation
+from bnserve_cli.commands import (
+    decisions,
+    models,
+    monitoring,
+    predictions,
+    questions,
+    sensitivity,
+    training,
+    validation,
+)
 from bnserve_cli.servers import commands as servers
 
 _SECTIONS = {
@@ -20,6 +29,14 @@ _SECTIONS = {
         predictions.sample,
     ],
     "Decide": [decisions.decide, decisions.value_of_information, decisions.decision_sensitivity],
+    "Watch": [
+        monitoring.drift,
+        monitoring.logging,
+        monitoring.log,
+        monitoring.outcomes,
+        monitoring.performance,
+        monitoring.replay,
+    ],
     "Manage": [
         models.models,
         validation.evaluate,

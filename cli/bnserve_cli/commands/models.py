@@ -2,7 +2,7 @@
 
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -40,8 +40,9 @@ def models(api: "Api", terminal: "Terminal", ref: str | None) -> None:
 @click.argument("version", type=int, required=False)
 @click.option("--alias", default="champion", show_default=True, help="The alias to move.")
 @click.option("--allow-changes", is_flag=True, help="Accept another target, classes or decision rule.")
+@click.option("--reason", help="Why, for the alias's history.")
 def promote(
-    api: "Api", terminal: "Terminal", name: str, version: int | None, alias: str, allow_changes: bool
+    api: "Api", terminal: "Terminal", name: str, version: int | None, alias: str, **fields: Any
 ) -> None:
     """Make a version the champion, or give it another alias.
 
@@ -52,7 +53,7 @@ def promote(
     if version is None:
         found = api.model(name)
         name, version = found["model"], int(found["version"])
-    terminal.answer(api.promote(name, version, alias, allow_changes), _show_move)
+    terminal.answer(api.promote(name, version, alias, **fields), _show_move)
 
 
 @client_command("import")

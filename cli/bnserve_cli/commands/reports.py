@@ -108,6 +108,8 @@ def show_job(terminal: "Terminal", job: Json) -> None:
             "MLflow": job["mlflow_url"],
         }
     )
+    if job.get("replay"):
+        _show_replay(terminal, job["replay"])
     if job["leaderboard"]:
         terminal.line()
         rows = [
@@ -116,6 +118,23 @@ def show_job(terminal: "Terminal", job: Json) -> None:
         ]
         terminal.table(["candidate", "status", *HEADLINE, "note"], rows)
     show_scores(terminal, job)
+
+
+def _show_replay(terminal: "Terminal", replay: Json) -> None:
+    terminal.line()
+    terminal.line(
+        f"It gives another class for {replay['disagreement_rate']:.1%} of {replay['rows']:,} logged rows."
+    )
+    terminal.table(["served", "replayed", "rows"], [list(change.values()) for change in replay["changes"]])
+    if judged := replay["outcomes"]:
+        terminal.line()
+        rows = [
+            ["served", judged["served_accuracy"], judged["served_log_loss"], judged["only_served_right"]],
+            ["replayed", judged["accuracy"], judged["log_loss"], judged["only_replayed_right"]],
+        ]
+        terminal.table([f"on {judged['rows']:,} outcomes", "accuracy", "log_loss", "alone right"], rows)
+    terminal.line()
+    terminal.line(replay["verdict"])
 
 
 def job_state(job: Json) -> str:

@@ -86,4 +86,5 @@ def _figure(cell: str) -> float | str | None:
 
 
 def _show_saved(terminal: "Terminal", about: dict[str, Any]) -> None:
-    terminal.line(f"Wrote {about['output']} from {about['model']}:{about['version']}.")
+    ref = about["model"] if about["version"] is None else f"{about['model']}:{about['version']}"
+    terminal.line(f"Wrote {about['output']} from {ref}.")

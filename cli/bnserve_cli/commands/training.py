@@ -33,6 +33,7 @@ _STATUSES = ["queued", "running", "succeeded", "failed", "cancelled"]
 @click.option("--learner", help="See `bnserve learners`.  [default: auto]")
 @pair_option("-O", "--option", "options", metavar="NAME=VALUE", help="A learner's option; may repeat.")
 @list_option("--dataset", metavar="ID", help="Train on an uploaded dataset too; may repeat.")
+@click.option("--log", metavar="MODEL", help="Train on a model's logged rows that have outcomes too.")
 @click.option(
     "--promote", type=click.Choice(["never", "always", "if_better"]), help="When to replace the champion."
 )
@@ -71,8 +72,10 @@ def train(
 
     Several FILES are kept as datasets, and their rows are joined.
     """
+    if (logged := fields.pop("log")) is not None:
+        fields["dataset"] = [*(fields["dataset"] or ()), api.dataset_from_log(logged)["id"]]
     if not (files or fields["dataset"]):
-        raise click.UsageError("Give a file, or --dataset.")
+        raise click.UsageError("Give a file, --dataset or --log.")
     reading = fields.pop("reading")
     fields["columns"] = _overrides(fields["columns"] or {}, fields.pop("cuts") or {})
     fields["evaluation"] = take(
@@ -87,7 +90,7 @@ def train(
         fields["dataset"] = [*(fields["dataset"] or ()), *uploaded]
         unused = {} if files else reading  # the server says why a kept dataset takes no reading options
         job = api.submit(**fields, **unused)
-    terminal.answer(_follow(api, terminal, job["id"]) if wait else job, reports.show_job)
+    terminal.answer(follow(api, terminal, job["id"]) if wait else job, reports.show_job)
 
 
 @client_command()
@@ -143,7 +146,7 @@ def jobs(api: "Api", terminal: "Terminal", id: str | None, wait: bool, cancel: b
     elif cancel:
         terminal.answer(api.cancel(id), reports.show_job)
     else:
-        terminal.answer(_follow(api, terminal, id) if wait else api.job(id), reports.show_job)
+        terminal.answer(follow(api, terminal, id) if wait else api.job(id), reports.show_job)
 
 
 def _overrides(columns: dict[str, Any], cuts: dict[str, Any]) -> dict[str, Any]:
@@ -154,7 +157,7 @@ def _overrides(columns: dict[str, Any], cuts: dict[str, Any]) -> dict[str, Any]:
     return overrides | {name: {**overrides.get(name, {}), "cuts": ends} for name, ends in cuts.items()}
 
 
-def _follow(api: "Api", terminal: "Terminal", job_id: str) -> reports.Json:
+def follow(api: "Api", terminal: "Terminal", job_id: str) -> reports.Json:
     try:
         return api.wait(job_id)
     except KeyboardInterrupt:
