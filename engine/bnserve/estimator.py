@@ -158,9 +158,8 @@ class BayesNetClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.validation_, self.held_out_ = trained.validation, None
         if trained.held_out is not None:
             self.held_out_ = held_out_batch(trained.held_out, trained.model).to_pandas()
-        self.provenance_ = Provenance.of(
-            trained.validation and vars(trained.validation), trained.regression, self.columns
-        )
+        report = None if trained.validation is None else vars(trained.validation)
+        self.provenance_ = Provenance.of(report, trained.regression, self.columns)
         warn(trained.warnings)
         return self
 

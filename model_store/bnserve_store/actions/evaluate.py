@@ -146,7 +146,7 @@ class _Overlap:
                 store, names = self._store, list(columns_of(block.rows))
                 self._known = training_rows(store.datasets, store.runs, self._version, self._model, names)
             if self._known is not None:
-                self._matched += np.count_nonzero(self._known.times_seen(block))
+                self._matched += int(np.count_nonzero(self._known.times_seen(block)))
             self._rows += len(block)
 
     def notices(self) -> list[Notice]:

@@ -1,6 +1,6 @@
 """The predictions for the rows that a training held out. They last only as long as those rows do."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -23,11 +23,11 @@ def keep_held_out(store: Store, job_id: str, order: Order, trained: Trained) -> 
         )
 
 
-def read_held_out(store: Store, version: Version) -> Iterator[pa.RecordBatch]:
+def read_held_out(store: Store, version: Version) -> list[pa.RecordBatch]:
     try:
         if version.origin is not None and (datasets := _evaluated_on(store, version)):
             table = store.datasets.predictions(datasets[0], version.origin)
-            return iter(pq.ParquetFile(pa.BufferReader(table)).iter_batches())
+            return list(pq.ParquetFile(pa.BufferReader(table)).iter_batches())
     except NotFound:
         pass
     raise NotFound(
