@@ -14,7 +14,7 @@ from bnserve_store.jobs.queue import Jobs
 from bnserve_store.locks import ModelLocks
 from bnserve_store.mlflow.aliases import Aliases
 from bnserve_store.mlflow.datasets import Datasets
-from bnserve_store.mlflow.experiments import Experiments
+from bnserve_store.mlflow.experiments import MlflowExperiments
 from bnserve_store.mlflow.registry import Registry
 from bnserve_store.mlflow.runs import Runs
 from bnserve_store.mlflow.server import MlflowServer
@@ -43,7 +43,7 @@ class Store:
         self.broker = Broker(settings)
         self.jobs = Jobs(self.redis, self.broker, settings)
         self.leases = Leases(self.redis, self.jobs, settings)
-        experiments = Experiments(self._mlflow)
+        experiments = MlflowExperiments(self._mlflow)
         self.runs = Runs(self._mlflow, experiments)
         self.registry = Registry(self._mlflow, experiments, self.runs, settings.mlflow_links)
         self.aliases = Aliases(self._mlflow, self.registry)

@@ -17,7 +17,7 @@ from gunicorn.app.base import BaseApplication
 from gunicorn.glogging import Logger
 from uvicorn_worker import UvicornWorker
 
-from bnserve_service.loop.connection import Connection
+from bnserve_service.loop.connection import ClientConnection
 from bnserve_service.process.access import Access
 from bnserve_service.process.request_log import start_logging
 from bnserve_store.process.addresses import check_port, host_and_port
@@ -95,7 +95,7 @@ class _Worker(UvicornWorker):  # type: ignore[misc]
     CONFIG_KWARGS = {  # noqa: RUF012
         **dict.fromkeys(("access_log", "proxy_headers", "server_header"), False),
         "loop": "uvloop",
-        "http": Connection,
+        "http": ClientConnection,
         "ws": "none",
         "lifespan": "off",
         "log_level": "warning",

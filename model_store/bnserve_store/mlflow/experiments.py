@@ -25,7 +25,7 @@ class Experiment:
     last_version: int
 
 
-class Experiments:
+class MlflowExperiments:
     def __init__(self, mlflow: MlflowServer) -> None:
         self._mlflow = mlflow
 

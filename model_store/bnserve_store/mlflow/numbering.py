@@ -9,7 +9,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from bnserve.errors import BnserveError
-from bnserve_store.mlflow.experiments import Experiments
+from bnserve_store.mlflow.experiments import MlflowExperiments
 from bnserve_store.mlflow.runs import ORIGIN_TAG
 from bnserve_store.mlflow.server import MlflowServer, pairs, tags_of
 
@@ -19,7 +19,7 @@ _PLACEHOLDER = "placeholder"
 
 
 class Numbering:
-    def __init__(self, mlflow: MlflowServer, experiments: Experiments) -> None:
+    def __init__(self, mlflow: MlflowServer, experiments: MlflowExperiments) -> None:
         self._mlflow = mlflow
         self._experiments = experiments
 

@@ -12,7 +12,7 @@ import orjson
 from bnserve.errors import BnserveError, quote
 from bnserve_store.errors import Conflict, NotFound, Unavailable, Unreadable
 from bnserve_store.flavor import MODEL_FILE
-from bnserve_store.mlflow.experiments import Experiments
+from bnserve_store.mlflow.experiments import MlflowExperiments
 from bnserve_store.mlflow.numbering import Numbering
 from bnserve_store.mlflow.runs import BUNDLE_TAG, ORIGIN_TAG, Bundle, Runs
 from bnserve_store.mlflow.server import Json, MlflowServer, Refused, artifact_path, one_of, pairs
@@ -36,7 +36,7 @@ _LARGEST_NUMBER = 2**31 - 1
 
 
 class Registry:
-    def __init__(self, mlflow: MlflowServer, experiments: Experiments, runs: Runs, links: str) -> None:
+    def __init__(self, mlflow: MlflowServer, experiments: MlflowExperiments, runs: Runs, links: str) -> None:
         self._experiments = experiments
         self._numbering = Numbering(mlflow, experiments)
         self._mlflow = mlflow

@@ -17,7 +17,7 @@ from bnserve.core.model import Model
 from bnserve.errors import BnserveError
 from bnserve_store.errors import Conflict, NotFound, Unavailable, Unreadable
 from bnserve_store.flavor import model_files
-from bnserve_store.mlflow.experiments import SOURCE, SOURCE_TAG, Experiments
+from bnserve_store.mlflow.experiments import SOURCE, SOURCE_TAG, MlflowExperiments
 from bnserve_store.mlflow.run_content import (
     METRICS_A_BATCH,
     RunContent,
@@ -53,7 +53,7 @@ class Bundle:
 
 
 class Runs:
-    def __init__(self, mlflow: MlflowServer, experiments: Experiments) -> None:
+    def __init__(self, mlflow: MlflowServer, experiments: MlflowExperiments) -> None:
         self._mlflow = mlflow
         self._experiments = experiments
 

@@ -32,7 +32,7 @@ class _JoiningTransport:
             self._head = b""
 
 
-class Connection(HttpToolsProtocol):
+class ClientConnection(HttpToolsProtocol):
     """The methods named `on_...` are the callbacks of httptools' parser."""
 
     _in_body = False

@@ -46,7 +46,7 @@ def site(stack, paint):
         return {"form": flask.request.form, "query": flask.request.args}
 
     config = uvicorn.Config(
-        Front(app), http=connection.Connection, ws="none", lifespan="off", log_config=None
+        Front(app), http=connection.ClientConnection, ws="none", lifespan="off", log_config=None
     )
     server = uvicorn.Server(config)
     with socket.create_server(("127.0.0.1", 0)) as listener:

@@ -31,7 +31,7 @@ from bnserve.data.schema.levels import FEWEST_IDS, find_levels, level_bins, numb
 from bnserve.errors import BnserveError, LimitError, quote
 
 
-class Reason(NamedTuple):
+class Exclusion(NamedTuple):
     """Why one column, or several, are left out."""
 
     one: str
@@ -39,17 +39,17 @@ class Reason(NamedTuple):
     can_be_used: bool = True
 
 
-EMPTY = Reason("it is empty", "they are empty", False)
-CONSTANT = Reason("it holds a single value", "they hold a single value")
-ROW_ID = Reason("it numbers the rows", "they number the rows")
-DISTINCT = Reason(
+EMPTY = Exclusion("it is empty", "they are empty", False)
+CONSTANT = Exclusion("it holds a single value", "they hold a single value")
+ROW_ID = Exclusion("it numbers the rows", "they number the rows")
+DISTINCT = Exclusion(
     "its values rarely repeat, as with ids and free text",
     "their values rarely repeat, as with ids and free text",
 )
-UNREADABLE = Reason(
+UNREADABLE = Exclusion(
     "some of its numbers or dates cannot be read", "some of their numbers or dates cannot be read", False
 )
-NOT_FLAT = Reason("it holds lists or objects", "they hold lists or objects", False)
+NOT_FLAT = Exclusion("it holds lists or objects", "they hold lists or objects", False)
 
 _BLANK = "(blank)"
 _MANY = 1_000
@@ -67,7 +67,7 @@ class CodingResult:
 
     column: Column
     coded: CodedColumn | None = None
-    left_out: Reason | None = None
+    left_out: Exclusion | None = None
     notes: list[Notice] = field(default_factory=list)
     numbers: Floats | None = None
     ids: Codes | None = None
@@ -306,7 +306,7 @@ def _check_classes(name: str, count: int) -> None:
         raise LimitError(f"The target {name} has {count:,} classes; the limit is {MAX_CLASSES:,}.")
 
 
-def _leave_out(column: Column, reason: Reason) -> CodingResult:
+def _leave_out(column: Column, reason: Exclusion) -> CodingResult:
     return CodingResult(Column(column.name, "ignored"), None, reason)
 
 

@@ -26,7 +26,7 @@ from bnserve.formats.draft import (
     unsupported,
 )
 from bnserve.formats.languages.annotations import read_coordinates
-from bnserve.formats.languages.netica_blocks import Block, Field, parse
+from bnserve.formats.languages.netica_blocks import Field, NeticaBlock, parse
 from bnserve.formats.syntax.numbers import read_numbers
 from bnserve.formats.syntax.scanner import check_parts, error_at
 
@@ -59,9 +59,9 @@ def read(text: str) -> NetworkDraft:
     return draft
 
 
-def _nodes(network: Block) -> Iterator[Block]:
+def _nodes(network: NeticaBlock) -> Iterator[NeticaBlock]:
     """Each with the fields of its templates. What it inherits counts toward the file's size."""
-    templates, inherited = dict[str, Block](), 0
+    templates, inherited = dict[str, NeticaBlock](), 0
     for node in (block for block in network.blocks if block.kind == "node"):
         for base in node.bases.items(MAX_PARENTS):
             if base not in templates:
@@ -75,7 +75,7 @@ def _nodes(network: Block) -> Iterator[Block]:
             yield node
 
 
-def _check_supported(node: Block) -> None:
+def _check_supported(node: NeticaBlock) -> None:
     name, kind = quote(node.name), node.get("kind").word
     if _NONZERO.search(node.get("delays").text) or "persist" in node.fields:
         raise unsupported("a dynamic Bayesian network", f"{name} has a time delay")
@@ -90,15 +90,15 @@ def _check_supported(node: Block) -> None:
         )
 
 
-def _is_continuous(node: Block) -> bool:
+def _is_continuous(node: NeticaBlock) -> bool:
     return node.get("discrete").word == "FALSE"
 
 
-def _has_table(node: Block) -> bool:
+def _has_table(node: NeticaBlock) -> bool:
     return "probs" in node.fields or "functable" in node.fields
 
 
-def _cautions(node: Block) -> Iterator[str]:
+def _cautions(node: NeticaBlock) -> Iterator[str]:
     is_open = not _has_table(node) or _UNDEFINED.search(node.get("probs").text or node.get("functable").text)
     if is_open and (kind := _KINDS[node.get("kind").word]) != "decision":
         yield "uniform_table" if kind == "chance" else "zero_utility"
@@ -108,7 +108,7 @@ def _cautions(node: Block) -> Iterator[str]:
         yield "stale_table"
 
 
-def _add_node(draft: NetworkDraft, node: Block) -> None:
+def _add_node(draft: NetworkDraft, node: NeticaBlock) -> None:
     kind, parents = _KINDS[node.get("kind").word], node.get("parents").items(MAX_PARENTS + 1)
     if kind == "utility":
         draft.add_variable(_variable_of(node, []), node.line, kind)
@@ -131,7 +131,7 @@ def _add_node(draft: NetworkDraft, node: Block) -> None:
     draft.add_table(WrittenTable(node.name, parents, node.line, fill, is_deterministic, cases))
 
 
-def _levels(node: Block) -> list[float]:
+def _levels(node: NeticaBlock) -> list[float]:
     """The value of each state, or for a continuous node the edges of its intervals."""
     listed = node.get("levels")
     try:
@@ -146,7 +146,7 @@ def _levels(node: Block) -> list[float]:
     return levels
 
 
-def _states(node: Block, levels: list[float]) -> list[str]:
+def _states(node: NeticaBlock, levels: list[float]) -> list[str]:
     names, titles = (node.get(field).items(MAX_STATES + 1) for field in ("states", "statetitles"))
     if _is_continuous(node):
         spare = [" to ".join(map(number_name, sorted(edges))) for edges in pairwise(levels)]
@@ -162,7 +162,7 @@ def _states(node: Block, levels: list[float]) -> list[str]:
     return states
 
 
-def _variable_of(node: Block, states: list[str]) -> Variable:
+def _variable_of(node: NeticaBlock, states: list[str]) -> Variable:
     titles = node.get("statetitles").items(MAX_STATES + 1)
     visual = next((block for block in node.blocks if block.kind == "visual"), None)
     centre = read_coordinates(visual.get("center").text, 2) if visual else None
@@ -175,7 +175,7 @@ def _variable_of(node: Block, states: list[str]) -> Variable:
     )
 
 
-def _probabilities(node: Block, family: Family) -> Floats:
+def _probabilities(node: NeticaBlock, family: Family) -> Floats:
     width, listed = len(family[-1].states), node.get("probs")
     if "probs" not in node.fields:
         return uniform(family)
@@ -186,13 +186,13 @@ def _probabilities(node: Block, family: Family) -> Floats:
     return rows
 
 
-def _utilities(node: Block, family: Family) -> Floats:
+def _utilities(node: NeticaBlock, family: Family) -> Floats:
     if "functable" not in node.fields:
         return np.zeros(shape_of(family))
     return read_cells(_UNDEFINED.sub("0", node.get("functable").flat), node.get("functable").line, family)
 
 
-def _function(node: Block, levels: list[float], family: Family) -> Floats:
+def _function(node: NeticaBlock, levels: list[float], family: Family) -> Floats:
     listed, rows, states = node.get("functable"), math.prod(shape_of(family[:-1])), family[-1].states
     results = listed.flat.split(maxsplit=rows)
     if len(results) != rows:
@@ -205,7 +205,7 @@ def _function(node: Block, levels: list[float], family: Family) -> Floats:
     return np.where(chosen < 0, 1 / len(states), chosen == np.arange(len(states)))
 
 
-def _state_of(result: str, known: Mapping[str, int], levels: Floats, node: Block) -> int:
+def _state_of(result: str, known: Mapping[str, int], levels: Floats, node: NeticaBlock) -> int:
     """A function's value is a state, its number after a `#`, or a number. It is -1 if it is undefined."""
     line = node.get("functable").line
     if result in known or _UNDEFINED.fullmatch(result):
