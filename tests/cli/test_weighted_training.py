@@ -41,6 +41,7 @@ def test_a_job_with_weights_groups_and_times_equals_the_fit_in_python(run, clien
     assert len(client.held_out(name)) == job["validation"]["overall"]["rows"]
     assert run("held-out", name).stdout.startswith('"row","fold","weight","truth","class"')
     by_ward = client.evaluate(name, table, weight="n", subgroups=["ward"])["validation"]["breakdowns"][0]
+    east = by_ward["parts"][0]
     evaluated = run("evaluate", name, "visits.csv", "--weight", "n", "--subgroup", "ward")
-    assert has_line(evaluated, "east", f"{by_ward['parts'][0]['metrics']['auc']:.4f}")
+    assert has_line(evaluated, "east", str(round(east["rows"])), f"{east['metrics']['auc']:.4f}")
     assert has_line(shown, "50%", f"{expected['log_loss_known_50pct']:.4f}")

@@ -16,7 +16,7 @@ from bnserve.core.kernels import Floats, Ints
 from bnserve.data.blocks import Block
 from bnserve.data.cells.meaning import text_of
 from bnserve.errors import BnserveError, quote
-from bnserve.evaluation.metrics import SMALLEST_PROBABILITY
+from bnserve.evaluation.calibration import SMALLEST_PROBABILITY
 from bnserve.evaluation.results import HeldOut
 from bnserve.inference.prediction import Predictions
 from bnserve.learning.spec import TrainingSpec
