@@ -1,3 +1,6 @@
+import io
+import re
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -6,6 +9,7 @@ from pytest import approx
 
 from bnserve import BayesNet, BnserveError, learn_network
 from bnserve.core.model import Model
+from bnserve.data.reading import ReadOptions, read_blocks
 from bnserve.formats.stored import dump_model, load_model
 from tests.engine.inference.enumeration import posterior
 from tests.engine.inference.networks import lamp
@@ -81,6 +85,14 @@ def test_types_and_known_cells_are_kept_and_the_values_beat_the_usual_one(net, t
 def test_with_nothing_known_a_skewed_number_gets_its_median(net, table):
     found = net.impute(pd.DataFrame({"income": [np.nan]}))
     assert found.loc[0, "income"] == approx(table["income"].median(), rel=0.2)
+
+
+def test_a_number_is_written_with_its_files_decimal_mark(net):
+    file = io.BytesIO(b"region;income\nnorth;12,75\nsouth;\n")
+    (block,) = read_blocks(file, ReadOptions(), net.model.columns, "ill")
+    given, filled = net.imputer.impute(block).filled["income"].to_pylist()
+    assert given == "12,75"
+    assert re.fullmatch(r"0,\d+", filled)
 
 
 def test_an_unseen_value_is_kept_and_a_respelt_column_is_filled(net):

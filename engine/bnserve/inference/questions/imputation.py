@@ -1,6 +1,7 @@
 """A table with its gaps filled from the rest of each row, and the probability of each filled value."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -88,9 +89,10 @@ class Imputer:
                 states = [variable.states[state] for state in self._usable(variable)]
                 columns[name] = with_states(cells, gaps[place], states, chosen.astype(np.int64))
             else:
-                columns[name] = with_numbers(
-                    cells, gaps[place], self._column(variable), chosen, self._quantiles(variable)
-                )
+                column = self._column(variable)
+                if isinstance(rows, Block) and rows.style.decimal:
+                    column = replace(column, decimal=rows.style.decimal)
+                columns[name] = with_numbers(cells, gaps[place], column, chosen, self._quantiles(variable))
             probabilities[name] = chances[place]
         notices = (one for one in encoded.warnings if one.code != "absent_columns")
         return Imputed(columns, probabilities, exact, tuple(notices))
