@@ -38,7 +38,7 @@ class Field(NamedTuple):
 
 
 @dataclass
-class Block:
+class NeticaBlock:
     """A template is a block that was written with `define`. Others name it among their `bases`."""
 
     kind: str
@@ -47,13 +47,13 @@ class Block:
     is_template: bool
     bases: Field
     fields: dict[str, Field] = field(default_factory=dict)
-    blocks: list["Block"] = field(default_factory=list)
+    blocks: list["NeticaBlock"] = field(default_factory=list)
 
     def get(self, name: str) -> Field:
         return self.fields.get(name, Field("", self.line))
 
 
-def parse(text: str) -> list[Block]:
+def parse(text: str) -> list[NeticaBlock]:
     scanner, blocks = Scanner(text), []
     scanner.drop_comments(_COMMENT)
     while not scanner.at_end():
@@ -61,9 +61,9 @@ def parse(text: str) -> list[Block]:
     return blocks
 
 
-def _read_block(scanner: Scanner, head: re.Match[str], depth: int) -> Block:
+def _read_block(scanner: Scanner, head: re.Match[str], depth: int) -> NeticaBlock:
     check_depth(depth)
-    block = Block(head[2], head[3], scanner.line_at(head.start(2)), bool(head[1]), Field(head[4] or ""))
+    block = NeticaBlock(head[2], head[3], scanner.line_at(head.start(2)), bool(head[1]), Field(head[4] or ""))
     while not scanner.take(_CLOSE):
         if found := scanner.take(_FIELD):
             block.fields[found[1]] = Field(found[2], scanner.line_at(found.start(2)))
