@@ -76,6 +76,12 @@ def test_the_python_page(tmp_path, monkeypatch):
     assert sum(names["answer"].posteriors["proline"].values()) == pytest.approx(1)
 
 
+def test_the_page_on_validation():
+    names = {}
+    exec(examples("docs/validation.md", "python")[0][1], names)
+    assert len(names["model"].validation_.breakdowns[0].parts) == 4
+
+
 def test_the_page_on_answers():
     names = {}
     exec(examples("docs/answers.md", "python")[0][1], names)
