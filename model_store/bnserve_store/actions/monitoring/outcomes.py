@@ -8,8 +8,8 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
-import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from bnserve.core.kernels import Codes
 from bnserve.core.model import Model
@@ -72,7 +72,7 @@ def add_outcomes(store: Store, name: str, upload: Upload) -> AddedOutcomes:
         log.outcomes.append(table, confirm)
     store.log_stream.mark_unpublished(name)
 
-    warnings, matched = [], _count_matched(log, table["id"].to_pandas())
+    warnings, matched = [], _count_matched(log, table["id"])
     if matched < len(table):
         warnings.append(f"{len(table) - matched:,} rows have an id that is not in the log, or not yet.")
     if new_classes:
@@ -131,11 +131,11 @@ def _texts(columns: Mapping[str, Any], names: Collection[str | None], what: str)
     raise BnserveError(f"The table needs {what} in a column named {known}. It has {quote_all(columns)}.")
 
 
-def _count_matched(log: PredictionLog, ids: pd.Series) -> int:
+def _count_matched(log: PredictionLog, ids: pa.ChunkedArray) -> int:
     unmatched = ids
     for part in reversed(log.predictions.parts()):
         if len(unmatched) and (table := log.predictions.read(part, ["id"])) is not None:
-            unmatched = unmatched[~unmatched.isin(table["id"].to_pandas())]
+            unmatched = unmatched.filter(pc.invert(pc.is_in(unmatched, table["id"])))
     return len(ids) - len(unmatched)
 
 
