@@ -8,7 +8,7 @@ demo: $(INSTALLED)
 	$(BIN)/bnserve up --demo --home .bnserve $(ARGS)
 
 test: $(INSTALLED)-dev .venv/old-mlflow
-	$(BIN)/python -m pytest $(ARGS)
+	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile $(ARGS)
 
 lint: $(INSTALLED)-dev
 	$(BIN)/ruff check .
