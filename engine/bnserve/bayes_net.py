@@ -34,7 +34,14 @@ from bnserve.monitoring.drift import Drift, DriftMonitor
 
 
 class BayesNet:
-    """Compiles its model on first use, once. Safe to share between threads."""
+    """Answers questions of a model, which it compiles on first use, once. Safe to share between threads.
+
+    `read_network` and `learn_network` give one, and a fitted classifier has one as `network_`. Any method
+    raises `BnserveError` for an unknown node or state, or for evidence that is impossible.
+
+    Args:
+        model: The frozen model, which is kept as `model`.
+    """
 
     def __init__(self, model: Model) -> None:
         self.model = model
@@ -88,9 +95,13 @@ class BayesNet:
     ) -> queries.Answer:
         """The posteriors of the targets, or of every node, and log P(evidence).
 
-        `evidence` gives nodes a state or a number. `likelihoods` give each state of a node a weight. `do`
-        sets nodes, as an experiment would. `joint` names nodes whose posterior is wanted together.
-        `interval`, such as 0.9, asks for a credible interval around each posterior.
+        Args:
+            evidence: A state, or a number, for each node that is observed.
+            likelihoods: For some nodes, how probable an observation would be in each state.
+            targets: The nodes to answer for.
+            do: A state for each node that is set, as an experiment would set it.
+            joint: Nodes whose posterior is wanted together.
+            interval: The level of a credible interval for each posterior, such as 0.9.
         """
         asked = self._interval_request(interval)
         return queries.query(self._mixture, self._reader, evidence, likelihoods, targets, do, joint, asked)
@@ -103,7 +114,10 @@ class BayesNet:
         do: Row | None = None,
         interval: float | None = None,
     ) -> list[queries.Answer]:
-        """An answer for each case, which is `{"evidence": ..., "likelihoods": ...}` with either optional."""
+        """An answer for each case, which is `{"evidence": ..., "likelihoods": ...}` with either optional.
+
+        The other parameters are those of `query`, and hold for every case.
+        """
         return queries.query_batch(
             self._mixture, self._reader, cases, targets, do, self._interval_request(interval)
         )
@@ -116,7 +130,10 @@ class BayesNet:
         *,
         do: Row | None = None,
     ) -> MostProbable:
-        """The best joint state of all the unobserved nodes; or of the targets, with the rest summed out."""
+        """The best joint state of all the unobserved nodes; or of the targets, with the rest summed out.
+
+        The parameters are those of `query`.
+        """
         reader = self._reader
         nodes = [] if targets is None else reader.nodes(targets)
         return most_probable(self._mixture, reader.one(evidence, likelihoods), nodes, reader.settings(do))
@@ -183,14 +200,23 @@ class BayesNet:
         *,
         do: Row | None = None,
     ) -> pd.DataFrame:
-        """Rows of states drawn given the evidence. The frame's `attrs` hold `exact` and `warnings`."""
+        """Rows of states drawn given the evidence. The frame's `attrs` hold `exact` and `warnings`.
+
+        Args:
+            rows: How many to draw.
+            evidence: As in `query`; and so are `likelihoods` and `do`.
+            seed: The same seed gives the same rows.
+        """
         case, settings = self._reader.one(evidence, likelihoods), self._reader.settings(do)
         return sample(self._mixture, case, rows, seed, settings)
 
     def explain(self, row: Row, *, gaps: GapRule = "model", label: Any = None) -> Explanation:
         """What each observed feature does to the odds of a class, and how unusual the row is.
 
-        The class is `label`, or by default the predicted one.
+        Args:
+            row: The features' values, read as `predict` reads them.
+            gaps: As in `predict`.
+            label: The class to speak for. By default, the predicted one.
         """
         return self._explainer.explain(_as_mapping(row), gaps, label)
 
@@ -209,7 +235,14 @@ class BayesNet:
         *,
         gaps: GapRule = "model",
     ) -> NextTests:
-        """The unobserved features, ranked by expected information about the targets per unit of cost."""
+        """The unobserved features, ranked by expected information about the targets per unit of cost.
+
+        Args:
+            row: What is known so far.
+            targets: The nodes to learn about. By default, the target, or those that the file marks.
+            costs: A positive number for each test. One that is not listed costs 1.
+            gaps: As in `predict`.
+        """
         return self._adviser.next_test(_as_mapping(row), targets, _as_mapping(costs), gaps)
 
     def decide(self, evidence: Row | None = None, likelihoods: Likelihoods | None = None) -> Advice:
