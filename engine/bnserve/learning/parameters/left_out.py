@@ -49,7 +49,7 @@ def count_others(
         if having is not None:
             own &= sample.codes[having] < data.sizes[having]
         return np.asarray(np.maximum(counts.take(contexts, axis=1) - own, 0.0))
-    weights = np.ones(data.rows) if data.weights is None else data.weights
+    weights = data.row_weights
     if having is not None:
         weights = weights * (data.codes[having] < data.sizes[having])
     others = np.empty((len(counts), sample.rows))

@@ -122,10 +122,8 @@ def _on_common_bins(
                 steps = np.diff(scores[fine.name][: data.bins(node), 0] // _SCORE_STEP)
                 used[fine.name].update(np.array(fine.cuts)[steps != 0].tolist())
             variables[node] = numeric_variable(fine.name, sorted(used[fine.name]), fine.gap_state)
-        counts, states = (
-            count_family(data, (node,))[: len(fine.states)] + 1e-9,
-            state_map(fine, variables[node]),
-        )
+        counts = count_family(data, (node,))[: len(fine.states)] + 1e-9
+        states = state_map(fine, variables[node])
         merged = np.bincount(states, counts)
         shares[fine.name] = (merged + 1e-3) / (merged + 1e-3).sum()
         if fine.name in scores:
