@@ -11,7 +11,6 @@ from bnserve_store.errors import Unavailable, Unsuitable
 from bnserve_store.jobs.broker import Broker
 from bnserve_store.jobs.leases import Leases
 from bnserve_store.jobs.queue import Jobs
-from bnserve_store.locks import ModelLocks
 from bnserve_store.mlflow.aliases import Aliases
 from bnserve_store.mlflow.datasets import Datasets
 from bnserve_store.mlflow.experiments import MlflowExperiments
@@ -21,7 +20,8 @@ from bnserve_store.mlflow.server import MlflowServer
 from bnserve_store.monitoring.counts import TrafficCounts
 from bnserve_store.monitoring.shelf import Shelves
 from bnserve_store.monitoring.stream import LogStream
-from bnserve_store.redis_server import RedisServer
+from bnserve_store.redis.locks import ModelLocks
+from bnserve_store.redis.server import RedisServer
 from bnserve_store.settings import Settings
 
 _log = logging.getLogger(__name__)

@@ -8,7 +8,7 @@ import pytest
 from bnserve.errors import BnserveError
 from bnserve_store.errors import Unavailable, Unsuitable
 from bnserve_store.jobs.broker import QUEUE, Broker
-from bnserve_store.redis_server import RedisServer
+from bnserve_store.redis.server import RedisServer
 from bnserve_store.settings import Settings
 from tests.cli.up import refusal
 from tests.infrastructure.servers import Address

@@ -10,7 +10,7 @@ from bnserve_store.actions.import_version import import_version
 from bnserve_store.errors import Unreadable
 from bnserve_store.jobs.records import Job, job_key, stored_spec
 from bnserve_store.records import dump_record, load_record
-from bnserve_store.redis_server import key
+from bnserve_store.redis.server import key
 from tests.stack import upload
 from tests.store.models import chance_of_yes, coin
 

@@ -18,7 +18,7 @@ from bnserve_cli.servers.home import Home
 from bnserve_store.errors import Unavailable, Unsuitable
 from bnserve_store.mlflow.server import MlflowServer
 from bnserve_store.process.addresses import check_port, host_and_port
-from bnserve_store.redis_server import RedisServer
+from bnserve_store.redis.server import RedisServer
 from bnserve_store.settings import TRAINING_VIEW, Settings
 
 _START_SECONDS = 300

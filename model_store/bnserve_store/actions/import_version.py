@@ -8,10 +8,10 @@ from bnserve.core.model import Model
 from bnserve.formats.stored import dump_model
 from bnserve_store.actions.promote import Claim, settle_claim
 from bnserve_store.errors import Unavailable
-from bnserve_store.locks import Confirm
 from bnserve_store.mlflow.run_content import RunContent
 from bnserve_store.mlflow.versions import Version, VersionDraft
 from bnserve_store.names import check_name
+from bnserve_store.redis.locks import Confirm
 from bnserve_store.store import Store
 
 _NO_CLAIM = Claim(False, "An import does not replace the champion.")

@@ -19,10 +19,10 @@ from bnserve_store.comparison.row_hashes import training_rows
 from bnserve_store.comparison.verdict import judge
 from bnserve_store.errors import Conflict, NotFound, Unavailable, Unreadable
 from bnserve_store.jobs.records import Order
-from bnserve_store.locks import Confirm
 from bnserve_store.mlflow.aliases import Move, missing_alias
 from bnserve_store.mlflow.versions import Route, Version, VersionDraft
 from bnserve_store.names import CHAMPION, check_alias
+from bnserve_store.redis.locks import Confirm
 from bnserve_store.store import Store
 
 _BY_REQUEST = "It was asked for through the API."

@@ -12,7 +12,7 @@ from bnserve_store.errors import Unavailable, Unreadable
 from bnserve_store.mlflow.registry import Registry
 from bnserve_store.mlflow.versions import Route, Version
 from bnserve_store.records import dump_record, load_record, record_of, seconds_of
-from bnserve_store.redis_server import RedisServer, key
+from bnserve_store.redis.server import RedisServer, key
 
 _COPY_SECONDS = 6 * 3600
 _LARGEST_COPY = 64 * 2**20

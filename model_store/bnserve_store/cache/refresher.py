@@ -13,7 +13,7 @@ from bnserve_store.cache.shared_routes import WATCH_SECONDS, SharedRoutes
 from bnserve_store.errors import Unavailable
 from bnserve_store.mlflow.registry import Registry
 from bnserve_store.mlflow.versions import Route
-from bnserve_store.redis_server import RedisServer
+from bnserve_store.redis.server import RedisServer
 
 _POLL_SECONDS = 0.9
 _TICK_SECONDS = 0.25

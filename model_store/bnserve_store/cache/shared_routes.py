@@ -10,7 +10,7 @@ from collections.abc import Collection, Mapping
 
 from bnserve_store.mlflow.versions import Route
 from bnserve_store.records import dump_record, load_record, record_of
-from bnserve_store.redis_server import RedisServer, key
+from bnserve_store.redis.server import RedisServer, key
 
 WATCH_SECONDS = 60
 

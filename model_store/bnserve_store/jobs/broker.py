@@ -9,7 +9,7 @@ from kombu.exceptions import OperationalError
 from redis import RedisError, SSLConnection
 
 from bnserve_store.errors import Unavailable
-from bnserve_store.redis_server import connection_options
+from bnserve_store.redis.server import connection_options
 from bnserve_store.settings import Settings
 
 TRAIN_TASK = "bnserve.train"

@@ -13,7 +13,7 @@ from bnserve_store.jobs.broker import QUEUE
 from bnserve_store.jobs.queue import Jobs
 from bnserve_store.jobs.records import LEFTOVERS, Job, Order, job_key, lease_key
 from bnserve_store.records import dump_record, load_record, seconds_of, time_text, unknown_fields
-from bnserve_store.redis_server import RedisServer
+from bnserve_store.redis.server import RedisServer
 from bnserve_store.settings import Settings
 
 _HEARTBEAT_SECONDS = 0.3

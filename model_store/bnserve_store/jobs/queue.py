@@ -27,7 +27,7 @@ from bnserve_store.jobs.records import (
     missing_job,
 )
 from bnserve_store.records import PAGE_SIZE, Page, dump_record, load_record, page_span, record_of, time_text
-from bnserve_store.redis_server import RedisServer, key
+from bnserve_store.redis.server import RedisServer, key
 from bnserve_store.settings import Settings
 
 

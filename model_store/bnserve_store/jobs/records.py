@@ -21,7 +21,7 @@ from bnserve_store.records import (
     time_text,
     unknown_fields,
 )
-from bnserve_store.redis_server import RedisServer, key
+from bnserve_store.redis.server import RedisServer, key
 
 Status = Literal["queued", "running", "succeeded", "failed", "cancelled"]
 Promote = Literal["never", "always", "if_better"]

@@ -17,8 +17,8 @@ import httpx
 import orjson
 
 from bnserve.errors import BnserveError
-from bnserve_store.breaker import Breaker
 from bnserve_store.errors import Conflict, Denied, DiskFull, NotFound, Unavailable, Unreadable, Unsuitable
+from bnserve_store.process.breaker import Breaker
 from bnserve_store.process.disk import FULL_DISK, is_full
 from bnserve_store.settings import Settings, variable_of
 

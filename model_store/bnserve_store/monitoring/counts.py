@@ -15,7 +15,7 @@ from bnserve.core.kernels import Floats
 from bnserve_store.mlflow.versions import Version
 from bnserve_store.monitoring.periods import DAY, HOUR, Span
 from bnserve_store.records import dump_record, load_record, record_of
-from bnserve_store.redis_server import RedisServer, key
+from bnserve_store.redis.server import RedisServer, key
 
 _NUMBER = np.dtype("<f8")
 _HOURS_AT_ONCE = 24

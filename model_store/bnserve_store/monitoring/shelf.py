@@ -18,10 +18,10 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from bnserve_store.errors import NotFound
-from bnserve_store.locks import Confirm
 from bnserve_store.mlflow.server import MlflowServer
 from bnserve_store.monitoring.entries import TIME
 from bnserve_store.monitoring.periods import DAY, Span
+from bnserve_store.redis.locks import Confirm
 
 # A file takes more rows until it has so many, or its day is over.
 FULL_ROWS = 20_000

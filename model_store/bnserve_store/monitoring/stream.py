@@ -8,7 +8,7 @@ from typing import NamedTuple
 from bnserve_store.mlflow.versions import Version
 from bnserve_store.monitoring.counts import version_token
 from bnserve_store.monitoring.periods import DAY
-from bnserve_store.redis_server import RedisServer, key
+from bnserve_store.redis.server import RedisServer, key
 
 MOST_WAITING_BYTES = 2**27
 

@@ -1,1 +1,1 @@
-"""What every server process needs: its start, its logs and its scratch folders."""
+"""What every server process needs: its start, its logs, its scratch folders and a circuit breaker."""

@@ -12,7 +12,6 @@ import pyarrow.compute as pc
 
 from bnserve.errors import BnserveError, quote
 from bnserve_store.errors import NotFound
-from bnserve_store.locks import Confirm
 from bnserve_store.mlflow.versions import Version
 from bnserve_store.monitoring.entries import OUTCOMES, PREDICTIONS, span_of_id, table_of
 from bnserve_store.monitoring.joining import join_outcomes
@@ -21,6 +20,7 @@ from bnserve_store.monitoring.periods import DAY, Span
 from bnserve_store.monitoring.shelf import FULL_ROWS, Part, within
 from bnserve_store.monitoring.stream import StreamMessage
 from bnserve_store.records import to_json
+from bnserve_store.redis.locks import Confirm
 from bnserve_store.store import Store
 
 _FULL_BYTES = 2**25

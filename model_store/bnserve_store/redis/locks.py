@@ -10,7 +10,7 @@ from redis.exceptions import LockError
 
 from bnserve.errors import quote
 from bnserve_store.errors import Unavailable
-from bnserve_store.redis_server import RedisServer, key
+from bnserve_store.redis.server import RedisServer, key
 
 # Called just before each write. It stops the write, by raising, if the caller has lost the right to it.
 Confirm = Callable[[], None]

@@ -13,8 +13,8 @@ from redis.exceptions import ClusterCrossSlotError, ClusterDownError, MovedError
 from redis.retry import Retry
 
 from bnserve.errors import BnserveError
-from bnserve_store.breaker import Breaker
 from bnserve_store.errors import DiskFull, Unavailable, Unsuitable
+from bnserve_store.process.breaker import Breaker
 from bnserve_store.settings import Settings, variable_of
 
 _URL = variable_of("redis_url")
