@@ -1,12 +1,15 @@
 """Jobs before a worker takes them."""
 
+import time
 import uuid
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import pytest
 
 from bnserve.errors import BnserveError, Cancelled
 from bnserve_store.errors import Conflict, NotFound, QueueFull
+from bnserve_store.jobs import queue
 from tests.stack import upload
 from tests.store.models import SWAPPED_CSV, files_under
 
@@ -88,6 +91,17 @@ def test_only_a_job_that_has_ended_is_deleted(new_stack, name):
     assert jobs.cancel(job.id) == jobs.cancel(job.id)
     jobs.delete(job.id)
     assert jobs.list().items == []
+
+
+def test_a_job_that_has_left_the_list_is_gone_whatever_the_time_is_in_redis(new_stack, name, monkeypatch):
+    stack = new_stack()
+    jobs, job = stack.store.jobs, stack.submit(name)
+    jobs.cancel(job.id)
+    later = time.time() + stack.settings.job_retention_seconds + 1
+    monkeypatch.setattr(queue, "time", SimpleNamespace(time=lambda: later))
+    assert jobs.list().items == []
+    with pytest.raises(NotFound):
+        jobs.get(job.id)
 
 
 def test_a_job_has_one_holder_and_handing_it_back_costs_no_try(new_stack, name):

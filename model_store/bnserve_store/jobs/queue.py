@@ -148,7 +148,7 @@ class Jobs:
         if not self.get(job_id).ended:
             raise Conflict(f"The job {quote(job_id)} has not ended. Cancel it first.")
         with self._redis.connect() as client:
-            client.pipeline().delete(job_key(job_id)).zrem(ALL, job_id).zrem(EXPIRING, job_id).execute()
+            _remove(client, [job_id])
 
     def active(self) -> dict[str, Order]:
         """The orders of queued and running jobs by id, oldest first."""
@@ -169,10 +169,10 @@ class Jobs:
         return [job_id for job_id, lease in zip(ids, leases, strict=True) if lease is None]
 
     def prune(self) -> None:
-        """Redis expires the records itself; this takes them off the list."""
+        """Take expired jobs off the list. Their records go too: Redis's own clock may be behind ours."""
         with self._redis.connect() as client:
             if expired := client.zrangebyscore(EXPIRING, 0, time.time(), start=0, num=10_000):
-                client.pipeline().zrem(ALL, *expired).zrem(EXPIRING, *expired).execute()
+                _remove(client, [job_id.decode() for job_id in expired])
 
     def figures(self) -> JobFigures:
         queued = len(self.unheld())
@@ -200,6 +200,10 @@ class Jobs:
     @staticmethod
     def _active_ids(client: Any) -> Sequence[str]:
         return [job_id.decode() for job_id in client.zrange(ACTIVE, 0, -1)]
+
+
+def _remove(client: Any, ids: Sequence[str]) -> None:
+    client.pipeline().delete(*map(job_key, ids)).zrem(ALL, *ids).zrem(EXPIRING, *ids).execute()
 
 
 def _as_seen(stored: bytes | None, held: bool) -> Job | None:
