@@ -113,11 +113,17 @@ def show_job(terminal: "Terminal", job: Json) -> None:
     if job["leaderboard"]:
         terminal.line()
         rows = [
-            [one["learner"], one["status"], *headline(one["metrics"]), one["note"]]
+            [one["learner"], one["status"], *(_standing(one, name) for name in HEADLINE), one["note"]]
             for one in job["leaderboard"]
         ]
         terminal.table(["candidate", "status", *HEADLINE, "note"], rows)
     show_scores(terminal, job)
+
+
+def _standing(candidate: Json, name: str) -> str | None:
+    """The chosen one's metric, and for each other its difference from that on the same folds."""
+    key, style = (name, ".4f") if candidate["status"] == "chosen" else (f"{name}_difference", "+.4f")
+    return format(candidate["metrics"][key], style) if key in candidate["metrics"] else None
 
 
 def _show_replay(terminal: "Terminal", replay: Json) -> None:

@@ -25,6 +25,7 @@ from bnserve.learning.trials import TOO_FEW_ROWS, VALIDATION_SHARE, Trial, run_t
 # The strongest first: it is the default, and it gets the time if there is little.
 CANDIDATES = ("ensemble", "kdb", "tan", "aode", "naive_bayes", "selective_naive_bayes", "markov_blanket")
 MOST_TRAINING_ROWS = 200_000
+_COMPARED = ("accuracy", "balanced_accuracy", "auc", "log_loss", "brier_score")
 
 
 @dataclass(frozen=True)
@@ -147,10 +148,18 @@ def _line(problem: TrainingProblem, trial: Trial, winner: Trial, finalist: bool,
     if not trial.results:
         return Candidate(learner.name, options, "skipped", Scores(), "There was no time left for it.")
     scores = score(trial.held_out(problem), problem.classes)
-    scores = replace(scores, metrics={**scores.metrics, **trial.size})
+    differences = _differences(problem, trial, winner)
+    scores = replace(scores, metrics={**scores.metrics, **trial.size, **differences})
     if not finalist:
         return Candidate(learner.name, options, "dropped", scores, _standing(problem, trial, winner, metric))
     return Candidate(learner.name, options, "chosen" if trial is winner else "finished", scores)
+
+
+def _differences(problem: TrainingProblem, trial: Trial, winner: Trial) -> dict[str, float]:
+    """Its metrics less the winner's, on the folds that both ran. Metrics on other folds do not compare."""
+    own, rival = (score(each, problem.classes).metrics for each in _on_shared_folds(problem, [trial, winner]))
+    differences = {f"{name}_difference": own[name] - rival[name] for name in _COMPARED if name in own}
+    return {**differences, "folds": len(trial.results)}
 
 
 def _standing(problem: TrainingProblem, dropped: Trial, winner: Trial, metric: str) -> str:
@@ -165,8 +174,8 @@ def _standing(problem: TrainingProblem, dropped: Trial, winner: Trial, metric: s
 def _ranked(board: list[Candidate], metric: str) -> tuple[Candidate, ...]:
     statuses = ("chosen", "finished", "dropped", "skipped", "failed")
     sign = -1 if metric.endswith("accuracy") else 1
-    return tuple(
-        sorted(
-            board, key=lambda line: (statuses.index(line.status), sign * line.scores.metrics.get(metric, 0))
-        )
-    )
+
+    def rank(line: Candidate) -> tuple[int, float]:
+        return statuses.index(line.status), sign * line.scores.metrics.get(f"{metric}_difference", 0)
+
+    return tuple(sorted(board, key=rank))
