@@ -41,6 +41,8 @@ class Column:
     option: tuple[str, str, str] | None = None  # a column of lists, its separator, and what to look for
     period: tuple[float, float] | None = None  # the first and the last date in training
     span: tuple[float, float] | None = _remark(None)  # the least and the greatest number in training
+    whole: bool = _remark(False)  # every number in training was
+    few_numbers: tuple[float, ...] = _remark(())  # all those in training, if they were as few as grades are
     currency: str | None = _remark(None)
     caption: str | None = _remark(None)  # what stood below the name: a unit, or a survey's question
     edition: int = _remark(1)  # of the reader that trained it: see `ReadRequest.by_first_edition`

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from bnserve.errors import BnserveError
 from bnserve.evaluation.comparison import choose, still_hopeful
 from bnserve.learning.learners.table import LEARNERS
 from tests.engine.tables import fit, spiral
@@ -31,6 +32,8 @@ def test_the_last_candidate_runs_every_fold_only_to_be_evaluated():
     chosen, dropped = quick.leaderboard_
     behind = dropped.scores.metrics["log_loss"] - chosen.scores.metrics["log_loss"]
     assert f"the first fold, its log_loss was {behind:.3f} worse" in evaluated.leaderboard_[1].note
+    compared = [line.scores.metrics for line in evaluated.leaderboard_]
+    assert [(one["folds"], one["log_loss_difference"]) for one in compared] == [(5, 0), (1, behind)]
     assert "log_loss" not in quick.metrics_
     assert (
         evaluated.metrics_["log_loss"] == fit(table, learner="ensemble", evaluation={}).metrics_["log_loss"]
@@ -95,3 +98,10 @@ def test_without_time_it_gives_a_model_and_says_so():
     assert set(statuses(model).values()) == {"chosen", "skipped"}
     assert any("max_seconds" in warning for warning in model.warnings_)
     assert model.score(table, table["y"]) > 0.6
+
+
+def test_a_target_of_names_is_refused_unless_it_is_kept():
+    table = spiral(0, 40).assign(y=[f"Passenger {at}" for at in range(40)])
+    with pytest.raises(BnserveError, match="'y' has 40 distinct values in 40 rows"):
+        fit(table)
+    assert len(fit(table, learner="naive_bayes", columns={"y": {"keep": True}}).classes_) == 40

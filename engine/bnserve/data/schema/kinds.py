@@ -52,6 +52,7 @@ UNREADABLE = Exclusion(
 NOT_FLAT = Exclusion("it holds lists or objects", "they hold lists or objects", False)
 
 _BLANK = "(blank)"
+_FEW_NUMBERS = 12
 _MANY = 1_000
 _SAMPLE = 100_000
 # With more distinct values than this share of its cells, an id repeats too seldom to matter.
@@ -128,6 +129,8 @@ def code_target(
         raise BnserveError(f"The target {name} holds lists or objects, but a class is a single value.")
     if not states.names:
         raise BnserveError(f"The target {name} is empty in every row.")
+    if len(states.names) >= FEWEST_IDS and not override.keep:
+        _check_repeats(name, states.counts(vector))
     _check_classes(name, len(states.names))
     return _code_states(
         Column(
@@ -220,6 +223,8 @@ def _code_numbers(column: Column, vector: Vector, override: ColumnOverride) -> C
             return _leave_out(column, CONSTANT)
         if not column.dates and numbers_rows(column.name, levels):
             return _with_ids(_leave_out(column, ROW_ID), column, vector, levels.distinct)
+    few = tuple(map(float, levels.lows)) if levels.distinct <= _FEW_NUMBERS else ()
+    column = replace(column, whole=levels.whole, few_numbers=few if np.isfinite(few).all() else ())
     outcome = CodingResult(column, CodedColumn(column, levels.codes, lows=levels.lows, highs=levels.highs))
     if levels.whole and levels.distinct > len(levels.lows) and not column.dates:
         return _with_ids(outcome, column, vector, levels.distinct)
@@ -304,6 +309,15 @@ def _group_codes(texts: pa.ChunkedArray, gaps: Gaps) -> Codes:
 def _check_classes(name: str, count: int) -> None:
     if count > MAX_CLASSES:
         raise LimitError(f"The target {name} has {count:,} classes; the limit is {MAX_CLASSES:,}.")
+
+
+def _check_repeats(name: str, counts: Sequence[int]) -> None:
+    if 2 * len(counts) > sum(counts):
+        raise BnserveError(
+            f"The target {name} has {len(counts):,} distinct values in {sum(counts):,} rows, as ids and free "
+            "text do, so they cannot be learnt as classes. Choose another target, or set `keep` to true for "
+            "it in `columns`."
+        )
 
 
 def _leave_out(column: Column, reason: Exclusion) -> CodingResult:

@@ -6,7 +6,7 @@ from itertools import product
 from numbers import Integral
 from typing import Literal
 
-from bnserve.core.column import Cell
+from bnserve.core.column import Cell, Column
 from bnserve.core.model import Model
 from bnserve.core.network import ArcConfidence, Utility
 from bnserve.errors import BnserveError, LimitError, quote
@@ -14,11 +14,14 @@ from bnserve.inference.mixture import Mixture
 from bnserve.inference.questions.queries import MAX_ANSWER_CELLS
 from bnserve.inference.questions.strengths import arc_strengths
 
+_NO_COLUMN = Column("", "ignored")
+
 
 @dataclass(frozen=True)
 class Node:
     """A numeric node has `cuts`, and its states are bins; with `dates` the cuts count days from 1970.
 
+    Its numbers in training lay within `span`, and were perhaps all `whole`, or only some `few_numbers`.
     A hidden node has no column in the table. A utility has no states.
     """
 
@@ -32,6 +35,11 @@ class Node:
     position: tuple[float, float] | None
     diagnosis_target: bool
     kind: Literal["chance", "decision", "utility"] = "chance"
+    span: tuple[float, float] | None = None
+    whole: bool = False
+    few_numbers: tuple[float, ...] = ()
+    state_labels: tuple[str, ...] = ()
+    fault_states: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -98,7 +106,7 @@ class Table:
 
 def describe(mixture: Mixture) -> Description:
     model = mixture.model
-    dated = {column.name for column in model.columns if column.dates}
+    columns = {column.name: column for column in model.columns}
     (arcs, exact), decisions = _arcs(mixture), model.decisions
     present, resampled = set(model.arcs), model.members[0].network.confidence
     nodes = tuple(
@@ -106,15 +114,21 @@ def describe(mixture: Mixture) -> Description:
             name=variable.name,
             states=variable.states,
             cuts=variable.cuts,
-            dates=variable.name in dated,
+            dates=column.dates,
             gap_state=variable.gap_state,
             hidden=variable.name in model.hidden,
             label=variable.label,
             position=variable.position,
             diagnosis_target=variable.diagnosis_target,
             kind="decision" if variable.name in decisions else "chance",
+            span=column.span,
+            whole=column.whole,
+            few_numbers=column.few_numbers,
+            state_labels=variable.state_labels,
+            fault_states=tuple(variable.states[at] for at in variable.fault_states),
         )
         for variable in model.variables
+        for column in [columns.get(variable.name, _NO_COLUMN)]
     )
     for one in model.utilities:
         nodes += (Node(one.name, (), None, False, False, False, one.label, one.position, False, "utility"),)
