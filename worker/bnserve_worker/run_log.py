@@ -53,6 +53,7 @@ def run_content(
         **outcome_of(trained),
         "job": job_id,
         "request": {"name": order.name, "dataset": order.datasets, **spec, "promote": order.promote},
+        "reading": inputs.sources[0].dataset.options,
         "options": trained.options,
         "seed": trained.seed,
         "rows": rows,

@@ -1,5 +1,6 @@
 """Registered models: list, promote, import, export and delete."""
 
+import json
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -141,9 +142,24 @@ def _show_version(terminal: "Terminal", version: Json) -> None:
             "Target": version["target"],
             "Classes": version.get("classes"),
             "Features": version.get("features"),
+            "Settings": json.dumps(version["settings"], ensure_ascii=False)
+            if version.get("settings")
+            else None,
+            "Decision": _decision(version.get("decision")),
             "MLflow": version["mlflow_url"],
         }
     )
+
+
+def _decision(rule: Json | None) -> str | None:
+    if rule is None or rule["set_by"] == "most_probable":
+        return None
+    parts = [f"by {rule['set_by']}"]
+    if rule["threshold"] is not None:
+        parts.append(f"{rule['positive_class']} from a probability of {rule['threshold']:.3g}")
+    reached = rule["reached"]
+    parts += [f"{name} {reached[name]:.3f}" for name in ("sensitivity", "specificity") if name in reached]
+    return ", ".join(parts)
 
 
 def _show_model(terminal: "Terminal", model: Json) -> None:

@@ -55,7 +55,10 @@ class Access:
             return
         site = origin.partition("://")[2]
         if site.lower() != host.lower() and _host_name(site)[0] not in self._named_hosts:
-            raise Forbidden(f"Web pages from {quote(origin)} may not call this server.")
+            raise Forbidden(
+                f"Web pages from {quote(origin)} may not call this server. If that is its own address behind "
+                f"a proxy, add the name to {variable_of('allowed_hosts')}."
+            )
 
     def _check_key(self, header: str, scope: Scope) -> None:
         kind, _, key = header.partition(" ")

@@ -24,6 +24,11 @@ class DatasetRequest(TableFields, SpanFields):
     log: str | None = option(None, "A model's name. The table is then its logged rows that have outcomes.")
 
 
+@dataclass(frozen=True)
+class ColumnNames:
+    columns: list[str]
+
+
 @resource.view("POST /v1/datasets", "train", gives=Dataset, status=201, work="upload", example=EXAMPLE_TABLE)
 def add_dataset(asked: DatasetRequest) -> Reply:
     """Upload a table, and see how it reads
@@ -49,6 +54,14 @@ def _from_log(asked: DatasetRequest, name: str) -> Dataset:
         raise BnserveError("With 'log', give no 'rows', no 'file' and no reading options.")
     service.recorder.flush()
     return dataset_of_log(service.store, name, asked.span, asked.filename)
+
+
+@resource.view("POST /v1/columns", "predict", work="upload", example=EXAMPLE_TABLE)
+def column_names(asked: TableFields) -> ColumnNames:
+    """The names of a table's columns, as they would be read. Nothing is kept"""
+    asked.check_source(current_service().settings)
+    with current_store().datasets.receive(asked.upload()) as file:
+        return ColumnNames(file.column_names())
 
 
 @resource.view("GET /v1/datasets", "train")

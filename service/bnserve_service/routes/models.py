@@ -14,12 +14,15 @@ from bnserve_service.api.shared_fields import Paging
 from bnserve_service.process.service import current_store
 from bnserve_service.routes.questions import answer_of, ask
 from bnserve_store.actions import delete
+from bnserve_store.actions.describe import Intent, intent_of
 from bnserve_store.mlflow.versions import RegisteredModel, Version
 from bnserve_store.records import Page
 
 resource = Resource("models", "Registered models. A `ref` is `bank` (champion), `bank@staging` or `bank:3`.")
 
-ModelDescription = extended("ModelDescription", Description, **Version.__annotations__)
+ModelDescription = extended(
+    "ModelDescription", Description, **Version.__annotations__, **Intent.__annotations__
+)
 
 
 @dataclass(frozen=True)
@@ -36,9 +39,10 @@ def list_models(paging: Paging) -> Page[RegisteredModel]:
 
 @resource.view("GET /v1/models/<ref>", "read", gives=ModelDescription, work="question")
 def describe_model(ref: str) -> Reply:
-    """Describe a version: its metrics, nodes, bins, arcs and Markov blanket"""
+    """Describe a version: its metrics, settings, decision rule, nodes, bins, arcs and Markov blanket"""
     loaded = current_store().cache.get(ref)
-    return json_reply({**values_of(loaded.version, Version), **values_of(loaded.net.describe(), Description)})
+    version, intent = values_of(loaded.version, Version), vars(intent_of(current_store(), loaded))
+    return json_reply({**version, **intent, **values_of(loaded.net.describe(), Description)})
 
 
 @resource.view("DELETE /v1/models/<ref>", "admin", status=204)

@@ -67,6 +67,46 @@ def test_a_model_is_described_and_listed(http, paint):
     assert listed[paint]["champion"]["metrics"]["accuracy"] == model["metrics"]["accuracy"]
 
 
+def test_a_description_has_the_settings_and_the_rule_that_they_led_to(http, name):
+    rows = [
+        {"x": at % 7, "dose": at % 2 * 2.5, "y": "yes" if at % 7 + at % 3 > 6 else "no"} for at in range(210)
+    ]
+    asked = {
+        "learner": "bayesian_search",
+        "options": {"required": [["x", "y"]]},
+        "columns": {"x": {"keep": True}},
+        "missing_values": ["-99"],
+        "positive_class": "yes",
+        "sensitivity": 0.9,
+    }
+    threshold = train(http, name, rows, **asked)["validation"]["threshold"]
+    model = ok(http.get(f"/v1/models/{name}"))
+    assert model["settings"] == asked
+    assert model["decision"] == {
+        "set_by": "sensitivity",
+        "positive_class": "yes",
+        "threshold": threshold["probability"],
+        "reached": threshold["reached"],
+    }
+    numbers = {node["name"]: (node["span"], node["whole"], node["few_numbers"]) for node in model["nodes"]}
+    assert numbers["x"] == ([0, 6], True, list(range(7))) and numbers["dose"] == ([0, 2.5], False, [0, 2.5])
+
+
+def test_an_imported_networks_positive_class_is_its_rarest(http, lamp):
+    model = ok(http.get(f"/v1/models/{lamp}"))
+    assert model["settings"] == {}
+    assert model["decision"] == {
+        "set_by": "most_probable",
+        "positive_class": "yes",
+        "threshold": 0.5,
+        "reached": {},
+    }
+
+
+def test_a_files_columns_are_named(http):
+    assert ok(http.post("/v1/columns", content='id;"Name; full"\n1;a\n')) == {"columns": ["id", "Name; full"]}
+
+
 def test_a_table_is_given_on_request(http, lamp):
     table = ok(http.get(f"/v1/models/{lamp}/table", params={"node": "Lamp"}))
     assert (table["parents"], table["states"]) == (["Fault"], ["on", "off"])

@@ -25,7 +25,7 @@ from bnserve.evaluation.report.intervals import (
 )
 from bnserve.evaluation.report.records import Baseline, Breakdown, Part, Threshold, ValidationReport
 from bnserve.evaluation.results import HeldOut, Likelihoods, Scored, Scores
-from bnserve.inference.classify.decisions import decide
+from bnserve.inference.classify.decisions import decide, rule_name, threshold_of
 
 _MOST_CLASSES_WITH_INTERVALS = 50
 _REACHED = ("sensitivity", "specificity", "precision")
@@ -92,7 +92,7 @@ def assemble(
         breakdowns=(*report.breakdowns, *_by_share_known(scored, setting)),
         baselines=tuple(_baseline(scored, overall.metrics, rival, setting) for rival in rivals),
         decision_curve=decision_curve(chances, scored.truth == event, scored.row_weights),
-        threshold=_threshold(model, event, reached),
+        threshold=Threshold(threshold_of(model, event), rule_name(model), reached),
     )
 
 
@@ -187,14 +187,3 @@ def _merits(held_out: HeldOut) -> list[Floats]:
     truth, posteriors = held_out.truth, held_out.posteriors
     hits = (held_out.choices == truth).astype(np.float64)
     return [hits, auc_influence(held_out), -log_losses(truth, posteriors), -brier_scores(truth, posteriors)]
-
-
-def _threshold(model: Model, event: int, reached: Mapping[str, float]) -> Threshold:
-    probability, costs = None, 1 - np.eye(2) if model.costs is None else model.costs
-    if len(model.labels) == 2:
-        other = 1 - event
-        alarm, miss = costs[other, event] - costs[other, other], costs[event, other] - costs[event, event]
-        probability = float(alarm / (alarm + miss)) if min(alarm, miss) >= 0 < alarm + miss else None
-    if model.costs is None:
-        return Threshold(probability, "most_probable", reached)
-    return Threshold(probability, "costs" if model.positive_class is None else "sensitivity", reached)

@@ -2,12 +2,13 @@
 
 from collections.abc import Mapping
 from math import isfinite
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from bnserve.core.column import Column
 from bnserve.core.kernels import Floats, Ints
+from bnserve.core.model import Model
 from bnserve.core.network import Variable
 from bnserve.data.encoding.encoder import Encoder
 from bnserve.errors import BnserveError, LimitError, quote, quote_all, suggest
@@ -82,6 +83,21 @@ class Classes:
 def decide(posteriors: Floats, costs: Floats | None) -> Ints:
     """The most probable class, or that of least expected cost. A tie goes to the first class."""
     return np.asarray(posteriors.argmax(axis=1) if costs is None else (posteriors @ costs).argmin(axis=1))
+
+
+def rule_name(model: Model) -> Literal["most_probable", "costs", "sensitivity"]:
+    if model.costs is None:
+        return "most_probable"
+    return "costs" if model.positive_class is None else "sensitivity"
+
+
+def threshold_of(model: Model, event: int) -> float | None:
+    """The probability from which one of two classes is predicted. More classes have no one number."""
+    if len(model.labels) != 2:
+        return None
+    costs, other = 1 - np.eye(2) if model.costs is None else model.costs, 1 - event
+    alarm, miss = costs[other, event] - costs[other, other], costs[event, other] - costs[event, event]
+    return float(alarm / (alarm + miss)) if min(alarm, miss) >= 0 < alarm + miss else None
 
 
 def decide_with_actions(posteriors: Floats, costs: Floats, actions: Mapping[str, Floats]) -> Ints:
