@@ -31,7 +31,7 @@ _BEYOND_CHANCE = 4
 
 
 @dataclass(frozen=True)
-class Evaluation:
+class VersionEvaluation:
     """`dataset` is None for rows that came with the request, which are not kept."""
 
     model: str
@@ -66,7 +66,7 @@ class Findings:
 
 def evaluate_version(
     store: Store, ref: str, data: str | Upload, asked: ReportOptions | None = None
-) -> Evaluation:
+) -> VersionEvaluation:
     """`data` is the id of a dataset, or a file that is not kept."""
     loaded, asked = store.cache.get(ref), asked or ReportOptions()
     model, version = loaded.net.model, loaded.version
@@ -96,7 +96,7 @@ def evaluate_version(
     if store.settings.reports:
         with suppress(Unavailable):  # the run has every figure, and does without its card
             store.broker.send_evaluation_report(version.model, version.version, run_id)
-    return Evaluation(
+    return VersionEvaluation(
         model=version.model,
         version=version.version,
         dataset=data if isinstance(data, str) else None,

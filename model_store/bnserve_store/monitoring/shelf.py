@@ -31,8 +31,8 @@ _FILENAME = re.compile(r"[0-9]+(?:-[0-9]+){6}(?=\.parquet$)")
 
 
 @dataclass(frozen=True, order=True)
-class Part:
-    """A file. `first` and `last` are times in milliseconds, and `position` is the last message in it."""
+class ShelfFile:
+    """`first` and `last` are times in milliseconds, and `position` is the last message in it."""
 
     slot: int
     generation: int
@@ -69,70 +69,72 @@ class Shelf:
         self._mlflow = mlflow
         self._folder = folder
 
-    def parts(self) -> list[Part]:
+    def files(self) -> list[ShelfFile]:
         """Oldest first."""
-        return list({part.slot: part for part in self._all_parts()}.values())
+        return list({file.slot: file for file in self._all_files()}.values())
 
     def tables(self, span: Span, columns: Sequence[str] | None = None) -> Iterator[pa.Table]:
         """The rows in the span, a file at a time, in the order in which they were added."""
-        for part in self.parts():
-            if part.touches(span) and (table := self.read(part, columns)) is not None:
+        for file in self.files():
+            if file.touches(span) and (table := self.read(file, columns)) is not None:
                 yield table.filter(within(span))
 
-    def read(self, part: Part, columns: Sequence[str] | None = None) -> pa.Table | None:
+    def read(self, file: ShelfFile, columns: Sequence[str] | None = None) -> pa.Table | None:
         """The file, or its successor. None if its slot has been emptied."""
         with suppress(NotFound):
-            data = self._mlflow.read(f"{self._folder}/{part.filename}")
+            data = self._mlflow.read(f"{self._folder}/{file.filename}")
             return pq.ParquetFile(pa.BufferReader(data)).read(columns, use_threads=False)
-        later = [one for one in self.parts() if one.slot == part.slot and one.generation > part.generation]
+        later = [one for one in self.files() if one.slot == file.slot and one.generation > file.generation]
         return self.read(later[0], columns) if later else None
 
     def append(self, table: pa.Table, confirm: Confirm, position: tuple[int, ...] = (0, 0)) -> None:
-        parts, now = self._tidy_parts(), int(time.time() * 1000)
-        last = parts[-1] if parts else None
+        files, now = self._tidy_files(), int(time.time() * 1000)
+        last = files[-1] if files else None
         if last is not None and last.rows < FULL_ROWS and last.first // 1000 // DAY == now // 1000 // DAY:
             self._replace(last, pa.concat_tables([self.read(last), table]), position, confirm)
         else:
             self._write(now if last is None else max(now, last.slot + 1), 0, table, position, confirm)
 
-    def remove_rows(self, unwanted: pc.Expression, among: Callable[[Part], bool], confirm: Confirm) -> int:
+    def remove_rows(
+        self, unwanted: pc.Expression, among: Callable[[ShelfFile], bool], confirm: Confirm
+    ) -> int:
         """From the files that `among` picks. Gives the number of rows that were removed."""
         removed = 0
-        for part in filter(among, self._tidy_parts()):
-            if (table := self.read(part)) is not None and len(kept := table.filter(~unwanted)) < len(table):
-                self._replace(part, kept, part.position, confirm)
+        for file in filter(among, self._tidy_files()):
+            if (table := self.read(file)) is not None and len(kept := table.filter(~unwanted)) < len(table):
+                self._replace(file, kept, file.position, confirm)
                 removed += len(table) - len(kept)
         return removed
 
-    def _replace(self, part: Part, table: pa.Table, position: tuple[int, ...], confirm: Confirm) -> None:
+    def _replace(self, file: ShelfFile, table: pa.Table, position: tuple[int, ...], confirm: Confirm) -> None:
         if len(table):
-            self._write(part.slot, part.generation + 1, table, position, confirm)
-        self._mlflow.remove(f"{self._folder}/{part.filename}")
+            self._write(file.slot, file.generation + 1, table, position, confirm)
+        self._mlflow.remove(f"{self._folder}/{file.filename}")
 
     def _write(
         self, slot: int, generation: int, table: pa.Table, position: tuple[int, ...], confirm: Confirm
     ) -> None:
         times, content = pc.min_max(table["time"].cast(pa.int64())).as_py(), io.BytesIO()
-        part = Part(slot, generation, times["min"], times["max"], len(table), position)
+        file = ShelfFile(slot, generation, times["min"], times["max"], len(table), position)
         pq.write_table(table, content, compression="zstd")
         confirm()
-        self._mlflow.write(f"{self._folder}/{part.filename}", content.getvalue())
+        self._mlflow.write(f"{self._folder}/{file.filename}", content.getvalue())
 
-    def _tidy_parts(self) -> list[Part]:
+    def _tidy_files(self) -> list[ShelfFile]:
         """Removes the files that a writer had replaced when it was cut short."""
-        found = self._all_parts()
-        current = {part.slot: part for part in found}
-        for part in found:
-            if part != current[part.slot]:
-                self._mlflow.remove(f"{self._folder}/{part.filename}")
+        found = self._all_files()
+        current = {file.slot: file for file in found}
+        for file in found:
+            if file != current[file.slot]:
+                self._mlflow.remove(f"{self._folder}/{file.filename}")
         return list(current.values())
 
-    def _all_parts(self) -> list[Part]:
-        parts = []
+    def _all_files(self) -> list[ShelfFile]:
+        files = []
         for match in filter(None, map(_FILENAME.match, self._mlflow.names_in(self._folder))):
             slot, generation, first, last, rows, *position = map(int, match[0].split("-"))
-            parts.append(Part(slot, generation, first, last, rows, tuple(position)))
-        return sorted(parts)
+            files.append(ShelfFile(slot, generation, first, last, rows, tuple(position)))
+        return sorted(files)
 
 
 def within(span: Span) -> pc.Expression:

@@ -37,7 +37,7 @@ class JobFilter(Paging):
 
 
 @dataclass(frozen=True)
-class Learner:
+class LearnerDescription:
     """`options` has a JSON Schema for each option, with its type, default, range and description."""
 
     name: str
@@ -47,15 +47,15 @@ class Learner:
 
 
 @resource.view("GET /v1/learners", "read")
-def list_learners(paging: Paging) -> Page[Learner]:
+def list_learners(paging: Paging) -> Page[LearnerDescription]:
     """List the learners, each with the JSON Schema of every option"""
     return paging.cut_from(_learners())
 
 
 @cache
-def _learners() -> list[Learner]:
+def _learners() -> list[LearnerDescription]:
     return [
-        Learner(one.name, one.summary, one.needs_target, json_schema(one.options)["properties"])
+        LearnerDescription(one.name, one.summary, one.needs_target, json_schema(one.options)["properties"])
         for one in LEARNERS.values()
     ]
 

@@ -17,7 +17,7 @@ from bnserve_service.api.openapi import ModelAnswer, extended
 from bnserve_service.api.replies import JSON, TABLE_FORMATS, Reply, answer_headers, long_reply, table_type
 from bnserve_service.api.shared_fields import EXAMPLE_TABLE, TableFields
 from bnserve_service.process.service import current_service, current_store
-from bnserve_store.actions.evaluate import Evaluation, evaluate_version
+from bnserve_store.actions.evaluate import VersionEvaluation, evaluate_version
 from bnserve_store.actions.held_out import read_held_out
 
 resource = Resource("validation", "How well a version predicts rows that it did not learn from.")
@@ -29,12 +29,11 @@ class EvaluateRequest(TableFields, ReportOptions):
     subgroups: Sequence[str] = texts("Columns to report the metrics by.")
 
 
-Evaluated = extended("Evaluated", Evaluation)
 HeldOutRows = extended("HeldOutRows", ModelAnswer, rows=list[dict[str, Any]])
 
 
-@resource.view("POST /v1/models/<ref>/evaluate", "train", work="file", gives=Evaluated, example=EXAMPLE_TABLE)
-def evaluate(asked: EvaluateRequest, ref: str) -> Evaluation:
+@resource.view("POST /v1/models/<ref>/evaluate", "train", work="file", example=EXAMPLE_TABLE)
+def evaluate(asked: EvaluateRequest, ref: str) -> VersionEvaluation:
     """Score a version on labelled rows, and log the report in MLflow"""
     asked.check_source(current_service().settings, asked.dataset)
     options = ReportOptions(**values_of(asked, ReportOptions))

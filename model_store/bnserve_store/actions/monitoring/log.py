@@ -17,7 +17,7 @@ from bnserve_store.monitoring.entries import OUTCOMES, PREDICTIONS, span_of_id, 
 from bnserve_store.monitoring.joining import join_outcomes
 from bnserve_store.monitoring.log_settings import LogSettings, log_settings
 from bnserve_store.monitoring.periods import DAY, Span
-from bnserve_store.monitoring.shelf import FULL_ROWS, Part, within
+from bnserve_store.monitoring.shelf import FULL_ROWS, ShelfFile, within
 from bnserve_store.monitoring.stream import StreamMessage
 from bnserve_store.records import to_json
 from bnserve_store.redis.locks import Confirm
@@ -107,7 +107,7 @@ def erase(store: Store, name: str, prediction_id: str) -> None:
     unwanted = pc.field("id") == prediction_id
     with hold_log(store, name) as confirm:
         _shelve(store, name, confirm)
-        removed = log.predictions.remove_rows(unwanted, lambda part: part.touches(span), confirm)
+        removed = log.predictions.remove_rows(unwanted, lambda file: file.touches(span), confirm)
         removed += log.outcomes.remove_rows(unwanted, lambda _: True, confirm)
     if not removed:
         raise missing_prediction(name, prediction_id)
@@ -120,11 +120,11 @@ def expire(store: Store, name: str) -> None:
     except NotFound:  # deleted in MLflow, with its settings
         oldest = time.time() - LogSettings().retention_days * DAY
 
-    def is_due(part: Part) -> bool:
-        return min(part.last / 1000, part.first / 1000 + DAY) < oldest
+    def is_due(file: ShelfFile) -> bool:
+        return min(file.last / 1000, file.first / 1000 + DAY) < oldest
 
     for shelf in (store.shelves.of(name, "predictions"), store.shelves.of(name, "outcomes")):
-        if any(map(is_due, shelf.parts())):
+        if any(map(is_due, shelf.files())):
             with hold_log(store, name) as confirm:
                 shelf.remove_rows(within(Span(0, oldest)), is_due, confirm)
 
@@ -147,7 +147,7 @@ def missing_prediction(name: str, prediction_id: str) -> NotFound:
 def _shelve(store: Store, name: str, confirm: Confirm) -> None:
     """A message leaves Redis once it is in a file. One that a crash left in both is known by its position."""
     shelf = store.shelves.of(name, "predictions")
-    shelved = max((part.position for part in shelf.parts()), default=())
+    shelved = max((file.position for file in shelf.files()), default=())
     messages, tables = list[StreamMessage](), list[pa.Table]()
 
     def move() -> None:

@@ -70,18 +70,18 @@ def list_predictions(
     if page is not None and start is None:
         raise bad_page(page)
     log, rows = PredictionLog.up_to_date(store, name), list[dict[str, Any]]()
-    for part in reversed(log.predictions.parts()):
+    for file in reversed(log.predictions.files()):
         if len(rows) > limit:
             break
-        if (start and part.slot > int(start[1])) or not part.touches(log.kept(wanted.span)):
+        if (start and file.slot > int(start[1])) or not file.touches(log.kept(wanted.span)):
             continue
-        if (table := log.predictions.read(part)) is not None:
-            table = table.slice(0, int(start[2]) + 1) if start and part.slot == int(start[1]) else table
+        if (table := log.predictions.read(file)) is not None:
+            table = table.slice(0, int(start[2]) + 1) if start and file.slot == int(start[1]) else table
             table = table.append_column("place", pa.array(np.arange(len(table)))).filter(
                 wanted.condition(log)
             )
             newest = table.slice(max(len(table) - limit - 1, 0)).to_pylist()[::-1]
-            rows += [{**row, "slot": part.slot} for row in newest]
+            rows += [{**row, "slot": file.slot} for row in newest]
     outcomes = _outcomes(log, [row["id"] for row in rows[:limit]])
     following = f"{rows[limit]['slot']}-{rows[limit]['place']}" if len(rows) > limit else None
     return Page([_logged(row, outcomes) for row in rows[:limit]], following)

@@ -43,7 +43,7 @@ class AddedOutcomes:
 def add_outcomes(store: Store, name: str, upload: Upload) -> AddedOutcomes:
     """The whole table is read first, so that a bad row leaves nothing stored."""
     log, model = PredictionLog.up_to_date(store, name), _champion(store, name)
-    if not (log.settings.enabled or log.predictions.parts()):
+    if not (log.settings.enabled or log.predictions.files()):
         raise BnserveError(f"The log of {quote(name)} is off and empty, so outcomes have nothing to join.")
     now, tables, new_classes = int(time.time() * 1000), [], dict[str, None]()
     with store.datasets.receive(upload) as source:
@@ -133,8 +133,8 @@ def _texts(columns: Mapping[str, Any], names: Collection[str | None], what: str)
 
 def _count_matched(log: PredictionLog, ids: pa.ChunkedArray) -> int:
     unmatched = ids
-    for part in reversed(log.predictions.parts()):
-        if len(unmatched) and (table := log.predictions.read(part, ["id"])) is not None:
+    for file in reversed(log.predictions.files()):
+        if len(unmatched) and (table := log.predictions.read(file, ["id"])) is not None:
             unmatched = unmatched.filter(pc.invert(pc.is_in(unmatched, table["id"])))
     return len(ids) - len(unmatched)
 

@@ -88,7 +88,7 @@ def run_replay(store: Store, order: Order, report: Callable[[str, float], None])
     )
     replayer = _Replayer(loaded.net, joined.set_index("serial")["outcome"], seen)
     span = log.kept(Span(**order.replay))
-    files = sum(part.touches(span) for part in log.predictions.parts())
+    files = sum(file.touches(span) for file in log.predictions.files())
     for done, table in enumerate(log.tables(span)):
         report("replaying", done / max(files, done + 1))
         replayer.add(table)
