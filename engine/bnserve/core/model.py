@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from bnserve.core.bin_values import are_bin_values
 from bnserve.core.column import Cell, Column
 from bnserve.core.descriptive import descriptive
 from bnserve.core.kernels import Floats, Ints
@@ -46,6 +47,9 @@ class Model:
     learner reported, as JSON values.
 
     `actions` are answers other than a class, such as to refer, each with a cost for each true class.
+
+    A `numeric_target` is answered as a number: its classes are its bins. `bin_values[name][bin]` has the
+    least, the mean and the greatest training value in that bin of a variable with cuts.
     """
 
     variables: tuple[Variable, ...]
@@ -60,10 +64,11 @@ class Model:
     details: Mapping[str, Any] = field(default_factory=dict)
     positive_class: int | None = descriptive(None)
     reference: Reference | None = descriptive(None)
-    quantiles: Mapping[str, Floats] = descriptive(dict)  # of each number in training, evenly from 0 to 1
+    bin_values: Mapping[str, Floats] = descriptive(dict)
     design_effect: float = descriptive(1.0)  # the rows that were counted, for each independent one
     actions: Mapping[str, Floats] = field(default_factory=dict)
     experiments: tuple[str, ...] = descriptive(())  # the variables that some training rows had set
+    numeric_target: bool = False
 
     @classmethod
     def of_network(cls, network: Network, target: str | None = None) -> "Model":
@@ -88,6 +93,7 @@ class Model:
             actions={},
             positive_class=None,
             reference=None,
+            numeric_target=self.numeric_target and target == self.target,
         )
 
     @cached_property
@@ -211,9 +217,7 @@ def check_model(model: Model) -> None:
     if model.is_diagram and model.target is not None:
         raise BnserveError("An influence diagram chooses actions, and takes no target. Ask it to `decide`.")
     _check_classes(model)
-    are_numbers = all(own.size and is_finite(own, (own.size,)) for own in model.quantiles.values())
-    if not (are_numbers and 0 < model.design_effect < np.inf):
-        raise BnserveError("The model's quantiles or its design effect are not sound numbers.")
+    _check_numbers(model)
     if model.reference is not None:
         states = {variable.name: len(variable.states) for variable in model.variables}
         check_reference(model.reference, states, len(model.labels))
@@ -264,6 +268,20 @@ def _check_classes(model: Model) -> None:
         features = set(model.features)
         states = {one.name: len(one.states) for one in model.variables if one.name in features}
         check_pooling(model.pooling, len(model.members), count, states)
+
+
+def _check_numbers(model: Model) -> None:
+    if not 0 < model.design_effect < np.inf:
+        raise BnserveError("The model's design effect is not a positive number.")
+    for name, values in model.bin_values.items():
+        if name not in model.index or not are_bin_values(values, model.variables[model.index[name]].cuts):
+            raise BnserveError(f"The model's values of {quote(name)} need three rising numbers for each bin.")
+    if not model.numeric_target:
+        return
+    if model.target is None or model.target_variable.cuts is None or model.target_variable.gap_state:
+        raise BnserveError("A numeric target needs cuts, and has no state for gaps.")
+    if model.costs is not None or model.positive_class is not None:
+        raise BnserveError("A numeric target has no costs and no positive class.")
 
 
 def _connected(network: Network, name: str) -> set[str]:

@@ -36,10 +36,10 @@ def with_states(cells: pa.Array, gaps: Flags, states: Sequence[str], chosen: Any
     return _filled(cells, gaps, texts.take(chosen), texts)
 
 
-def with_numbers(cells: pa.Array, gaps: Flags, column: Column, numbers: Floats, usual: Floats) -> pa.Array:
-    """The gaps get these numbers, in turn, written as the column's own are. `usual` has some of those."""
-    kind, is_whole = cells.type, len(usual) > 2 and not (usual % 1).any()
-    if is_whole or column.clock or pa.types.is_integer(kind) or pa.types.is_date(kind):
+def with_numbers(cells: pa.Array, gaps: Flags, column: Column, numbers: Floats) -> pa.Array:
+    """The gaps get these numbers, in turn, written as the column's own are."""
+    kind = cells.type
+    if column.whole or column.clock or pa.types.is_integer(kind) or pa.types.is_date(kind):
         numbers = numbers.round()
     # The first text is only an example, so that the type does not depend on which cells are gaps.
     values = [0.0, *numbers.tolist()]

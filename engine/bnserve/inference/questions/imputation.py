@@ -18,6 +18,7 @@ from bnserve.data.encoding.encoder import Data, Encoder
 from bnserve.data.encoding.filling import as_array, series_like, with_numbers, with_states
 from bnserve.data.encoding.states import GAP
 from bnserve.errors import BnserveError, quote
+from bnserve.inference.amounts import NumberLine
 from bnserve.inference.evidence import Columns, Evidence
 from bnserve.inference.exact.junction_tree import check_steps
 from bnserve.inference.mixture import Mixture
@@ -92,7 +93,7 @@ class Imputer:
                 column = self._column(variable)
                 if isinstance(rows, Block) and rows.style.decimal:
                     column = replace(column, decimal=rows.style.decimal)
-                columns[name] = with_numbers(cells, gaps[place], column, chosen, self._quantiles(variable))
+                columns[name] = with_numbers(cells, gaps[place], column, chosen)
             probabilities[name] = chances[place]
         notices = (one for one in encoded.warnings if one.code != "absent_columns")
         return Imputed(columns, probabilities, exact, tuple(notices))
@@ -148,28 +149,13 @@ class Imputer:
         bins = (ends < 0.5).sum(axis=1)
         chances = posteriors[rows, bins]
         within = 1 - (ends[rows, bins] - 0.5) / chances
-        return _number_in(self._quantiles(variable), variable.cuts, bins, within), chances
+        return NumberLine.of(self._mixture.model, variable.name).within(bins, within), chances
 
     def _usable(self, variable: Variable) -> list[int]:
         """The states that stand for one value, unlike a gap or a pool of rare values."""
         pooled, count = self._column(variable).pooled_state, len(variable.states) - variable.gap_state
         return [state for state in range(count) if variable.states[state] != pooled]
 
-    def _quantiles(self, variable: Variable) -> Floats:
-        """Those of training. A model that has none spreads its numbers evenly over what it knows of them."""
-        column, cuts = self._column(variable), variable.cuts or (0.0,)
-        ends = column.span or column.period or (cuts[0], cuts[-1])
-        return self._mixture.model.quantiles.get(variable.name, np.array(ends))
-
     def _column(self, variable: Variable) -> Column:
         kind = Column(variable.name, "categorical" if variable.cuts is None else "numeric")
         return self._columns.get(variable.name, kind)
-
-
-def _number_in(quantiles: Floats, cuts: tuple[float, ...], bins: Any, within: Floats) -> Floats:
-    """The number that has this share of its bin below it, as the training values were spread."""
-    levels = np.linspace(0, 1, len(quantiles))
-    edges = np.array([0, *np.interp(cuts, quantiles, levels), 1])
-    numbers = np.interp(edges[bins] + within * (edges[bins + 1] - edges[bins]), levels, quantiles)
-    bounds = np.array([-np.inf, *cuts, np.inf])
-    return np.asarray(numbers.clip(bounds[bins], bounds[bins + 1]))
