@@ -48,6 +48,12 @@ def spend(steps: float = inf) -> None:
         raise Cancelled
 
 
+def steps_left() -> float:
+    """For a kernel that counts its steps first, and does no work past a limit. Then `spend` that count."""
+    allowance = _current.get()
+    return inf if allowance.steps == inf else allowance.steps - allowance.spent
+
+
 def stop_flag() -> Flags:
     """For a long kernel, which returns early once `flag[0]` is set. Call `spend(0)` after that kernel."""
     return _current.get().stopped

@@ -9,6 +9,7 @@ import pyarrow as pa
 from flask import request
 
 from bnserve.bayes_net import BayesNet
+from bnserve.core.allowance import spend
 from bnserve.core.options import option, schema_of
 from bnserve.data.encoding.encoder import GapRule
 from bnserve.data.writing import write_batches
@@ -20,17 +21,20 @@ from bnserve.inference.questions.most_probable import MostProbable
 from bnserve.inference.questions.next_test import NextTests
 from bnserve.inference.questions.queries import Answer
 from bnserve_service.api import replies
+from bnserve_service.api.call import Call
 from bnserve_service.api.endpoints import Resource
 from bnserve_service.api.forms import objects, required, unchecked
 from bnserve_service.api.openapi import ModelAnswer, extended
 from bnserve_service.api.replies import JSON, TABLE_FORMATS, Reply, long_reply
 from bnserve_service.api.shared_fields import check_rows
-from bnserve_service.process.service import current_service, current_store
+from bnserve_service.process.service import Service, current_service, current_store
 from bnserve_service.protocols.extras import INTERVAL
 from bnserve_service.protocols.json_rows import sample_objects
 from bnserve_store.records import to_json
 
 resource = Resource("questions", "What else a network can tell, besides a class.", work="question")
+
+_STEPS_A_STATE = 200  # to name it in an answer
 
 
 @dataclass(frozen=True)
@@ -102,15 +106,18 @@ def answer_of(kind: type, name: str) -> type:
     return extended(name, kind, model=str, version=int)
 
 
-def ask(ref: str, question: Callable[[BayesNet], object]) -> Reply:
-    loaded = current_store().cache.get(ref)
+def ask(ref: str, question: Callable[[BayesNet], object], service: Service | None = None) -> Reply:
+    """A quick view gives its `service`."""
+    service = service or current_service()
+    loaded = service.store.cache.get(ref)
+    spend(_STEPS_A_STATE * sum([len(variable.states) for variable in loaded.net.model.variables]))
     answer = {"model": loaded.name, "version": loaded.number, **vars(question(loaded.net))}
     # These lists grow with the request, and repeat the names of states, so their text may be far larger.
     name = "answers" if "answers" in answer else "tests"
     if name not in answer:
         return replies.json_reply(answer)
     items = (b"," * (at > 0) + to_json(item) for at, item in enumerate(answer.pop(name)))
-    return long_reply(_with_list(answer, name, items), JSON, current_service().settings)
+    return long_reply(_with_list(answer, name, items), JSON, service.settings)
 
 
 _EXPLAINED = answer_of(Explanation, "Explained")
@@ -121,12 +128,17 @@ _BATCH = extended("BatchAnswer", ModelAnswer, answers=list[Answer])
 _ANSWERS = [schema_of(answer_of(Answer, "QueryAnswer")), schema_of(_BATCH)]
 
 
-@resource.view("POST /v1/models/<ref>/query", "predict", gives={"anyOf": _ANSWERS})
-def query(asked: QueryRequest, ref: str) -> Reply:
+@resource.view(
+    "POST /v1/models/<ref>/query", "predict", quick=True, takes=QueryRequest, gives={"anyOf": _ANSWERS}
+)
+def query(call: Call, ref: str) -> Reply:
     """The posteriors of any nodes, given evidence
 
     With `cases`, the answer has `answers`: one for each case.
     """
+    asked = call.parse(QueryRequest, {"evidence", "likelihoods"})
+    if asked.cases is not None or asked.do or asked.joint or asked.interval is not None:
+        spend()
     if isinstance(asked.evidence, list):
         raise BnserveError('The evidence must be one object. For a batch: "cases": [{"evidence": {...}}].')
     if asked.cases is None:
@@ -140,25 +152,34 @@ def query(asked: QueryRequest, ref: str) -> Reply:
                 joint=asked.joint,
                 interval=asked.interval,
             ),
+            call.service,
         )
     if asked.evidence or asked.likelihoods:
         raise BnserveError("With 'cases', give 'evidence' and 'likelihoods' inside each case.")
     if asked.joint:
         raise BnserveError("'joint' is for one case, and does not go with 'cases'.")
     if isinstance(asked.cases, list):
-        check_rows(len(asked.cases), current_service().settings)
+        check_rows(len(asked.cases), call.service.settings)
     return ask(
         ref,
         lambda net: _batch(net.query_batch(asked.cases, asked.targets, do=asked.do, interval=asked.interval)),
     )
 
 
-@resource.view("POST /v1/models/<ref>/most-probable", "predict", gives=answer_of(MostProbable, "BestStates"))
-def most_probable(asked: MostProbableRequest, ref: str) -> Reply:
+@resource.view(
+    "POST /v1/models/<ref>/most-probable",
+    "predict",
+    quick=True,
+    takes=MostProbableRequest,
+    gives=answer_of(MostProbable, "BestStates"),
+)
+def most_probable(call: Call, ref: str) -> Reply:
     """The best joint state of all the unobserved nodes, or of some"""
-    return ask(
-        ref, lambda net: net.most_probable(asked.evidence, asked.likelihoods, asked.targets, do=asked.do)
-    )
+    asked = call.parse(MostProbableRequest, {"evidence", "likelihoods"})
+    if asked.do or asked.targets:
+        spend()
+    question = asked.evidence, asked.likelihoods, asked.targets
+    return ask(ref, lambda net: net.most_probable(*question, do=asked.do), call.service)
 
 
 @resource.view(

@@ -37,6 +37,15 @@ def test_work_of_unknown_cost_fits_no_limit():
         net.query(row)
 
 
+def test_a_compiled_tree_answers_within_an_allowance_that_covers_its_steps():
+    net, row, _ = corner_to_corner(12)
+    expected = net.query(row)
+    with Allowance(1e6), pytest.raises(Cancelled):
+        net.query(row)
+    with Allowance(1e9):
+        assert net.query(row) == expected
+
+
 def test_a_kernel_is_not_compiled_within_a_limit():
     double = numba.njit(lambda number: 2 * number)
     with Allowance(1e30), pytest.raises(Cancelled):

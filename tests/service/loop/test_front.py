@@ -62,8 +62,8 @@ def site(stack, paint):
 
 
 def test_hooks_and_views_of_ones_own_work_as_in_any_flask_app(site, paint):
-    answer = site.http.post(f"/v1/models/{paint}/query", content=b'{"evidence": {}}')
-    assert ("posteriors" in ok(answer), answer.headers["X-Body-Size"]) == (True, "16")
+    answer = site.http.post(f"/v1/models/{paint}/query", content=b'{"cases": [{}]}')
+    assert ("answers" in ok(answer), answer.headers["X-Body-Size"]) == (True, "15")
     assert ok(site.http.post("/echo?a=1", data={"b": "2"})) == {"form": {"b": "2"}, "query": {"a": "1"}}
     refused(site.http.post("/echo", headers=bearer("key-to-predict")), 403, "admin")
 
@@ -103,6 +103,14 @@ def test_only_light_predictions_stay_on_the_loop_and_each_counts_once(site, pain
     answer = site.http.post(path, **body)
     assert (len(ok(answer)["predictions"]), "X-Body-Size" not in answer.headers) == (rows, on_loop)
     assert total(site.http, "bnserve_predictions_total", model=paint) - before == rows
+
+
+@pytest.mark.parametrize("question", ["query", "most-probable"])
+def test_a_light_question_stays_on_the_loop_and_has_the_same_answer_in_flask(site, paint, question):
+    path, body = f"/v1/models/{paint}/{question}", {"evidence": RED_ROW}
+    in_flask = site.app.test_client().post(path, json=body, headers=ADMIN).json
+    answer = site.http.post(path, json=body)
+    assert (ok(answer), "X-Body-Size" in answer.headers) == (in_flask, False)
 
 
 def test_probes_stay_on_the_loop_and_a_model_is_never_loaded_there(site, lamp):

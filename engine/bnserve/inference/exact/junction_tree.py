@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bnserve.core.allowance import spend, stop_flag
+from bnserve.core.allowance import spend, steps_left, stop_flag
 from bnserve.core.kernels import Codes, Floats, Ints, flatten, starts_of
 from bnserve.core.network import reachable
 from bnserve.errors import LimitError
@@ -36,6 +36,8 @@ HARD_ROW_STEPS = 2.0**27
 MAX_HARD_PATTERNS = 200
 # A lone row is worth that search sooner.
 _LONE_ROW_STEPS = 2.0**24
+# What is spent before the first multiplication.
+_STEPS_A_CALL, _STEPS_TO_PLAN_A_NODE = 30_000, 500
 
 _NO_WEIGHTS = np.empty(0)
 
@@ -170,13 +172,14 @@ class _Call(NamedTuple):
         width = len(self.tables.values) if self.job in (COUNTS, FAMILIES) else self.targets.width
         sums = np.zeros((1 if self.job == COUNTS else rows, width) if most_steps else (0, 0))
         done = Pass(np.empty(rows), np.empty(rows), sums, np.zeros((nodes, rows * self.draws), np.int16))
-        spend()
+        spend(_STEPS_A_CALL + rows * nodes * _STEPS_TO_PLAN_A_NODE)
+        most_steps = min(most_steps, steps_left() / max(rows, 1))
         propagate(
             graph, self.tables, np.require(codes, np.int16, ("C", "W")), np.ascontiguousarray(logs), soft.at,
             self.targets.at, self.job, most_steps, MAX_MESSAGE_CELLS, self.row_weights, self.seed,
             stop_flag(), *done,
         )  # fmt: skip
-        spend(0)
+        spend(rows * done.steps.max(initial=0))
         return done
 
     def best_graph(self) -> tuple[Graph, float]:
