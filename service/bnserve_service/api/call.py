@@ -69,7 +69,9 @@ class Call:
             if both := in_query.keys() & values.keys():
                 raise BnserveError(f"The field {quote_all(both)} is in both the query string and the body.")
             values.update(in_query)
-        is_plain = values.keys() <= unchecked and isinstance(values.get("file"), FileStorage | None)
+        is_plain = values.keys() <= unchecked and (
+            "file" not in values or type(values["file"]) is FileStorage
+        )
         return kind(**values) if unchecked and is_plain else forms.parse_fields(kind, values)
 
     def body(self) -> IO[bytes]:

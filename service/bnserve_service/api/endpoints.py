@@ -48,6 +48,8 @@ class Endpoint:
     idempotent: bool = False
 
     def reply(self, answer: Any) -> Any:
+        if isinstance(answer, Reply):
+            return answer
         is_value = answer is None or isinstance(answer, dict) or is_dataclass(answer)
         return json_reply(answer, self.status) if is_value else answer
 

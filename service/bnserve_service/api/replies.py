@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Iterable, Sequence
-from contextlib import ExitStack
 from functools import lru_cache
 from tempfile import SpooledTemporaryFile
 from typing import IO, NamedTuple
@@ -71,10 +70,10 @@ def spool() -> IO[bytes]:
 
 def spooled(pieces: Iterable[bytes], limit: float) -> tuple[bytes | IO[bytes], int]:
     """The pieces as bytes, or past one chunk as a file; and their length."""
-    held, file, length = list[bytes](), None, 0
-    with ExitStack() as on_error:
+    held: list[bytes] = []
+    file, length = None, 0
+    try:
         for piece in pieces:
-            spend(0)
             length += len(piece)
             if length > limit:
                 raise LimitError(
@@ -83,12 +82,16 @@ def spooled(pieces: Iterable[bytes], limit: float) -> tuple[bytes | IO[bytes], i
                 )
             held.append(piece)
             if length > CHUNK_BYTES:
-                file = file or on_error.enter_context(spool())
+                spend(0)
+                file = file or spool()
                 file.writelines(held)
                 held.clear()
         if file is not None:
             file.seek(0)
-        on_error.pop_all()
+    except BaseException:
+        if file is not None:
+            file.close()
+        raise
     return file or b"".join(held), length
 
 

@@ -69,7 +69,7 @@ class TableFields(ReadOptions):
         if self.missing_values and any(isinstance(word, list | dict) for word in self.missing_values):
             raise BnserveError("'missing_values' takes words and numbers.")
         if given == ["rows"]:
-            if not isinstance(self.rows, list | UniformRows):
+            if not isinstance(self.rows, (list, UniformRows)):
                 raise BnserveError("'rows' must be a list of objects.")
             check_rows(len(self.rows), settings)
 

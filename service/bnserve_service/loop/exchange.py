@@ -4,6 +4,7 @@ import asyncio
 import sys
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from functools import lru_cache
 from io import BytesIO
 from typing import IO, Any
 from wsgiref.types import WSGIEnvironment
@@ -41,10 +42,13 @@ class Exchange:
                 self._is_whole = True  # no more will come
                 raise self._scope.get(CUT_SHORT) or BadRequest("The body is broken or incomplete.")
             data, self._is_whole = message["body"], not message["more_body"]
-            if not self.size and not self._is_whole:
-                self._body = self.environ["wsgi.input"] = spool()
-            self.size += len(data)
+            is_first, self.size = not self.size, self.size + len(data)
             check_size(self.size, limit, setting)
+            if is_first and self._is_whole:
+                self._body.write(data)
+                break
+            if is_first:
+                self._body = self.environ["wsgi.input"] = spool()
             await self._file_work(self._body.write, data)
             del message, data  # or each stalled request would keep its last piece
         if self.size < self._announced:
@@ -60,8 +64,11 @@ class Exchange:
         body, headers = reply.body, [(name.encode(), text.encode("latin-1")) for name, text in reply.headers]
         if not self._is_whole:
             headers.append((b"connection", b"close"))
-        with suppress(OSError):  # it flushes first, which a full disk refuses
-            await self._file_work(self._body.close)
+        if isinstance(self._body, BytesIO):
+            self._body.close()
+        else:
+            with suppress(OSError):  # it flushes first, which a full disk refuses
+                await self._file_work(self._body.close)
         await self._send({"type": "http.response.start", "status": reply.status, "headers": headers})
         if not isinstance(body, bytes):
             await self._send_file(body)
@@ -103,8 +110,14 @@ def _environ_of(scope: Message, body: IO[bytes]) -> WSGIEnvironment:
         "wsgi.errors": sys.stderr,
     }
     for name, value in scope["headers"]:
-        if b"_" not in name:  # it could pose as a header with hyphens, which a proxy has checked
-            key = _OWN_KEYS.get(name) or "HTTP_" + name.decode("latin-1").upper().replace("-", "_")
+        if key := _key_of(name):
             text = value.decode("latin-1")
             environ[key] = f"{environ[key]},{text}" if key in environ else text
     return environ
+
+
+@lru_cache(maxsize=128)
+def _key_of(header: bytes) -> str | None:
+    if b"_" in header:  # it could pose as a header with hyphens, which a proxy has checked
+        return None
+    return _OWN_KEYS.get(header) or "HTTP_" + header.decode("latin-1").upper().replace("-", "_")

@@ -6,12 +6,11 @@ view that turns out to need more. Either way, the request is counted and logged 
 """
 
 import asyncio
-import inspect
 import time
 from collections.abc import Mapping
-from contextlib import suppress
 from functools import lru_cache, partial
 from math import inf
+from types import CoroutineType
 from typing import Any, cast
 from wsgiref.types import WSGIEnvironment
 
@@ -27,7 +26,7 @@ from bnserve_service.api.problems import error_reply
 from bnserve_service.api.replies import JSON, LARGE_BYTES, Reply, spooled
 from bnserve_service.loop.exchange import Exchange, Message, Receive, Send
 from bnserve_service.loop.lanes import Lanes
-from bnserve_service.process.request_log import log_request, start_request
+from bnserve_service.process.request_log import Answered, log_requests, start_request
 from bnserve_service.process.service import Service
 
 # What a request may ask of the loop at once, and what if it waits its turn: some milliseconds.
@@ -41,6 +40,7 @@ class Front:
         self._service: Service = app.extensions["bnserve"]
         self._lanes = Lanes(self._service.settings)
         self._turn = asyncio.Lock()
+        self._answered: list[Answered] = []
         self._route = lru_cache(maxsize=1024)(self._find_route)
 
     async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
@@ -52,11 +52,15 @@ class Front:
         except Exception as error:
             reply = error_reply(error, endpoint.errors)
         reply.headers.extend((("X-Request-ID", own_id), ("X-Content-Type-Options", "nosniff")))
-        seconds = time.perf_counter() - started
-        self._service.metrics.count_request(rule, method, reply.status, seconds)
-        log_request(
-            method, rule if "<path:id>" in rule else path, reply.status, seconds
-        )  # an id may be a cell
+        self._answered.append(
+            Answered(own_id, method, path, rule, reply.status, time.perf_counter() - started)
+        )
+        # The requests of one round of the loop are counted, logged and sent together, which is far cheaper.
+        await asyncio.sleep(0)
+        if answered := self._answered:
+            self._answered = []
+            self._service.metrics.count_requests(answered)
+            log_requests(answered)
         await exchange.answer(reply)
 
     def close(self) -> None:
@@ -78,14 +82,18 @@ class Front:
             if is_medium := exchange.size > _SMALL_BYTES:
                 async with self._turn:
                     await asyncio.sleep(0)  # one to each round of the loop, so small ones pass between them
-            with Allowance(_MEDIUM_STEPS if is_medium else _SMALL_STEPS), suppress(Cancelled):
-                answer = endpoint.view(call, **arguments)
-                return cast(Reply, endpoint.reply(await answer if inspect.iscoroutine(answer) else answer))
+            try:
+                with Allowance(_MEDIUM_STEPS if is_medium else _SMALL_STEPS):
+                    answer = endpoint.view(call, **arguments)
+                    answer = await answer if isinstance(answer, CoroutineType) else answer
+                return cast(Reply, endpoint.reply(answer))
+            except Cancelled:
+                pass
         return await self._on_a_thread(exchange, endpoint, call)
 
     async def _on_a_thread(self, exchange: Exchange, endpoint: Endpoint, call: Call) -> Reply:
         work, size = endpoint.work, exchange.size if exchange.size > LARGE_BYTES else 0
-        if endpoint.quick:
+        if endpoint.quick and work != "question":
             work = "file" if size else "prediction"
         is_file = "file" in field_names(endpoint.takes) and call.media_type not in (JSON, *UNTYPED)
         parsed_bytes = 0 if is_file or size > self._service.settings.max_body_bytes else size

@@ -1,9 +1,10 @@
 """Prometheus metrics, summed over the server's processes. No request can add label values without bound."""
 
+import collections
 import os
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cache
 from typing import Any
 
@@ -15,6 +16,7 @@ from prometheus_client.registry import Collector
 
 from bnserve.inference.prediction import Predictions
 from bnserve_service.process.drift_gauges import DriftCollector
+from bnserve_service.process.request_log import Answered
 from bnserve_store.cache.loading import Loaded
 from bnserve_store.errors import Unavailable
 from bnserve_store.store import Store
@@ -47,7 +49,7 @@ class Metrics:
         self._latency = cache(latency.labels)
         self._requests = cache(counter("requests", "HTTP requests.", "route", "method", "status").labels)
         self._predictions = cache(counter("predictions", "Rows predicted.", "model", "class").labels)
-        self._gaps = counter("gaps", "Empty cells in predicted rows.", "model")
+        self._gaps = cache(counter("gaps", "Empty cells in predicted rows.", "model").labels)
         self._unseen = counter("unseen_values", "Cells with a value that training never saw.", "model")
         self._lost = counter(
             "unrecorded_rows", "Rows lost to the drift counts or the log.", "model", "record"
@@ -61,9 +63,12 @@ class Metrics:
         self._publishing = threading.Lock()
         self._classes: dict[str, set[str]] = {_OTHER: set()}
 
-    def count_request(self, route: str, method: str, status: int, seconds: float) -> None:
-        self._requests(route, method if method in _METHODS else _OTHER, status).inc()
-        self._latency(route).observe(seconds)
+    def count_requests(self, requests: Sequence[Answered]) -> None:
+        kinds = collections.Counter([(one.route, one.method, one.status) for one in requests])
+        for (route, method, status), count in kinds.items():
+            self._requests(route, method if method in _METHODS else _OTHER, status).inc(count)
+        for one in requests:
+            self._latency(one.route).observe(one.seconds)
 
     def count_predictions(self, loaded: Loaded, predictions: Predictions) -> None:
         model, choices = self._model_label(loaded.name), predictions.decisions
@@ -73,7 +78,7 @@ class Metrics:
             if count:
                 self._predictions(model, self._class_label(model, labels[choice])).inc(count)
         if predictions.gaps:
-            self._gaps.labels(model).inc(predictions.gaps)
+            self._gaps(model).inc(predictions.gaps)
         if predictions.unseen:
             self._unseen.labels(model).inc(predictions.unseen)
 

@@ -4,9 +4,12 @@ import logging
 import os
 import random
 import re
+import select
 import sys
+from collections.abc import Iterable
 from contextlib import suppress
 from contextvars import ContextVar
+from typing import NamedTuple
 
 import orjson
 
@@ -21,6 +24,17 @@ _LONGEST_PATH = 300
 _SAFE_ID = re.compile(r"[A-Za-z0-9._:-]{1,128}")
 
 
+class Answered(NamedTuple):
+    """`route` is the rule that the path matched."""
+
+    request_id: str
+    method: str
+    path: str
+    route: str
+    status: int
+    seconds: float
+
+
 def start_logging(settings: Settings) -> None:
     log_as_json(settings)
     for handler in logging.getLogger().handlers:
@@ -33,10 +47,10 @@ def start_request(given_id: str | None) -> str:
     return own_id
 
 
-def log_request(method: str, path: str, status: int, seconds: float) -> None:
+def log_requests(requests: Iterable[Answered]) -> None:
     """No query string, header or body is logged, as they hold keys and users' values.
 
-    The line is written directly, since a pass through `logging` takes as long as a prediction.
+    The lines are written directly, since a pass through `logging` takes as long as a prediction.
     """
     if not _log.isEnabledFor(logging.INFO):
         return
@@ -46,14 +60,19 @@ def log_request(method: str, path: str, status: int, seconds: float) -> None:
         "logger": _log.name,
         "message": "request",
         "pid": os.getpid(),
-        "request_id": request_id.get(),
-        "method": method,
-        "path": path[:_LONGEST_PATH],
-        "status": status,
-        "ms": round(seconds * 1000, 2),
     }
+    texts = [b""]
+    for own_id, method, path, route, status, seconds in requests:
+        shown = route if "<path:id>" in route else path[:_LONGEST_PATH]  # an id may be a cell
+        line.update(
+            request_id=own_id, method=method, path=shown, status=status, ms=round(seconds * 1e5) / 100
+        )
+        text = orjson.dumps(line, option=orjson.OPT_APPEND_NEWLINE)
+        # A pipe may mix a longer write with that of another process.
+        texts.append(texts.pop() + text if len(texts[-1]) + len(text) <= select.PIPE_BUF else text)
     with suppress(OSError):  # a full disk must not fail the request
-        os.write(sys.stderr.fileno(), orjson.dumps(line, option=orjson.OPT_APPEND_NEWLINE))
+        for text in texts:
+            os.write(sys.stderr.fileno(), text)
 
 
 def _add_request_id(record: logging.LogRecord) -> bool:
