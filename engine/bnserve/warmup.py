@@ -6,9 +6,10 @@ import numpy as np
 import pandas as pd
 
 from bnserve.bayes_net import BayesNet
+from bnserve.core.density import Density
 from bnserve.core.model import Model, check_model
 from bnserve.core.network import Network, Variable
-from bnserve.core.pooling import Density, Pooling
+from bnserve.core.pooling import Pooling
 from bnserve.data.cells import lookup
 from bnserve.data.files.uniform_rows import load_json
 from bnserve.data.options import ColumnOverride

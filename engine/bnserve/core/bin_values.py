@@ -5,8 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from bnserve.core.column import CodedColumn, Column
-from bnserve.core.kernels import Floats, Ints
-from bnserve.core.pooling import is_finite
+from bnserve.core.kernels import Floats, Ints, is_finite
 
 LEAST, MEAN, GREATEST = range(3)
 

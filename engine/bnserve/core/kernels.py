@@ -51,3 +51,7 @@ def starts_of(lengths: Iterable[int]) -> Ints:
 def flatten(groups: Sequence[Sequence[int]]) -> tuple[Ints, Ints]:
     """Ragged lists as kernels take them: group `i` is `values[starts[i]:starts[i + 1]]`."""
     return np.array(list(chain.from_iterable(groups)), dtype=np.int64), starts_of(map(len, groups))
+
+
+def is_finite(values: Floats, shape: tuple[int, ...]) -> bool:
+    return values.shape == shape and bool(np.isfinite(values).all())

@@ -9,12 +9,14 @@ import numpy as np
 
 from bnserve.core.bin_values import are_bin_values
 from bnserve.core.column import Cell, Column
+from bnserve.core.density import Density
 from bnserve.core.descriptive import descriptive
-from bnserve.core.kernels import Floats, Ints
+from bnserve.core.kernels import Floats, Ints, is_finite
 from bnserve.core.limits import check_model_size
 from bnserve.core.network import Network, Utility, Variable, check_network, check_variable, reachable
-from bnserve.core.pooling import Density, Pooling, check_pooling, is_finite
+from bnserve.core.pooling import Pooling, check_pooling
 from bnserve.core.reference import Reference, check_reference
+from bnserve.core.response import Response, is_sound_response
 from bnserve.errors import BnserveError, quote, suggest
 
 _AUTHORED = ("imported", "expert")
@@ -79,7 +81,7 @@ class Model:
         """The same networks as a classifier of another node, without the old target's costs or pooling."""
         if target not in self.index:
             raise BnserveError(f"The target {quote(target)} is not a node. {suggest(target, self.index)}")
-        if self.pooling is not None and len(self.members) > 1:
+        if self.response is not None or (self.pooling is not None and len(self.members) > 1):
             raise BnserveError(
                 f"The model pools its networks to predict {quote(self.target)}, and no other target."
             )
@@ -155,6 +157,8 @@ class Model:
         used = set(self.index)
         if len(self.members) > 1 and self.pooling is None:
             used = set(self.members[0].network.index)
+        elif self.response is not None:
+            used = set(self.response.features)
         elif self.target is not None:
             used = set().union(*(_connected(member.network, self.target) for member in self.members))
         used |= {name for density in self.densities for name in density.scores}
@@ -172,13 +176,20 @@ class Model:
         return () if self.pooling is None else self.pooling.densities
 
     @property
+    def response(self) -> Response | None:
+        return None if self.pooling is None else self.pooling.response
+
+    @property
     def cells(self) -> int:
-        return sum(member.network.cells for member in self.members) + sum(one.cells for one in self.densities)
+        return sum(member.network.cells for member in self.members) + self._pooled_cells
 
     @property
     def free_parameters(self) -> int:
-        counted = sum(member.network.free_parameters for member in self.members)
-        return counted + sum(one.cells for one in self.densities)
+        return sum(member.network.free_parameters for member in self.members) + self._pooled_cells
+
+    @property
+    def _pooled_cells(self) -> int:
+        return sum(one.cells for one in self.densities) + (self.response.cells if self.response else 0)
 
     @property
     def size(self) -> dict[str, float]:
@@ -217,6 +228,8 @@ def check_model(model: Model) -> None:
     if model.is_diagram and model.target is not None:
         raise BnserveError("An influence diagram chooses actions, and takes no target. Ask it to `decide`.")
     _check_classes(model)
+    if model.response is not None:
+        _check_response(model, model.response, divisible)
     _check_numbers(model)
     if model.reference is not None:
         states = {variable.name: len(variable.states) for variable in model.variables}
@@ -247,7 +260,8 @@ def _check_fit(model: Model, network: Network, divisible: set[str]) -> None:
 
 def _has_shares(model: Model, variable: Variable) -> bool:
     shares = model.shares.get(variable.name)
-    if shares is None or variable.name == model.target or shares.shape != (len(variable.states),):
+    is_class = variable.name == model.target and model.response is None
+    if shares is None or is_class or shares.shape != (len(variable.states),):
         return False
     return bool(shares.min() > 0 and abs(shares.sum() - 1) < 1e-6)
 
@@ -282,6 +296,13 @@ def _check_numbers(model: Model) -> None:
         raise BnserveError("A numeric target needs cuts, and has no state for gaps.")
     if model.costs is not None or model.positive_class is not None:
         raise BnserveError("A numeric target has no costs and no positive class.")
+
+
+def _check_response(model: Model, response: Response, divisible: set[str]) -> None:
+    names = [*model.features, model.target_variable.name]
+    states = {name: len(model.variables[model.index[name]].states) for name in names}
+    if not (model.numeric_target and divisible >= states.keys() and is_sound_response(response, states)):
+        raise BnserveError("The model's response does not fit its target and features.")
 
 
 def _connected(network: Network, name: str) -> set[str]:

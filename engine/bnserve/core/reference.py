@@ -5,8 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bnserve.core.kernels import Floats
-from bnserve.core.pooling import is_finite
+from bnserve.core.kernels import Floats, is_finite
 from bnserve.errors import BnserveError
 
 # A feature's states fall into groups. After them come four slots for the cells that name no state.

@@ -3,9 +3,10 @@
 import numpy as np
 
 from bnserve.core.column import Column
+from bnserve.core.density import Density
 from bnserve.core.model import Member, Model, check_model
 from bnserve.core.network import GAP_STATE, Network, Variable, bin_names
-from bnserve.core.pooling import Blend, Density, Pooling
+from bnserve.core.pooling import Blend, Pooling
 
 
 def network_of(**nodes):

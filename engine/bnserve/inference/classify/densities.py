@@ -15,8 +15,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from bnserve.core.allowance import spend
+from bnserve.core.density import Density
 from bnserve.core.kernels import Codes, Floats, Ints, kernel, starts_of, subkernel
-from bnserve.core.pooling import Density
 
 # A density is often wrong in its tails, so it never makes a class more than this much less probable.
 LEAST_RATIO = 3e-3

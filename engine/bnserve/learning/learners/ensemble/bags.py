@@ -6,10 +6,11 @@ from functools import cached_property
 
 import numpy as np
 
+from bnserve.core.density import Density
 from bnserve.core.kernels import UNOBSERVED, Codes, Floats, Ints
 from bnserve.core.model import Member, Model
 from bnserve.core.network import Network
-from bnserve.core.pooling import Density, Pooling
+from bnserve.core.pooling import Pooling
 from bnserve.inference.classify.class_scores import ClassScorer
 from bnserve.inference.classify.densities import DensityScorer
 from bnserve.learning.counting.information import class_information

@@ -12,8 +12,8 @@ from functools import cache, cached_property, partial
 import numpy as np
 from scipy.special import ndtri
 
+from bnserve.core.density import Density
 from bnserve.core.kernels import Codes, Floats, Ints
-from bnserve.core.pooling import Density
 from bnserve.inference.classify.densities import DensityScorer
 from bnserve.learning.control import Control
 from bnserve.learning.counting.families import count_family
@@ -82,7 +82,7 @@ def state_scores(data: StateTable, node: int) -> Floats:
         # The commonest state needs no indicator, and the rarest share its scores.
         states = np.argsort(-counts, kind="stable")[1 : 1 + _MOST_INDICATORS]
         scores = 1.0 * (np.arange(len(counts))[:, np.newaxis] == states[counts[states] >= _FEWEST_INDICATED])
-    return _standardised(scores, counts / counts.sum())
+    return standardised(scores, counts / counts.sum())
 
 
 def _number_scores(cuts: Floats, shares: Floats) -> Floats:
@@ -94,17 +94,17 @@ def _number_scores(cuts: Floats, shares: Floats) -> Floats:
     edges = np.concatenate([[2 * cuts[0] - cuts[1]], cuts, [2 * cuts[-1] - cuts[-2]]])
     values = (edges[:-1] + edges[1:]) / 2
     for _ in range(3):
-        values = _standardised(values, shares).clip(-_CLIP, _CLIP)
-    return _standardised(by_rank + values, shares)
+        values = standardised(values, shares).clip(-_CLIP, _CLIP)
+    return standardised(by_rank + values, shares)
 
 
-def _standardised(scores: Floats, shares: Floats) -> Floats:
+def standardised(scores: Floats, shares: Floats) -> Floats:
     centred = scores - shares @ scores
     return np.asarray(centred / np.maximum(np.sqrt(shares @ centred**2), 1e-12))
 
 
 @dataclass(frozen=True, eq=False)
-class _Points:
+class Points:
     """Rows as `values[row, dimension]`, which are zero where `observed` is."""
 
     scores: dict[str, Floats]
@@ -114,7 +114,7 @@ class _Points:
     weights: Floats
 
     @classmethod
-    def of(cls, data: StateTable, scores: dict[int, Floats]) -> "_Points":
+    def of(cls, data: StateTable, scores: dict[int, Floats]) -> "Points":
         codes = evidence_of(data)[list(scores)]
         tables = [np.vstack([table, np.full(table.shape[1], np.nan)]) for table in scores.values()]
         values = np.hstack([table[own] for table, own in zip(tables, codes, strict=True)])
@@ -125,9 +125,9 @@ class _Points:
     def width(self) -> int:
         return int(self.values.shape[1])
 
-    def take(self, rows: Ints, shares: Floats | float = 1.0) -> "_Points":
+    def take(self, rows: Ints, shares: Floats | float = 1.0) -> "Points":
         codes, weights = self.codes.take(rows, axis=1), self.weights[rows] * shares
-        return _Points(self.scores, codes, self.values[rows], self.observed[rows], weights)
+        return Points(self.scores, codes, self.values[rows], self.observed[rows], weights)
 
     def mean(self, guess: Floats) -> Floats:
         """The guess counts as one row."""
@@ -145,7 +145,7 @@ def fit_linear(data: StateTable, ranked: Ranked, _: np.random.Generator) -> Dens
     """`ranked` has the features with their scores, the most informative first."""
     if not (scores := _leading(ranked, _MOST_DIMENSIONS)):
         return None
-    return _discriminant(_Points.of(data, scores), data)
+    return _discriminant(Points.of(data, scores), data)
 
 
 def fit_clustered(data: StateTable, ranked: Ranked, rng: np.random.Generator) -> Density | None:
@@ -153,11 +153,11 @@ def fit_clustered(data: StateTable, ranked: Ranked, rng: np.random.Generator) ->
     numbers = [(node, own) for node, own in ranked if data.bins(node) > 3 and own.shape[1] == 1]
     if not (scores := _leading(numbers, min(_MOST_DIMENSIONS, int((_MOST_CELLS / classes) ** 0.5)))):
         return None
-    points = _Points.of(data, scores)
+    points = Points.of(data, scores)
     linear = _discriminant(points, data)
     most = min(_MOST_CLUSTERS, _MOST_CELLS // (classes * points.width**2))
     mixtures = [
-        _mixture(
+        fit_mixture(
             points.take(np.flatnonzero(labels == label)), linear.means[label], linear.scales[0], most, rng
         )
         for label in range(classes)
@@ -179,7 +179,7 @@ def _leading(ranked: Ranked, dimensions: int) -> dict[int, Floats]:
     }
 
 
-def _discriminant(points: _Points, data: StateTable) -> Density:
+def _discriminant(points: Points, data: StateTable) -> Density:
     classes, labels = int(data.sizes[data.class_node]), data.codes[data.class_node]
     centre = np.zeros(points.width)
     means = np.array([points.take(np.flatnonzero(labels == label)).mean(centre) for label in range(classes)])
@@ -201,7 +201,7 @@ def _discriminant(points: _Points, data: StateTable) -> Density:
     )
 
 
-def _mixture(points: _Points, mean: Floats, pooled: Floats, most: int, rng: np.random.Generator) -> Density:
+def fit_mixture(points: Points, mean: Floats, pooled: Floats, most: int, rng: np.random.Generator) -> Density:
     """One class's rows in clusters, by EM from k-means. Each cluster poses as a class of the result."""
     rows = len(points.weights)
     count = int(np.clip(min(rows, points.weights.sum()) // (4 * points.width + 20), 1, most))
@@ -220,7 +220,7 @@ def _mixture(points: _Points, mean: Floats, pooled: Floats, most: int, rng: np.r
     return mixture
 
 
-def _estimate(points: _Points, memberships: Floats, mean: Floats, scale: Floats) -> Density:
+def _estimate(points: Points, memberships: Floats, mean: Floats, scale: Floats) -> Density:
     """The components from `memberships[row, component]`, each shrunk to what they have in common."""
     means, sums = [], []
     for shares in memberships.T:

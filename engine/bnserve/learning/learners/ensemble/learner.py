@@ -13,11 +13,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from bnserve.core.density import Density
 from bnserve.core.kernels import Floats
 from bnserve.core.model import Member, state_map
 from bnserve.core.network import Network, Variable
 from bnserve.core.options import option
-from bnserve.core.pooling import Blend, Density, Pooling
+from bnserve.core.pooling import Blend, Pooling
 from bnserve.learning.control import Control
 from bnserve.learning.counting.families import count_family
 from bnserve.learning.counting.state_table import StateTable
