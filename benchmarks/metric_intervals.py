@@ -14,7 +14,8 @@ import pandas as pd
 from benchmarks.data import data_path
 from benchmarks.timing import Row
 from bnserve import BayesNet, read_network
-from bnserve.evaluation.report.assembly import Setting, part_of
+from bnserve.evaluation.assembly import part_of
+from bnserve.evaluation.report.setting import Setting
 from bnserve.evaluation.results import HeldOut
 from bnserve.functions import train_frame
 

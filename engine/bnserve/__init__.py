@@ -7,12 +7,13 @@ if TYPE_CHECKING:
     from bnserve.bayes_net import BayesNet
     from bnserve.data.reading import read_table
     from bnserve.errors import BnserveError
-    from bnserve.estimator import BayesNetClassifier
+    from bnserve.estimator import BayesNetClassifier, BayesNetRegressor
     from bnserve.functions import evaluate, learn_network, read_network, write_network
 
 __all__ = [
     "BayesNet",
     "BayesNetClassifier",
+    "BayesNetRegressor",
     "BnserveError",
     "evaluate",
     "learn_network",
@@ -25,6 +26,7 @@ __all__ = [
 _MODULES = {
     "BayesNet": "bayes_net",
     "BayesNetClassifier": "estimator",
+    "BayesNetRegressor": "estimator",
     "BnserveError": "errors",
     "evaluate": "functions",
     "learn_network": "functions",

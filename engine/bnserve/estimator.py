@@ -1,13 +1,14 @@
-"""The scikit-learn classifier."""
+"""The scikit-learn classifier and regressor."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 from numpy.typing import NDArray
-from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.metrics import r2_score
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, column_or_1d, validate_data
 
@@ -19,17 +20,142 @@ from bnserve.data.blocks import columns_of
 from bnserve.data.cells.converting import arrow_table
 from bnserve.data.cells.lookup import narrowed
 from bnserve.data.encoding.encoder import Encoder
+from bnserve.data.encoding.numbers import target_numbers
 from bnserve.data.schema.coding import check_names
 from bnserve.errors import BnserveError, warn
+from bnserve.evaluation.kinds import CLASS, NUMBER, TargetKind
 from bnserve.evaluation.labelled import held_out_batch
 from bnserve.functions import train_frame
+from bnserve.inference.amounts import DEFAULT_QUANTILES, Amounts, NumberLine
 from bnserve.inference.prediction import Predictions
 from bnserve.learning.validation.on_table import Provenance
 
 _UNKNOWN_CLASS = -2
 
 
-class BayesNetClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+class _Estimator(BaseEstimator):  # type: ignore[misc]
+    """What both share: reading X, training, and what a fitted one knows."""
+
+    def __init__(
+        self,
+        learner: str = "auto",
+        options: Mapping[str, Any] | None = None,
+        *,
+        columns: Mapping[str, Mapping[str, Any]] | None = None,
+        gaps: str = "unknown",
+        weight: Any = None,
+        half_life: float | None = None,
+        intervention: Any = None,
+        discretizer: str = "mdl",
+        bins: int = 5,
+        evaluation: Mapping[str, Any] | None = None,
+        seed: int | None = 1,
+        max_seconds: float | None = None,
+        n_jobs: int | None = 1,
+    ) -> None:
+        self.learner = learner
+        self.options = options
+        self.columns = columns
+        self.gaps = gaps
+        self.weight = weight
+        self.half_life = half_life
+        self.intervention = intervention
+        self.discretizer = discretizer
+        self.bins = bins
+        self.evaluation = evaluation
+        self.seed = seed
+        self.max_seconds = max_seconds
+        self.n_jobs = n_jobs
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.categorical = True
+        return tags
+
+    def _repr_mimebundle_(self, **kwargs: Any) -> dict[str, str]:
+        """In a notebook, a fitted model shows its network below scikit-learn's own summary."""
+        bundle: dict[str, str] = super()._repr_mimebundle_(**kwargs)
+        if "text/html" in bundle and hasattr(self, "network_"):
+            bundle["text/html"] += self.network_._repr_svg_()
+        return bundle
+
+    def _train(self, X: Any, y: Any, sample_weight: Any, kind: TargetKind[Any]) -> pd.Series:
+        """Sets the attributes that both have, and gives y as a Series."""
+        if y is None:
+            raise BnserveError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
+        frame, labels = self._training_frame(X), _as_series(y)
+        check_consistent_length(range(len(frame)), labels)
+        given_names = {
+            str(name): name
+            for name in (frame.columns.tolist() if isinstance(frame, pd.DataFrame) else frame.column_names)
+        }
+        self._columns = list(given_names)
+        unnamed = "target" if kind is NUMBER else "class"
+        target = _unused_name(labels.name if isinstance(labels.name, str) else unnamed, given_names)
+        settings = {name: value for name, value in self.get_params(deep=False).items() if name != "n_jobs"}
+        added = {target: labels.array}
+        if sample_weight is not None:
+            if self.weight is not None:
+                raise BnserveError("Give either sample_weight or the column weight, not both.")
+            settings["weight"] = _unused_name("sample_weight", [*given_names, target])
+            added[settings["weight"]] = _as_weights(sample_weight, len(frame))
+        table = frame.assign(**added) if isinstance(frame, pd.DataFrame) else {**columns_of(frame), **added}
+        trained = train_frame(table, {**settings, "target": target}, self.n_jobs, kind=kind)
+
+        self.network_ = BayesNet(trained.model)
+        self.selected_features_ = [given_names.get(name, name) for name in trained.model.features]
+        self.learner_, self.leaderboard_ = trained.model.learner, list(trained.leaderboard)
+        self.metrics_, self.warnings_ = dict(trained.scores.metrics), list(in_words(trained.warnings))
+        self.validation_, self.held_out_ = trained.validation, None
+        if trained.held_out is not None:
+            self.held_out_ = held_out_batch(trained.held_out, trained.model).to_pandas()
+        report = None if trained.validation is None else vars(trained.validation)
+        self.provenance_ = Provenance.of(report, trained.regression, self.columns)
+        warn(trained.warnings, depth=2)
+        return labels
+
+    def _predict(self, X: Any, **asked: Any) -> Predictions:
+        check_is_fitted(self, "network_")
+        if hasattr(self, "feature_names_in_") and (table := arrow_table(X)) is not None:
+            X = table
+        elif not isinstance(X, pd.DataFrame):
+            X = X if _is_records(X) else pd.DataFrame(self._array(X), columns=self._columns, copy=False)
+        elif not hasattr(self, "feature_names_in_") and self._columns[0] == "x0":
+            X = pd.DataFrame(self._array(X.to_numpy()), columns=self._columns, copy=False)
+        predictions = self.network_.predict(X, **asked)
+        warn(predictions.notices, depth=2)
+        return predictions
+
+    def _training_frame(self, X: Any) -> pd.DataFrame | pa.Table:
+        if (table := arrow_table(X)) is not None:
+            check_names(table.column_names, {}, None)
+            self.feature_names_in_, self.n_features_in_ = (
+                np.array(table.column_names, object),
+                table.num_columns,
+            )
+            return table
+        if not (isinstance(X, pd.DataFrame) or _is_records(X)):
+            array = self._array(X, reset=True)
+            return pd.DataFrame(array, columns=[f"x{place}" for place in range(array.shape[1])], copy=False)
+        frame = X if isinstance(X, pd.DataFrame) else pd.DataFrame(X)
+        names = frame.columns.tolist()
+        check_names(list(map(str, names)), {}, None)
+        if isinstance(frame.columns, pd.MultiIndex):
+            frame = frame.set_axis(frame.columns.to_flat_index(), axis=1)
+        # scikit-learn keeps names only if all are text, and refuses a mixture.
+        mixed = len({isinstance(name, str) for name in names}) > 1
+        validate_data(self, frame.rename(columns=str) if mixed else frame, skip_check_array=True)
+        return frame
+
+    def _array(self, X: Any, reset: bool = False) -> Any:
+        if isinstance(X, list | tuple) and X and isinstance(X[0], list | tuple):
+            # numpy would turn the numbers of a row that also has text into text.
+            X = pd.DataFrame(list(X)).to_numpy()
+        # The columns of a row-major matrix are gathered far sooner from bytes.
+        return narrowed(validate_data(self, X, reset=reset, dtype=None, ensure_all_finite=False))
+
+
+class BayesNetClassifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
     """A discrete Bayesian-network classifier that sums out missing inputs.
 
     `category`, text and boolean columns are categorical, and number columns are numeric. DataFrames are
@@ -105,18 +231,6 @@ class BayesNetClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.max_seconds = max_seconds
         self.n_jobs = n_jobs
 
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.categorical = True
-        return tags
-
-    def _repr_mimebundle_(self, **kwargs: Any) -> dict[str, str]:
-        """In a notebook, a fitted model shows its network below scikit-learn's own summary."""
-        bundle: dict[str, str] = super()._repr_mimebundle_(**kwargs)
-        if "text/html" in bundle and hasattr(self, "network_"):
-            bundle["text/html"] += self.network_._repr_svg_()
-        return bundle
-
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> "BayesNetClassifier":
         """Learn the model.
 
@@ -128,39 +242,10 @@ class BayesNetClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         Raises:
             BnserveError: A parameter is wrong, or the table cannot be learnt from.
         """
-        if y is None:
-            raise BnserveError("BayesNetClassifier requires y to be passed, but the target y is None.")
-        frame, labels = self._training_frame(X), _as_series(y)
-        check_consistent_length(range(len(frame)), labels)
-        given_names = {
-            str(name): name
-            for name in (frame.columns.tolist() if isinstance(frame, pd.DataFrame) else frame.column_names)
-        }
-        self._columns = list(given_names)
-        target = _unused_name(labels.name if isinstance(labels.name, str) else "class", given_names)
-        settings = {name: value for name, value in vars(self).items() if name in _SETTINGS}
-        added = {target: labels.array}
-        if sample_weight is not None:
-            if self.weight is not None:
-                raise BnserveError("Give either sample_weight or the column weight, not both.")
-            settings["weight"] = _unused_name("sample_weight", [*given_names, target])
-            added[settings["weight"]] = _as_weights(sample_weight, len(frame))
-        table = frame.assign(**added) if isinstance(frame, pd.DataFrame) else {**columns_of(frame), **added}
-        trained = train_frame(table, {**settings, "target": target}, self.n_jobs)
-
-        classes = _classes_as_given(trained.model, labels)
+        labels = self._train(X, y, sample_weight, CLASS)
+        classes = _classes_as_given(self.network_.model, labels)
         self._order = np.argsort(classes) if len(set(map(type, classes))) == 1 else np.arange(len(classes))
         self.classes_ = classes[self._order]
-        self.network_ = BayesNet(trained.model)
-        self.selected_features_ = [given_names.get(name, name) for name in trained.model.features]
-        self.learner_, self.leaderboard_ = trained.model.learner, list(trained.leaderboard)
-        self.metrics_, self.warnings_ = dict(trained.scores.metrics), list(in_words(trained.warnings))
-        self.validation_, self.held_out_ = trained.validation, None
-        if trained.held_out is not None:
-            self.held_out_ = held_out_batch(trained.held_out, trained.model).to_pandas()
-        report = None if trained.validation is None else vars(trained.validation)
-        self.provenance_ = Provenance.of(report, trained.regression, self.columns)
-        warn(trained.warnings)
         return self
 
     def predict_proba(self, X: Any) -> Floats:
@@ -190,48 +275,53 @@ class BayesNetClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         weights = None if sample_weight is None else np.asarray(sample_weight)[scored]
         return float(np.average((choices == truth)[scored], weights=weights))
 
-    def _predict(self, X: Any) -> Predictions:
-        check_is_fitted(self, "network_")
-        if hasattr(self, "feature_names_in_") and (table := arrow_table(X)) is not None:
-            X = table
-        elif not isinstance(X, pd.DataFrame):
-            X = X if _is_records(X) else pd.DataFrame(self._array(X), columns=self._columns, copy=False)
-        elif not hasattr(self, "feature_names_in_") and self._columns[0] == "x0":
-            X = pd.DataFrame(self._array(X.to_numpy()), columns=self._columns, copy=False)
-        predictions = self.network_.predict(X)
-        warn(predictions.notices, depth=2)
-        return predictions
 
-    def _training_frame(self, X: Any) -> pd.DataFrame | pa.Table:
-        if (table := arrow_table(X)) is not None:
-            check_names(table.column_names, {}, None)
-            self.feature_names_in_, self.n_features_in_ = (
-                np.array(table.column_names, object),
-                table.num_columns,
-            )
-            return table
-        if not (isinstance(X, pd.DataFrame) or _is_records(X)):
-            array = self._array(X, reset=True)
-            return pd.DataFrame(array, columns=[f"x{place}" for place in range(array.shape[1])], copy=False)
-        frame = X if isinstance(X, pd.DataFrame) else pd.DataFrame(X)
-        names = frame.columns.tolist()
-        check_names(list(map(str, names)), {}, None)
-        if isinstance(frame.columns, pd.MultiIndex):
-            frame = frame.set_axis(frame.columns.to_flat_index(), axis=1)
-        # scikit-learn keeps names only if all are text, and refuses a mixture.
-        mixed = len({isinstance(name, str) for name in names}) > 1
-        validate_data(self, frame.rename(columns=str) if mixed else frame, skip_check_array=True)
-        return frame
+class BayesNetRegressor(RegressorMixin, _Estimator):  # type: ignore[misc]
+    """Predicts a number's whole distribution, and sums out missing inputs.
 
-    def _array(self, X: Any, reset: bool = False) -> Any:
-        if isinstance(X, list | tuple) and X and isinstance(X[0], list | tuple):
-            # numpy would turn the numbers of a row that also has text into text.
-            X = pd.DataFrame(list(X)).to_numpy()
-        # The columns of a row-major matrix are gathered far sooner from bytes.
-        return narrowed(validate_data(self, X, reset=reset, dtype=None, ensure_all_finite=False))
+    It reads X as `BayesNetClassifier` does. It has the same parameters and attributes, less those that are
+    about classes: `costs`, `positive_class`, `sensitivity` and `classes_`.
+    """
 
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> "BayesNetRegressor":
+        """Learn the model.
 
-_SETTINGS = frozenset(BayesNetClassifier._get_param_names()) - {"n_jobs"}
+        Args:
+            X: A DataFrame, an array or a list of rows. It may have gaps.
+            y: Each row's number. A row with none is left out.
+            sample_weight: Each row's weight, in place of a `weight` column. A weight of n counts as n rows.
+
+        Raises:
+            BnserveError: A parameter is wrong, or y is constant or holds text or an infinity.
+        """
+        self._train(X, y, sample_weight, NUMBER)
+        return self
+
+    def predict(self, X: Any) -> Floats:
+        """Each row's mean."""
+        return self._amounts(X, ()).mean
+
+    def predict_quantiles(self, X: Any, quantiles: Sequence[float] = DEFAULT_QUANTILES) -> Floats:
+        """`[row, quantile]`, for levels from 0 to 1."""
+        return self._amounts(X, quantiles).quantiles
+
+    def predict_above(self, X: Any, limits: Sequence[float]) -> Floats:
+        """`[row, limit]`: the chance that the target is more than each limit."""
+        return self._amounts(X, (), limits).above
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R², with `y` read as in `fit`: rows with no number are left out."""
+        means, given, model = self._amounts(X, ()).mean, _as_series(y), self.network_.model
+        check_consistent_length(means, given, sample_weight)
+        truth = target_numbers(model, given.to_frame(model.target))
+        if not (scored := ~np.isnan(truth)).any():
+            raise BnserveError("No row has a number, so there is nothing to score.")
+        weights = None if sample_weight is None else np.asarray(sample_weight)[scored]
+        return float(r2_score(truth[scored], means[scored], sample_weight=weights))
+
+    def _amounts(self, X: Any, quantiles: Any, above: Any = ()) -> Amounts:
+        posteriors, model = self._predict(X).posteriors, self.network_.model
+        return NumberLine.of(model, model.target_variable.name).amounts(posteriors, quantiles, above)
 
 
 def _unused_name(name: str, taken: Collection[str]) -> str:

@@ -4,6 +4,7 @@ import gzip
 import io
 import os
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -13,11 +14,15 @@ import pyarrow as pa
 from joblib import effective_n_jobs
 
 from bnserve.bayes_net import BayesNet
+from bnserve.core.column import CodedTable
 from bnserve.core.model import Model
 from bnserve.core.options import parse
 from bnserve.data.cells.converting import ArrowStream, arrow_table
+from bnserve.data.options import NO_OVERRIDE
 from bnserve.data.schema.coding import code_frame
+from bnserve.data.schema.kinds import NUMBERS_AS_CLASSES
 from bnserve.errors import BnserveError, quote, warn
+from bnserve.evaluation.kinds import CLASS, NUMBER, TargetKind
 from bnserve.evaluation.report.records import ValidationReport
 from bnserve.formats.document import to_json
 from bnserve.formats.interchange import MAX_FILE_BYTES, export_model, format_of_name, import_model
@@ -27,7 +32,7 @@ from bnserve.learning.train import code_table, train
 from bnserve.learning.validation.on_table import Provenance, ReportOptions, report_on_table
 
 if TYPE_CHECKING:
-    from bnserve.estimator import BayesNetClassifier
+    from bnserve.estimator import BayesNetClassifier, BayesNetRegressor
 
 
 def read_network(path: str | os.PathLike[str] | dict[str, Any], target: str | None = None) -> BayesNet:
@@ -47,12 +52,14 @@ def read_network(path: str | os.PathLike[str] | dict[str, Any], target: str | No
 
 
 def write_network(
-    network: "BayesNet | BayesNetClassifier", path: str | os.PathLike[str], member: int | None = None
+    network: "BayesNet | BayesNetClassifier | BayesNetRegressor",
+    path: str | os.PathLike[str],
+    member: int | None = None,
 ) -> None:
     """Write the format of the suffix: .bif, .xml, .xdsl, .net, .dot, .json, .yaml or .short.json.
 
     Args:
-        network: A `BayesNet`, or a fitted classifier.
+        network: A `BayesNet`, or a fitted estimator.
         path: The file. A further .gz packs it. Only .json keeps every model whole.
         member: Which network to write of a model that has several, counting from 0.
 
@@ -64,7 +71,7 @@ def write_network(
     format = format_of_name(path.stem if packed else path.name)
     net = getattr(network, "network_", network)
     if not isinstance(net, BayesNet):
-        raise BnserveError("Only a network or a fitted classifier can be written; call `fit` first.")
+        raise BnserveError("Only a network or a fitted estimator can be written; call `fit` first.")
     data, messages = export_model(net.model, format, member)
     path.write_bytes(gzip.compress(data, compresslevel=6, mtime=0) if packed else data)
     warn(messages)
@@ -101,13 +108,15 @@ def learn_network(
 
 
 def evaluate(
-    model: "BayesNet | BayesNetClassifier", table: pd.DataFrame | ArrowStream, **settings: Any
+    model: "BayesNet | BayesNetClassifier | BayesNetRegressor",
+    table: pd.DataFrame | ArrowStream,
+    **settings: Any,
 ) -> ValidationReport:
     """Score a model on labelled rows: metrics with intervals, curves, breakdowns and baselines.
 
     Args:
-        model: A `BayesNet`, or a fitted classifier. One that was fitted with an `evaluation` is set beside a
-            logistic regression of its own training rows.
+        model: A `BayesNet`, or a fitted estimator. One that was fitted with an `evaluation` is set beside a
+            logistic or linear regression of its own training rows.
         table: The rows, with the target's column. They should not be rows that the model learnt from.
         **settings: The columns `weight`, `group`, `time` and `subgroups`; `positive_class`; and `interval`.
 
@@ -116,7 +125,7 @@ def evaluate(
     """
     net = getattr(model, "network_", model)
     if not isinstance(net, BayesNet):
-        raise BnserveError("Only a network or a fitted classifier can be evaluated; call `fit` first.")
+        raise BnserveError("Only a network or a fitted estimator can be evaluated; call `fit` first.")
     rows = _as_table(table)
     frame = rows.rename(columns=str) if isinstance(rows, pd.DataFrame) else rows.to_pandas()
     provenance = getattr(model, "provenance_", Provenance())
@@ -130,8 +139,12 @@ def train_frame(
     settings: Mapping[str, Any],
     n_jobs: int | None,
     base: Model | None = None,
+    kind: TargetKind[Any] | None = None,
 ) -> Trained:
-    """`settings` are the fields of a training request. Unlike a request, it is evaluated only if they ask."""
+    """`settings` are the fields of a training request. Unlike a request, it is evaluated only if they ask.
+
+    An estimator gives the `kind` of target that it takes.
+    """
     given = {name: value for name, value in settings.items() if value is not None or name == "seed"}
     # A request names columns and classes by text; in Python they may be numbers, or anything else.
     given |= {field: str(given[field]) for field in ("target", "weight", "intervention") if field in given}
@@ -143,8 +156,33 @@ def train_frame(
     if spec.evaluation.dataset is not None:
         raise BnserveError("evaluation.dataset names a dataset of the service. In Python, use evaluate.")
     names = table.column_names if isinstance(table, pa.Table) else [str(name) for name in table]
+    spec = spec if kind is None else _with_target_kind(spec, kind)
     coded = code_table(partial(code_frame, table), names, spec, base)
+    coded = _as_classes(coded, spec) if kind is CLASS else coded
     return train(coded, spec, threads=effective_n_jobs(n_jobs), base=base)
+
+
+def _with_target_kind(spec: TrainingSpec, kind: TargetKind[Any]) -> TrainingSpec:
+    assert spec.target is not None
+    given = spec.columns.get(spec.target, NO_OVERRIDE)
+    if kind is NUMBER and (given.cuts is not None or given.kind not in (None, "numeric")):
+        raise BnserveError(
+            f"A regressor's target is a number, so {quote(spec.target)} takes no `cuts` and no other "
+            "`kind` in `columns`. For classes, use BayesNetClassifier."
+        )
+    if (kind is NUMBER) == (given.kind == "numeric"):
+        return spec
+    override = replace(given, kind="numeric" if kind is NUMBER else None)
+    return replace(spec, columns={**spec.columns, spec.target: override})
+
+
+def _as_classes(table: CodedTable, spec: TrainingSpec) -> CodedTable:
+    if spec.target in table.numbers:
+        raise BnserveError(
+            f"The target {quote(spec.target)} has so many distinct numbers that it is continuous and not a "
+            "class. Use BayesNetRegressor, or bin it by giving its `cuts` in `columns`."
+        )
+    return replace(table, warnings=tuple(one for one in table.warnings if one.code != NUMBERS_AS_CLASSES))
 
 
 def _as_table(table: pd.DataFrame | ArrowStream) -> pd.DataFrame | pa.Table:

@@ -85,8 +85,9 @@ class CodedColumn:
 class CodedTable:
     """Every row of a table, in order. `columns` names them all; `coded` holds those that are not ignored.
 
-    `numbers` has the exact values of the columns that weigh or order the rows, with NaN for a gap. `ids` has
-    a code for each value of the columns that may be repeated ids, where `coded` joins values or lacks them.
+    `numbers` has the exact values of a numeric target, and of the columns that weigh or order the rows, with
+    NaN for a gap. `ids` has a code for each value of the columns that may be repeated ids, where `coded`
+    joins values or lacks them.
     `subgroups` are the columns that metrics are reported by, whether they are features or not.
     """
 

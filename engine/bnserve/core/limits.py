@@ -3,6 +3,7 @@
 from bnserve.errors import LimitError, quote
 
 MAX_CLASSES = 1_000
+MAX_TARGET_VALUE = 1e60  # the spread of squared errors takes its fourth power
 MAX_STATES = 32_000
 MAX_DECISIONS = 100
 MAX_UTILITY = 1e30

@@ -3,14 +3,16 @@
 Where a function takes the `rows` that the losses are of, it follows their weights and groups.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from math import sqrt
+from typing import Any
 
 import numpy as np
 
 from bnserve.core.kernels import Flags, Floats, Ints
 from bnserve.evaluation.metrics import brier_scores, log_losses
-from bnserve.evaluation.results import HeldOut
+from bnserve.evaluation.number_metrics import absolute_errors, pinball_losses, squared_errors
+from bnserve.evaluation.results import HeldOut, Predicted
 
 # In standard errors of the paired difference in loss.
 _REAL_DIFFERENCE = 2.5
@@ -20,17 +22,17 @@ _LUCK = 1.0
 _NEGLIGIBLE = 0.002
 
 
-def row_losses(candidates: Sequence[HeldOut], metric: str, hidden_share: float = 0.0) -> Floats:
-    """`losses[candidate, row]`. A candidate's mean is the metric or, for an accuracy, one less the metric.
+def row_losses(candidates: Sequence[Predicted], metric: str, hidden_share: float = 0.0) -> Floats:
+    """`losses[candidate, row]`. A candidate's mean is the metric, one less an accuracy, or RMSE squared.
 
     The `hidden_share` of that mean comes from the rows with cells hidden, if every candidate has them.
     """
-    losses = np.array([_losses(held_out, metric) for held_out in candidates])
+    losses = np.array([LOSSES[metric](held_out) for held_out in candidates])
     tried = candidates[0].partly_known
     if tried is None or any(each.partly_known is None for each in candidates):
         return losses
     hidden = [
-        np.mean([_losses(rows, metric) for rows in each.by_level().values()], axis=0) for each in candidates
+        np.mean([LOSSES[metric](rows) for rows in each.by_level().values()], axis=0) for each in candidates
     ]
     weights = candidates[0].row_weights
     # The rows that were tried stand for all the rows.
@@ -39,19 +41,28 @@ def row_losses(candidates: Sequence[HeldOut], metric: str, hidden_share: float =
     return losses
 
 
-def _losses(held_out: HeldOut, metric: str) -> Floats:
-    if metric == "log_loss":
-        return log_losses(held_out.truth, held_out.posteriors)
-    if metric == "brier_score":
-        return brier_scores(held_out.truth, held_out.posteriors)
-    mistakes: Floats = (held_out.choices != held_out.truth).astype(np.float64)
-    if metric == "accuracy":
-        return mistakes
+def _mistakes(held_out: HeldOut) -> Floats:
+    return np.asarray(held_out.choices != held_out.truth, np.float64)
+
+
+def _balanced_mistakes(held_out: HeldOut) -> Floats:
     weights = held_out.row_weights
     class_sizes = np.bincount(held_out.truth, weights)
     return np.asarray(
-        mistakes * weights.sum() / (class_sizes[held_out.truth] * np.count_nonzero(class_sizes))
+        _mistakes(held_out) * weights.sum() / (class_sizes[held_out.truth] * np.count_nonzero(class_sizes))
     )
+
+
+# Each row's loss, by the metric that a kind of target may be judged by.
+LOSSES: Mapping[str, Callable[[Any], Floats]] = {
+    "log_loss": lambda rows: log_losses(rows.truth, rows.posteriors),
+    "brier_score": lambda rows: brier_scores(rows.truth, rows.posteriors),
+    "accuracy": _mistakes,
+    "balanced_accuracy": _balanced_mistakes,
+    "pinball_loss": pinball_losses,
+    "rmse": squared_errors,
+    "mae": absolute_errors,
+}
 
 
 def mean_and_error(values: Floats, weights: Floats | None, groups: Ints | None) -> tuple[Floats, Floats]:
@@ -75,7 +86,7 @@ def mean_and_error(values: Floats, weights: Floats | None, groups: Ints | None) 
     return mean, np.sqrt(squares * cases / (cases - 1)) / total
 
 
-def choose(losses: Floats, sizes: Sequence[float], rows: HeldOut | None = None) -> int:
+def choose(losses: Floats, sizes: Sequence[float], rows: Predicted | None = None) -> int:
     """The default, or the best of those that really beat it; then the smallest that truly ties with that."""
     excess, error = _excess(losses, losses[0], rows)
     leader = min(np.flatnonzero(excess < -_REAL_DIFFERENCE * error).tolist(), key=excess.item, default=0)
@@ -85,7 +96,7 @@ def choose(losses: Floats, sizes: Sequence[float], rows: HeldOut | None = None) 
 
 
 def still_hopeful(
-    losses: Floats, sizes: Sequence[float], done: float, rows: HeldOut | None = None
+    losses: Floats, sizes: Sequence[float], done: float, rows: Predicted | None = None
 ) -> list[bool]:
     """Whether each may yet be chosen, when the share `done` of the rows has been scored.
 
@@ -101,7 +112,7 @@ def still_hopeful(
     return [True, *hopeful[1:].tolist()]
 
 
-def _excess(losses: Floats, rival: Floats, rows: HeldOut | None) -> tuple[Floats, Floats]:
+def _excess(losses: Floats, rival: Floats, rows: Predicted | None) -> tuple[Floats, Floats]:
     """How much higher each of `losses[candidate, row]` is than a rival's, and the standard error of that."""
     weights, groups = (None, None) if rows is None else (rows.weights, rows.groups)
     excess, error = mean_and_error(losses - rival, weights, groups)

@@ -8,7 +8,7 @@ import numpy as np
 from bnserve.core.kernels import Flags, Floats, Ints
 from bnserve.core.options import option
 from bnserve.errors import BnserveError, quote
-from bnserve.evaluation.results import HeldOut
+from bnserve.evaluation.results import Predicted
 from bnserve.evaluation.rows import Rows, deal, set_aside
 
 DEFAULT_FOLDS = 5
@@ -82,7 +82,7 @@ class Folds:
 
 
 def plan_folds(asked: Evaluation, rows: Rows, labels: Ints, rng: np.random.Generator) -> Folds | None:
-    """Folds, or one holdout; None where the table has too few rows. `labels` are the classes of `rows`."""
+    """Folds, or one holdout; None where the table has too few rows. `labels` are the strata of `rows`."""
     units = rows.count_units()
     if units < 2:
         if asked.group is not None:
@@ -111,7 +111,7 @@ def plan_folds(asked: Evaluation, rows: Rows, labels: Ints, rng: np.random.Gener
     return Folds(rows, numbers, len(filled), f"{len(filled)}-fold cross-validation{how}")
 
 
-def cross_fitting_parts(held_out: HeldOut) -> list[Flags]:
+def cross_fitting_parts(held_out: Predicted) -> list[Flags]:
     """Masks over held-out rows. What is tuned outside a part is scored inside it, and so not flattered."""
     parts = held_out.folds
     if parts.min() == parts.max():

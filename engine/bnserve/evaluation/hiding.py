@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bnserve.core.kernels import UNOBSERVED, Codes, Floats, Ints
+from bnserve.evaluation.kinds import kind_of
 from bnserve.inference.classify.class_scores import TooWide
 from bnserve.inference.prediction import Predictor
 
@@ -41,8 +42,8 @@ class Hiding:
         in_order = np.tile(np.arange(len(features))[:, np.newaxis], rows)
         return cls(features, rng.permuted(in_order, axis=0))
 
-    def posteriors(self, predictor: Predictor, codes: Codes) -> dict[str, Floats]:
-        """`posterior[row, class]` by level, for the rows' `codes[variable of the predictor, row]`.
+    def answers(self, predictor: Predictor, codes: Codes) -> dict[str, Floats]:
+        """The answers by level, for the rows' `codes[variable of the predictor, row]`.
 
         There are none for a network that is too dense to sum its features out exactly.
         """
@@ -58,4 +59,5 @@ class Hiding:
         except TooWide:
             return {}
         posteriors, _ = predictor.posteriors(shown)
-        return dict(zip(levels, np.split(posteriors, len(levels)), strict=True))
+        answers = kind_of(predictor.model).answers(predictor.model, posteriors)
+        return dict(zip(levels, np.split(answers, len(levels)), strict=True))

@@ -1,4 +1,4 @@
-"""A finished model scored on a table: by its classes or, with no target, by its log-likelihood."""
+"""A finished model scored on a table: by its target or, with no target, by its log-likelihood."""
 
 from collections.abc import Iterable
 from typing import Any, NamedTuple
@@ -11,19 +11,19 @@ from bnserve.core.kernels import Codes, Flags
 from bnserve.core.model import Model
 from bnserve.core.notices import Notice, distinct
 from bnserve.data.encoding.encoder import Encoder
-from bnserve.data.writing import prediction_batch
 from bnserve.errors import BnserveError, quote
 from bnserve.evaluation.hiding import Hiding, rows_to_try
+from bnserve.evaluation.kinds import kind_of
 from bnserve.evaluation.likelihood import floored, row_log_likelihoods, score_likelihoods
-from bnserve.evaluation.metrics import score
-from bnserve.evaluation.results import HeldOut, Likelihoods, PartlyKnown, Scores
+from bnserve.evaluation.results import Likelihoods, PartlyKnown, Predicted, Scores
+from bnserve.evaluation.rows import Rows
 from bnserve.inference.mixture import Mixture
 from bnserve.inference.prediction import Predictor
 
 
 class Evaluated(NamedTuple):
     scores: Scores
-    held_out: HeldOut | None
+    held_out: Predicted | None
     warnings: tuple[Notice, ...]
 
 
@@ -32,33 +32,33 @@ def evaluate(net: BayesNet, blocks: Iterable[Any], seed: int = 1) -> Evaluated:
     scored, warnings = score_rows(net, blocks, seed)
     if isinstance(scored, Likelihoods):
         return Evaluated(score_likelihoods(scored), None, warnings)
-    return Evaluated(score(scored, net.model.target_variable.states), scored, warnings)
+    return Evaluated(kind_of(net.model).score(scored, net.model.target_variable.states), scored, warnings)
 
 
 def score_rows(
     net: BayesNet, blocks: Iterable[Any], seed: int
-) -> tuple[HeldOut | Likelihoods, tuple[Notice, ...]]:
-    """Predict the rows that have one of the model's classes. Each block is anything that `predict` takes.
+) -> tuple[Predicted | Likelihoods, tuple[Notice, ...]]:
+    """Predict the rows whose true value is known. Each block is anything that `predict` takes.
 
     The `seed` draws the rows that are scored with cells hidden too, and those cells.
     """
     model = net.model
     if model.target is None:
         return _likelihoods(model, blocks)
-    target = model.target_variable
-    label_reader = Encoder(model.columns, (target,), also_known=model.index)
+    target, kind = model.target_variable, kind_of(model)
+    read_truths, tried = kind.truth_reader(model), _TriedRows(model, np.random.default_rng(seed))
     warnings: list[Notice] = []
-    parts, unseen, tried = [], 0, _TriedRows(model, np.random.default_rng(seed))
+    parts, unseen = [], 0
     for block in blocks:
-        predictions, labels = net.predict(block), label_reader.encode(block)
-        parts.append((labels.codes[0], predictions.posteriors, predictions.choices))
-        tried.add(block, labels.codes[0] >= 0)
+        predictions, truths = net.predict(block), read_truths(block)
+        parts.append((truths.values, truths.known, kind.answers(model, predictions.posteriors)))
+        tried.add(block, truths.known)
         warnings += predictions.notices
-        unseen += labels.unseen
-    if not any((codes >= 0).any() for codes, _, _ in parts):
-        raise BnserveError(f"No row has one of the model's classes in the column {quote(target.name)}.")
-    truth, posteriors, choices = (np.concatenate(arrays) for arrays in zip(*parts, strict=True))
-    rows = np.flatnonzero(truth >= 0)
+        unseen += truths.unseen
+    if not any(known.any() for _, known, _ in parts):
+        raise BnserveError(f"No row has {kind.a_value} in the column {quote(target.name)}.")
+    truth, known, answers = (np.concatenate(arrays) for arrays in zip(*parts, strict=True))
+    rows = np.flatnonzero(known)
     if unseen:
         warnings.append(
             Notice(
@@ -70,18 +70,17 @@ def score_rows(
         warnings.append(
             Notice("unscored_rows", f"{unlabelled:,} rows have no {quote(target.name)}, and were not scored.")
         )
-    predicted = truth[rows].astype(np.int64), posteriors[rows], choices[rows]
-    return HeldOut(rows, *predicted, np.zeros_like(rows), partly_known=tried.predict()), distinct(warnings)
+    held_out = kind.held_out(Rows(rows), truth[rows], answers[rows], np.zeros_like(rows), tried.predict())
+    return held_out.with_answers(held_out.answers, model.costs), distinct(warnings)
 
 
-def held_out_batch(held_out: HeldOut, model: Model) -> pa.RecordBatch:
+def held_out_batch(held_out: Predicted, model: Model) -> pa.RecordBatch:
     """The predictions as a table, in the order of their rows. `row` counts from 0."""
     held_out = held_out.take(np.argsort(held_out.rows, kind="stable"))
     carried = {"row": pa.array(held_out.rows), "fold": pa.array(held_out.folds)}
     if held_out.weights is not None:
         carried["weight"] = pa.array(held_out.weights)
-    carried["truth"] = prediction_batch(model.labels, held_out.truth, held_out.posteriors).column("class")
-    return prediction_batch(model.labels, held_out.choices, held_out.posteriors, carried)
+    return kind_of(model).batch(held_out, model, carried)
 
 
 class _TriedRows:
@@ -112,7 +111,7 @@ class _TriedRows:
 
     def predict(self) -> PartlyKnown | None:
         hiding = Hiding.draw(self._features, len(self._places), self._rng)
-        by_level = hiding.posteriors(self._predictor, self._codes)
+        by_level = hiding.answers(self._predictor, self._codes)
         return PartlyKnown(self._places, by_level) if by_level else None
 
 

@@ -1,13 +1,16 @@
 """How good held-out predictions are: their classes, their ranking, and whether their probabilities hold."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from math import isfinite
+from typing import TypeVar
 
 import numpy as np
 
 from bnserve.core.kernels import Counts, Floats, Ints
 from bnserve.evaluation.calibration import SMALLEST_PROBABILITY, equal_bins, fit_slope
-from bnserve.evaluation.results import HeldOut, Scores
+from bnserve.evaluation.results import HeldOut, Predicted, Scores
+
+_Rows = TypeVar("_Rows", bound=Predicted)
 
 
 def score(held_out: HeldOut, classes: Sequence[str]) -> Scores:
@@ -23,7 +26,7 @@ def score(held_out: HeldOut, classes: Sequence[str]) -> Scores:
         for label, name in enumerate(classes)
     }
     metrics = with_spread(overall, [part for part, _ in parts])
-    return Scores(metrics | with_spread(_by_share_known(held_out), []), per_class)
+    return Scores(metrics | by_share_known(held_out, _of_posteriors), per_class)
 
 
 def with_spread(whole: Mapping[str, float], folds: Sequence[Mapping[str, float]]) -> dict[str, float]:
@@ -79,15 +82,16 @@ def measure(held_out: HeldOut) -> tuple[dict[str, float], dict[str, Floats]]:
     return overall, by_class
 
 
-def _by_share_known(held_out: HeldOut) -> dict[str, float]:
+def by_share_known(held_out: _Rows, measure: Callable[[_Rows], Mapping[str, float]]) -> dict[str, float]:
     """The level `all` is on the same rows as the others, which may be fewer than were held out."""
     levels = held_out.by_level()
     if held_out.partly_known is None or not held_out.row_weights[held_out.partly_known.places].any():
         return {}
     return {
-        f"{name}_known_{level}": value
+        f"{name}_known_{level}": float(value)
         for level, rows in (levels | {"all": held_out.take(held_out.partly_known.places)}).items()
-        for name, value in _of_posteriors(rows).items()
+        for name, value in measure(rows).items()
+        if isfinite(value)
     }
 
 

@@ -2,19 +2,23 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from bnserve.core.kernels import Flags, Floats, Ints
+from bnserve.inference.classify.decisions import decide
+
+# The quantiles that are kept of a held-out number.
+LEVELS = np.array([0.05, 0.15, 0.25, 0.35, 0.45, 0.5, 0.55, 0.65, 0.75, 0.85, 0.95])
 
 
 @dataclass(frozen=True, eq=False)
 class PartlyKnown:
-    """The held-out rows at some `places`, predicted again with cells hidden: their `posteriors` by level."""
+    """The held-out rows at some `places`, predicted again with cells hidden: their `answers` by level."""
 
     places: Ints
-    posteriors: Mapping[str, Floats]
+    answers: Mapping[str, Floats]
 
 
 class Scored:
@@ -37,6 +41,9 @@ class Scored:
         arrays = {name: one[places] for name, one in vars(self).items() if isinstance(one, np.ndarray)}
         return type(self)(**arrays)
 
+    def changed(self, **fields: Any) -> Self:
+        return type(self)(**vars(self) | fields)
+
     @property
     def row_weights(self) -> Floats:
         return np.ones(len(self.rows)) if self.weights is None else self.weights
@@ -58,8 +65,31 @@ class Likelihoods(Scored):
     groups: Ints | None = None
 
 
+class Predicted(Scored):
+    """Rows whose target was predicted. Each has its `truth`, and a row of `answers`."""
+
+    truth: Any
+    partly_known: PartlyKnown | None
+
+    if TYPE_CHECKING:
+
+        @property
+        def answers(self) -> Floats: ...
+
+    def with_answers(self, answers: Floats, costs: Floats | None = None) -> Self:
+        """The same rows, as something else answers them."""
+        raise NotImplementedError
+
+    def by_level(self, costs: Floats | None = None) -> dict[str, Self]:
+        """The rows that were tried with cells hidden, at each level."""
+        if self.partly_known is None:
+            return {}
+        tried = self.take(self.partly_known.places)
+        return {level: tried.with_answers(own, costs) for level, own in self.partly_known.answers.items()}
+
+
 @dataclass(frozen=True, eq=False)
-class HeldOut(Scored):
+class HeldOut(Predicted):
     """A classifier's predictions. Classes are positions in `model.labels`."""
 
     rows: Ints
@@ -71,15 +101,39 @@ class HeldOut(Scored):
     groups: Ints | None = None
     partly_known: PartlyKnown | None = None
 
-    def by_level(self) -> dict[str, "HeldOut"]:
-        """The rows that were tried with cells hidden, at each level, with their most probable classes."""
-        if self.partly_known is None:
-            return {}
-        tried = self.take(self.partly_known.places)
-        return {
-            level: replace(tried, posteriors=posteriors, choices=posteriors.argmax(axis=1))
-            for level, posteriors in self.partly_known.posteriors.items()
-        }
+    @property
+    def answers(self) -> Floats:
+        return self.posteriors
+
+    def with_answers(self, answers: Floats, costs: Floats | None = None) -> Self:
+        return replace(self, posteriors=answers, choices=decide(answers, costs))
+
+
+@dataclass(frozen=True, eq=False)
+class HeldOutNumbers(Predicted):
+    """A numeric target's predictions. `answers[row]` is the mean, and then the quantiles at `LEVELS`.
+
+    They are numbers and not bins, since each fit has bins of its own.
+    """
+
+    rows: Ints
+    truth: Floats
+    answers: Floats
+    folds: Ints
+    weights: Floats | None = None
+    groups: Ints | None = None
+    partly_known: PartlyKnown | None = None
+
+    @property
+    def means(self) -> Floats:
+        return self.answers[:, 0]
+
+    @property
+    def quantiles(self) -> Floats:
+        return self.answers[:, 1:]
+
+    def with_answers(self, answers: Floats, costs: Floats | None = None) -> Self:
+        return replace(self, answers=answers)
 
 
 @dataclass(frozen=True)

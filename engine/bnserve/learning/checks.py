@@ -13,6 +13,7 @@ from bnserve.learning.problem import TrainingProblem
 from bnserve.learning.spec import TrainingSpec
 
 MAX_SUBGROUPS = 10
+_CLASS_SETTINGS = ("costs", "positive_class", "sensitivity")
 
 
 def check_spec(spec: TrainingSpec, column_names: Sequence[str]) -> Entrant:
@@ -20,7 +21,7 @@ def check_spec(spec: TrainingSpec, column_names: Sequence[str]) -> Entrant:
     learner = find_learner(spec.learner, LEARNERS)
     options: Any = parse(learner.options, spec.options, f"{learner.name} option")
     if spec.target is None and learner.needs_target:
-        raise BnserveError(f"The learner {quote(learner.name)} needs a target: name the class column.")
+        raise BnserveError(f"The learner {quote(learner.name)} needs a target: name the column to predict.")
     if spec.intervention is not None and learner.needs_target:
         general = quote_all(name for name, other in LEARNERS.items() if not other.needs_target)
         raise BnserveError(
@@ -29,6 +30,9 @@ def check_spec(spec: TrainingSpec, column_names: Sequence[str]) -> Entrant:
         )
     check_columns(spec, column_names)
     _check_evaluation(spec)
+    override = spec.columns.get(spec.target or "", NO_OVERRIDE)
+    if override.kind == "numeric" and override.cuts is None and "network" not in spec.options:
+        _refuse_class_settings(spec)
     _check_rule(spec)
     learner.check(options, column_names, spec.target)
     for name in learner.needed_columns(options):
@@ -52,14 +56,13 @@ def check_columns(spec: TrainingSpec, column_names: Sequence[str]) -> None:
 
 def check_subgroups(names: Sequence[str], target: str | None) -> None:
     if target in names:
-        raise BnserveError(f"The target {quote(target)} cannot be a subgroup. See the metrics of each class.")
+        raise BnserveError(f"The target {quote(target)} cannot be a subgroup: the metrics are about it.")
     if len(names) > MAX_SUBGROUPS:
         raise LimitError(f"There are {len(names):,} columns in subgroups; the limit is {MAX_SUBGROUPS}.")
 
 
 def check_table(problem: TrainingProblem, entrant: Entrant) -> list[Notice]:
     """Refuse a table that cannot be learnt from, and give the warnings about one that can."""
-    target, classes = quote(problem.spec.target), problem.classes
     if problem.table.rows == 0:
         raise BnserveError("The table has no rows.")
     kept = {coded.column.name for coded in problem.columns}
@@ -74,17 +77,41 @@ def check_table(problem: TrainingProblem, entrant: Entrant) -> list[Notice]:
                 "No column is left to learn from. " + " ".join(in_words(problem.table.warnings))
             )
         return []
-    if len(classes) < 2:
+    if problem.numbers is not None:
+        _check_number(problem)
+    elif len(classes := problem.classes) < 2:
         found = f"one class, {quote(classes[0])}" if classes else "no values"
-        raise BnserveError(f"The target {target} has {found}; a classifier needs at least two.")
+        raise BnserveError(
+            f"The target {quote(problem.spec.target)} has {found}; a classifier needs at least two."
+        )
     warnings = []
     if len(problem.columns) == 1:
         warnings.append(
             Notice(
-                "no_features", "No feature is left to learn from, so the model answers with the class prior."
+                "no_features",
+                "No feature is left to learn from, so the model answers with the target's prior.",
             )
         )
     return warnings
+
+
+def _check_number(problem: TrainingProblem) -> None:
+    _refuse_class_settings(problem.spec)
+    if len(values := problem.distribution.values) < 2 and problem.base is None:
+        found = (
+            "has one sample" if len(problem.rows) == 1 else f"is constant: it is {values[0]:g} in every row"
+        )
+        raise BnserveError(
+            f"The target {quote(problem.spec.target)} {found}, so there is nothing to predict."
+        )
+
+
+def _refuse_class_settings(spec: TrainingSpec) -> None:
+    if given := [name for name in _CLASS_SETTINGS if getattr(spec, name) is not None]:
+        raise BnserveError(
+            f"The target {quote(spec.target)} is a number, so it takes no {' or '.join(given)}. For the "
+            "chance of passing a limit, predict with `above`. For classes, give its `cuts` in `columns`."
+        )
 
 
 def _check_evaluation(spec: TrainingSpec) -> None:

@@ -31,8 +31,8 @@ def leakage_warnings(data: StateTable, rng: np.random.Generator) -> list[Notice]
     return [
         Notice(
             "leakage",
-            f"Possible leakage: {quote_all(leaks)} alone predicts the class almost perfectly. If a column is "
-            'known only after the outcome, leave it out with {"kind": "ignored"} in columns.',
+            f"Possible leakage: {quote_all(leaks)} alone predicts the target almost perfectly. If a column "
+            'is known only after the outcome, leave it out with {"kind": "ignored"} in columns.',
         )
     ]
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -12,11 +13,14 @@ from bnserve.core.model import Model
 from bnserve.core.network import Variable
 from bnserve.data.schema.date_bins import with_date_names
 from bnserve.errors import BnserveError, quote, suggest
-from bnserve.evaluation.folds import Folds, plan_folds
+from bnserve.evaluation.folds import DEFAULT_FOLDS, Folds, plan_folds
+from bnserve.evaluation.kinds import CLASS, NUMBER, TargetKind
 from bnserve.evaluation.rows import Rows
 from bnserve.learning.control import Control
 from bnserve.learning.counting.state_table import StateTable
 from bnserve.learning.discretize.binning import Binning, discretize
+from bnserve.learning.discretize.target_bins import Distribution, in_bins
+from bnserve.learning.refit import with_earlier_values
 from bnserve.learning.results import Fitted
 from bnserve.learning.rows.dependence import design_effect
 from bnserve.learning.rows.experiments import Experiments
@@ -31,7 +35,11 @@ _LEAST_DESIGN_EFFECT = 1.2
 
 @dataclass(frozen=True, eq=False)
 class TrainingProblem:
-    """`training` are the rows to learn from. `base` is a network to refit, in whose states the table is."""
+    """`training` are the rows to learn from. `base` is a network to refit, in whose states the table is.
+
+    To a learner, a numeric target is a class whose states are bins, which are cut on the training rows. It
+    may give the target other cuts of its own, from the `distribution`.
+    """
 
     table: CodedTable
     spec: TrainingSpec
@@ -40,19 +48,42 @@ class TrainingProblem:
     experiments: Experiments | None = None
     _binned: dict[Binning, StateTable] = field(default_factory=dict, init=False)
 
-    @property
+    @cached_property
     def columns(self) -> Sequence[CodedColumn]:
-        """The columns that become variables."""
-        return self.table.coded
+        """The columns that become variables. `table.coded` has them too, with a numeric target unbinned."""
+        columns = list(self.table.coded)
+        if self.numbers is not None and self.target is not None and self.base is None:
+            cuts = self.distribution.cuts()
+            columns[self.target] = in_bins(columns[self.target].column, self.numbers, cuts)
+        return columns
 
     @cached_property
     def target(self) -> int | None:
-        names = [coded.column.name for coded in self.columns]
+        names = [coded.column.name for coded in self.table.coded]
         if self.spec.target is not None and self.spec.target not in names:
             raise BnserveError(
                 f"The target {quote(self.spec.target)} is not a column. {suggest(self.spec.target, names)}"
             )
         return None if self.spec.target is None else names.index(self.spec.target)
+
+    @property
+    def numbers(self) -> Floats | None:
+        """A numeric target's exact value in each row of the table; None for any other target."""
+        return None if self.spec.target is None else self.table.numbers.get(self.spec.target)
+
+    @property
+    def kind(self) -> TargetKind[Any]:
+        return CLASS if self.numbers is None else NUMBER
+
+    @cached_property
+    def distribution(self) -> Distribution:
+        """Of a numeric target, in the training rows."""
+        assert self.target is not None
+        return Distribution.of(self.table.coded[self.target].column, self.truth_of(self.rows), self.weights)
+
+    def truth_of(self, rows: Ints) -> Any:
+        """The rows' classes, or their numbers."""
+        return self.classes_of(rows) if self.numbers is None else self.numbers[rows]
 
     @property
     def classes(self) -> tuple[str, ...]:
@@ -73,8 +104,8 @@ class TrainingProblem:
         """What each row counts for: its weight, less what its group shares and what it has lost with age."""
         weights, times = self.training.weights, self.training.times
         if self.spec.evaluation.group is not None and self.training.groups is not None:
-            features = [each.codes for node, each in enumerate(self.columns) if node != self.target]
-            labels = None if self.target is None else self.columns[self.target].codes
+            features = [each.codes for node, each in enumerate(self.table.coded) if node != self.target]
+            labels = None if self.target is None else self.table.coded[self.target].codes
             own = np.ones(len(self.rows)) if weights is None else weights
             effect = design_effect(features, labels, self.rows, self.training.groups, own)
             weights = own / effect if effect > _LEAST_DESIGN_EFFECT else weights
@@ -96,7 +127,9 @@ class TrainingProblem:
         return replace(self, training=rows)
 
     def folds(self, rng: np.random.Generator) -> Folds | None:
-        return plan_folds(self.spec.evaluation, self.training, self.classes_of(self.rows), rng)
+        asked = self.spec.evaluation
+        strata = self.kind.strata(self.truth_of(self.rows), asked.folds or DEFAULT_FOLDS)
+        return plan_folds(asked, self.training, strata, rng)
 
     def states(self, control: Control, own_bins: bool = False) -> StateTable:
         """The rows as states, binned once for all the learners that bin alike.
@@ -131,7 +164,15 @@ class TrainingProblem:
             details=fitted.report.details,
             experiments=self._set_names(fitted.variables),
         )
-        return with_date_names(model)
+        return with_date_names(model if self.numbers is None else self._as_number(model))
+
+    def _as_number(self, model: Model) -> Model:
+        """The target has the bins that the learner gave it."""
+        target = model.target_variable
+        assert target.cuts is not None
+        values = {target.name: self.distribution.bin_values(target.cuts)}
+        model = replace(model, labels=target.states, numeric_target=True, bin_values=values)
+        return model if self.base is None else with_earlier_values(model, self.base, self.distribution)
 
     def _set_names(self, variables: Sequence[Variable]) -> tuple[str, ...]:
         """The variables that were set in these rows, or in those that the base was learnt from."""

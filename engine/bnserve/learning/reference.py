@@ -6,7 +6,7 @@ import numpy as np
 
 from bnserve.core.kernels import Ints
 from bnserve.core.model import Model
-from bnserve.evaluation.results import HeldOut
+from bnserve.evaluation.results import HeldOut, Predicted
 from bnserve.learning.discretize.binning import evidence_codes
 from bnserve.learning.problem import TrainingProblem
 from bnserve.learning.spreads import with_spreads
@@ -17,7 +17,7 @@ from bnserve.monitoring.tally import MOST_PAIR_ROWS
 _MOST_COUNTED_ROWS = 4000
 
 
-def with_reference(model: Model, problem: TrainingProblem, held_out: HeldOut | None) -> Model:
+def with_reference(model: Model, problem: TrainingProblem, held_out: Predicted | None) -> Model:
     rows, independent = _fair_sample(problem, MOST_PAIR_ROWS), _independent_rows(problem)
     model = with_spreads(model, problem, rows, independent)
     if not model.features:
@@ -25,7 +25,7 @@ def with_reference(model: Model, problem: TrainingProblem, held_out: HeldOut | N
     variables = [model.variables[model.index[name]] for name in model.features]
     codes = evidence_codes(problem.columns, variables, _fair_sample(problem, _MOST_COUNTED_ROWS))
     reference = reference_of_rows(model, codes, independent)
-    if held_out is not None:
+    if isinstance(held_out, HeldOut):
         predicted = held_out.truth, held_out.posteriors, held_out.choices
         reference = with_held_out(reference, *predicted, held_out.row_weights)
     return replace(model, reference=reference)

@@ -5,7 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from bnserve.core.bin_values import GREATEST, LEAST, MEAN
 from bnserve.core.column import CodedColumn, CodedTable, Column
+from bnserve.core.kernels import starts_of
 from bnserve.core.model import Model
 from bnserve.core.network import Network, Variable
 from bnserve.core.notices import Notice
@@ -14,6 +16,8 @@ from bnserve.data.cells.meaning import GAP_WORDS, TEXT_GAPS
 from bnserve.data.encoding.encoder import Encoder
 from bnserve.data.options import NO_OVERRIDE, ColumnOverride
 from bnserve.errors import BnserveError, quote, quote_all, suggest
+from bnserve.inference.prediction import Predictor
+from bnserve.learning.discretize.target_bins import Distribution, in_bins
 from bnserve.learning.spec import TrainingSpec
 
 
@@ -56,6 +60,8 @@ def network_overrides(base: Model, spec: TrainingSpec, names: Collection[str]) -
             override = replace(override, missing_values=_gap_words(variable, columns.get(name)))
         if variable.cuts is None:
             overrides[name] = replace(override, kind="categorical", pool=False, case_sensitive=True)
+        elif name == spec.target and _is_number(base, variable, override):
+            overrides[name] = replace(override, kind="numeric")
         else:
             cuts = variable.cuts if name == spec.target else None
             overrides[name] = replace(override, keep=True, pool=False, cuts=cuts)
@@ -69,7 +75,7 @@ def blurred_cuts(table: CodedTable, base: Model) -> Mapping[str, tuple[float, ..
         coded.column.name: own
         for coded in table.coded
         if (own := cuts.get(coded.column.name)) and coded.cuts is None
-        if coded.lows is not None and coded.highs is not None
+        if coded.lows is not None and coded.highs is not None and coded.column.name not in table.numbers
         if (np.searchsorted(own, coded.lows) != np.searchsorted(own, coded.highs)).any()
     }
 
@@ -82,7 +88,10 @@ def in_network_states(table: CodedTable, base: Model, spec: TrainingSpec) -> Cod
     for coded in table.coded:
         name = coded.column.name
         if name in network.index:
-            kept.append(_as_states(coded, network.variables[network.index[name]], known.get(name), base))
+            variable = network.variables[network.index[name]]
+            if name in table.numbers and variable.cuts is not None:  # a numeric target
+                coded = in_bins(coded.column, table.numbers[name], variable.cuts)
+            kept.append(_as_states(coded, variable, known.get(name), base))
         else:
             strangers.append(name)
     rules = {name: Column(name, "ignored") for name in strangers} | {c.column.name: c.column for c in kept}
@@ -103,6 +112,31 @@ def in_network_states(table: CodedTable, base: Model, spec: TrainingSpec) -> Cod
         )
     columns = tuple(rules.get(column.name, column) for column in table.columns)
     return replace(table, columns=columns, coded=tuple(kept), warnings=tuple(warnings))
+
+
+def with_earlier_values(model: Model, base: Model, added: Distribution) -> Model:
+    """A refitted target's bins hold the base's values too, for as many rows as its tables still count."""
+    target, network = model.target_variable, model.members[0].network
+    if target.name not in base.bin_values or network.experience is None:
+        return model
+    old, new = base.bin_values[target.name], model.bin_values[target.name]
+    counts = np.bincount(np.searchsorted(target.cuts or (), added.values), added.totals, len(new))
+    rows_before = starts_of(table.size // table.shape[-1] for table in network.tables)
+    cases = network.experience[rows_before[network.parents.index(())]]  # those of a root: all there were
+    earlier = Predictor(model).prior * cases - counts
+    has_old = (earlier >= 1) | (counts == 0)
+    old, new = np.where(has_old[:, np.newaxis], old, new), np.where(counts[:, np.newaxis] > 0, new, old)
+    least, greatest = np.minimum(old, new)[:, LEAST], np.maximum(old, new)[:, GREATEST]
+    means = old[:, MEAN] + (new - old)[:, MEAN] * counts / (counts + np.maximum(earlier, 1))
+    return replace(
+        model, bin_values={target.name: np.column_stack([least, means.clip(least, greatest), greatest])}
+    )
+
+
+def _is_number(base: Model, target: Variable, override: ColumnOverride) -> bool:
+    """A target with bins stays what it was, a class or a number, unless the user gives its kind."""
+    was_number = base.numeric_target and base.target == target.name
+    return not target.gap_state and (was_number if override.kind is None else override.kind == "numeric")
 
 
 def _gap_words(variable: Variable, column: Column | None) -> tuple[str, ...] | None:
@@ -126,6 +160,7 @@ def _as_states(coded: CodedColumn, variable: Variable, known: Column | None, bas
     if known is not None and known.kind != "ignored":
         span, period = _widened(known.span, column.span), _widened(known.period, column.period)
         column = replace(known, missing_values=column.missing_values, span=span, period=period)
+        column = replace(column, whole=known.whole and (coded.column.whole or variable.name != base.target))
     encoder = Encoder((column,), (variable,))
     if variable.cuts is not None and coded.highs is not None:
         states = np.searchsorted(variable.cuts, coded.highs).tolist()

@@ -12,7 +12,7 @@ from bnserve.core.pooling import Pooling
 from bnserve.evaluation.folds import Folds
 from bnserve.evaluation.report.records import ValidationReport
 from bnserve.evaluation.report.regression import Regression
-from bnserve.evaluation.results import HeldOut, Likelihoods, Scores
+from bnserve.evaluation.results import Likelihoods, Predicted, Scores
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class Validation:
     """How a learner did on held-out rows: its predictions or, without a target, its `likelihoods`."""
 
     folds: Folds | None = None
-    held_out: HeldOut | None = None
+    held_out: Predicted | None = None
     likelihoods: Likelihoods | None = None
     leaderboard: tuple[Candidate, ...] = ()
     warnings: tuple[Notice, ...] = ()
@@ -78,7 +78,7 @@ class Trained:
     seed: int
     scores: Scores
     evaluation: str
-    held_out: HeldOut | None
+    held_out: Predicted | None
     report: Report
     leaderboard: tuple[Candidate, ...]
     warnings: tuple[Notice, ...]

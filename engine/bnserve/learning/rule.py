@@ -9,7 +9,7 @@ from bnserve.core.kernels import Floats
 from bnserve.core.network import Variable
 from bnserve.errors import BnserveError
 from bnserve.evaluation.folds import cross_fitting_parts
-from bnserve.evaluation.results import HeldOut
+from bnserve.evaluation.results import HeldOut, Predicted
 from bnserve.inference.classify.decisions import Classes, decide
 from bnserve.learning.problem import TrainingProblem
 
@@ -42,18 +42,19 @@ class DecisionRule:
         costs, actions = (None, {}) if spec.costs is None else classes.costs(spec.costs)
         return cls(costs, event=event, actions=actions)
 
-    def fit(self, held_out: HeldOut | None) -> Floats | None:
+    def fit(self, held_out: Predicted | None) -> Floats | None:
         """The model's cost matrix. Missing the positive class costs just enough to find the wanted share."""
         if self.positive is None:
             return self.costs
-        if held_out is None or not (held_out.truth == self.positive).any():
+        if not isinstance(held_out, HeldOut) or not (held_out.truth == self.positive).any():
             raise BnserveError("Too few rows have the positive class to set a threshold for its sensitivity.")
         return self._costs_for(held_out.take(held_out.truth == self.positive), self.positive)
 
-    def apply(self, held_out: HeldOut) -> HeldOut:
+    def apply(self, held_out: Predicted) -> Predicted:
         """Decide the held-out rows, each by a threshold that was set without it."""
         if self.positive is None:
-            return replace(held_out, choices=decide(held_out.posteriors, self.costs))
+            return held_out.with_answers(held_out.answers, self.costs)
+        assert isinstance(held_out, HeldOut)
         choices = held_out.choices.copy()
         for part in cross_fitting_parts(held_out):
             others = held_out.take(~part & (held_out.truth == self.positive))

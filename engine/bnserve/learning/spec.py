@@ -12,7 +12,9 @@ Role = Literal["weight", "group", "time", "intervention"]
 
 @dataclass(frozen=True)
 class TrainingSpec:
-    target: str | None = option(None, "The class column. Only a general network trains without one.")
+    target: str | None = option(
+        None, "The column to predict: a class or a number. A general network needs none."
+    )
     learner: str = option("auto", "The learner's name.")
     options: dict[str, Any] = option(dict, "The learner's options.")
     columns: dict[str, ColumnOverride] = option(dict, "Overrides of how columns are read, by name.")

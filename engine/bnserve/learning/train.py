@@ -15,8 +15,8 @@ from bnserve.core.notices import Notice
 from bnserve.core.options import parse
 from bnserve.data.options import NO_OVERRIDE, ColumnOverride
 from bnserve.errors import BnserveError, quote
-from bnserve.evaluation.report.assembly import Setting
-from bnserve.evaluation.results import HeldOut, Scored, Scores
+from bnserve.evaluation.report.setting import Setting
+from bnserve.evaluation.results import HeldOut, Predicted, Scored, Scores
 from bnserve.learning.checks import check_columns, check_spec, check_table
 from bnserve.learning.control import Control, Progress
 from bnserve.learning.learner import Entrant, find_learner
@@ -143,8 +143,8 @@ def train(
             problem, folds, scored, setting, regression, time_is_dates, evaluating
         )
         description = folds.description
-    held_out = scored if isinstance(scored, HeldOut) else None
-    if held_out is not None and costs is None:
+    held_out = scored if isinstance(scored, Predicted) else None
+    if isinstance(held_out, HeldOut) and costs is None:
         warnings += rare_class_warnings(held_out, problem.classes)
     if control.timeouts:
         warnings.append(

@@ -12,9 +12,8 @@ from bnserve.errors import Cancelled
 from bnserve.evaluation.folds import Folds
 from bnserve.evaluation.hiding import Hiding, rows_to_try
 from bnserve.evaluation.likelihood import floored, row_log_likelihoods
-from bnserve.evaluation.results import HeldOut, Likelihoods, PartlyKnown
+from bnserve.evaluation.results import Likelihoods, PartlyKnown, Predicted
 from bnserve.evaluation.rows import Rows
-from bnserve.inference.classify.decisions import decide
 from bnserve.inference.mixture import Mixture
 from bnserve.inference.prediction import Predictor
 from bnserve.learning.control import Control
@@ -34,7 +33,7 @@ TOO_FEW_ROWS = Validation(
 
 @dataclass(frozen=True, eq=False)
 class FoldResult:
-    """`values` are the held-out rows' class posteriors or, without a target, their log-likelihoods."""
+    """`values` are the held-out rows' answers or, without a target, their log-likelihoods."""
 
     rows: Rows
     values: Floats
@@ -57,12 +56,14 @@ class Trial:
         values = np.concatenate([result.values for result in results])
         return Rows.joined([result.rows for result in results]), values, numbers
 
-    def held_out(self, problem: TrainingProblem, folds: Sequence[int] | None = None) -> HeldOut:
+    def held_out(self, problem: TrainingProblem, folds: Sequence[int] | None = None) -> Predicted:
         folds = sorted(self.results) if folds is None else folds
-        rows, posteriors, numbers = self.joined(folds)
-        truth, choices = problem.classes_of(rows.positions), decide(posteriors, None)
+        rows, answers, numbers = self.joined(folds)
         tried = _joined([self.results[fold] for fold in folds])
-        return HeldOut(rows.positions, truth, posteriors, choices, numbers, rows.weights, rows.cases, tried)
+        held_out: Predicted = problem.kind.held_out(
+            rows, problem.truth_of(rows.positions), answers, numbers, tried
+        )
+        return held_out
 
     @property
     def size(self) -> dict[str, float]:
@@ -142,9 +143,9 @@ def _try(
         return FoldResult(testing, row_log_likelihoods(Mixture(model), codes, set_nodes), size)
     predictor = Predictor(model)
     codes = evidence_codes(problem.columns, predictor.scorer.variables, testing.positions)
-    posteriors, _ = predictor.posteriors(codes)
-    by_level = hiding.posteriors(predictor, codes[:, places])
-    return FoldResult(testing, posteriors, size, PartlyKnown(places, by_level) if by_level else None)
+    answers = problem.kind.answers(model, predictor.posteriors(codes)[0])
+    by_level = hiding.answers(predictor, codes[:, places])
+    return FoldResult(testing, answers, size, PartlyKnown(places, by_level) if by_level else None)
 
 
 def _joined(results: Sequence[FoldResult]) -> PartlyKnown | None:
@@ -154,5 +155,5 @@ def _joined(results: Sequence[FoldResult]) -> PartlyKnown | None:
     starts = starts_of(len(result.rows) for result in results)
     return PartlyKnown(
         np.concatenate([start + part.places for start, part in zip(starts[:-1], parts, strict=True)]),
-        {level: np.concatenate([part.posteriors[level] for part in parts]) for level in parts[0].posteriors},
+        {level: np.concatenate([part.answers[level] for part in parts]) for level in parts[0].answers},
     )

@@ -10,6 +10,7 @@ from bnserve.core.kernels import Ints
 from bnserve.core.model import Model
 from bnserve.data.blocks import Block
 from bnserve.errors import BnserveError, quote_all
+from bnserve.evaluation.results import HeldOut
 from bnserve.learning.results import Trained
 from bnserve_store.comparison.changes import class_positions
 from bnserve_store.comparison.paired_test import independent_rows
@@ -42,7 +43,7 @@ class Challenger:
 def hold_contest(champion: Champion, challenger: Challenger) -> Contest:
     """Raises `BnserveError`, with the reason, where the two cannot be compared."""
     ours, held_out = challenger.trained.model, challenger.trained.held_out
-    if held_out is None:
+    if not isinstance(held_out, HeldOut):
         raise BnserveError("It was not evaluated, so it has no predictions for held-out rows.")
     truth = _champions_classes(champion.net.model, challenger)[held_out.truth]
     own_rows = None

@@ -269,8 +269,7 @@ def test_cuts_close_bins_at_the_top():
 @pytest.mark.parametrize(
     ("values", "settings", "message"),
     [
-        (np.arange(50) / 2, {"target": "x"}, "50 distinct numbers.*`cuts`"),
-        ([f"c{row}" for row in range(1001)], {"target": "x"}, "1,001 classes"),
+        ([f"c{row}" for row in range(1001)] * 2, {"target": "x"}, "1,001 classes"),
         ([None, None], {"target": "x"}, "empty in every row"),
         ([1, 2], {"target": "xx"}, "'xx' is not a column.*Did you mean 'x'"),
         ([1, 2], {"target": "x", "kind": "ignored"}, "cannot be ignored"),

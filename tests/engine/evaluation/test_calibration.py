@@ -81,7 +81,7 @@ def test_there_is_no_slope_if_predictions_are_all_alike_or_all_right(chances):
 def test_a_hidden_cell_is_predicted_as_an_absent_one():
     table, model = mixed(30, seed=1).drop(columns="y"), trained(mixed(), "tan").model
     predictor, hiding = Predictor(model), Hiding.draw(list(table), 30, np.random.default_rng(0))
-    found = hiding.posteriors(predictor, predictor.encoder.encode(table).codes)
+    found = hiding.answers(predictor, predictor.encoder.encode(table).codes)
     assert known_levels(5) == {"1": 1, "3": 3, "50pct": 2, "70pct": 4}
     for level, known in known_levels(5).items():
         rows = [

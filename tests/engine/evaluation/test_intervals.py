@@ -10,15 +10,16 @@ from scipy.special import expit, logit, softmax
 from sklearn import metrics as peer
 from statsmodels.stats.proportion import proportion_confint
 
-from bnserve.evaluation.report.assembly import Setting, part_of
 from bnserve.evaluation.report.curves import decision_curve
+from bnserve.evaluation.report.of_classes import part
+from bnserve.evaluation.report.setting import Setting
 from tests.engine.evaluation.test_calibration import drawn, held_out_of
 
 SETTING = Setting(SimpleNamespace(), 0.9, event=1)
 
 
 def figures(held_out):
-    return part_of("all", held_out, SETTING).metrics
+    return part("all", held_out, SETTING).metrics
 
 
 def ends(found, name):
@@ -105,7 +106,7 @@ def test_intervals_hold_the_truth_about_as_often_as_they_say():
 
 def test_the_curve_of_a_rare_event_has_its_points_where_the_events_are():
     rows = risks(50_000, level=-5.5)
-    curve = part_of("all", rows, SETTING).calibration
+    curve = part("all", rows, SETTING).calibration
     events = [point.rows * point.observed for point in curve]
     assert sum(point.rows for point in curve) == 50_000
     assert sum(events) == pytest.approx(rows.truth.sum())

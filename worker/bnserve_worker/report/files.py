@@ -4,6 +4,7 @@ from bnserve.bayes_net import BayesNet
 from bnserve.core.model import Model
 from bnserve.drawing.svg import network_svg
 from bnserve.evaluation.report.records import ValidationReport
+from bnserve.evaluation.results import HeldOut
 from bnserve.learning.results import Trained
 from bnserve_store.actions.evaluate import Findings
 from bnserve_store.mlflow.versions import Version
@@ -29,7 +30,7 @@ def report_files(version: Version, model: Model, result: Trained | Findings | No
         classes = model.target_variable.states
         if ranked := feature_relevance(net, model.target):
             pictures["feature-relevance"] = relevance_chart(ranked)
-        if held_out := trained and trained.held_out:
+        if trained and isinstance(held_out := trained.held_out, HeldOut):
             pictures["confusion-matrix"] = confusion_chart(held_out, classes)
             rocs, recalls = class_curves(held_out, classes)
             if rocs:

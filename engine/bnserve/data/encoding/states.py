@@ -226,7 +226,7 @@ class BinMatcher(Matcher):
 
     def __init__(self, variable: Variable, column: Column | None, style: Style) -> None:
         super().__init__(variable, column, style)
-        self._scale, cuts = Scale(self._column, self._gaps), variable.cuts or ()
+        self.scale, cuts = Scale(self._column, self._gaps), variable.cuts or ()
         floor, ceiling = _usual_range(self._column)
         floor = floor if not cuts or floor < cuts[0] else -math.inf
         ceiling = ceiling if not cuts or ceiling > cuts[-1] else math.inf
@@ -247,13 +247,13 @@ class BinMatcher(Matcher):
         else:
             edges, answers = self._arrays
             translate_into(
-                bin_numbers(read_numbers(vector, self._scale, self._number_in), edges, -1), answers, out
+                bin_numbers(read_numbers(vector, self.scale, self._number_in), edges, -1), answers, out
             )
 
     def _number_in(self, cell: Cell | None) -> float:
         if isinstance(cell, str) and cell.casefold() in self._tops:
             return self._tops[cell.casefold()]
-        return self._scale.read(cell)
+        return self.scale.read(cell)
 
     @cached_property
     def _arrays(self) -> tuple[Floats, Shorts]:

@@ -19,6 +19,7 @@ from bnserve.data.options import NO_OVERRIDE, ColumnOverride, ReadOptions
 from bnserve.data.schema import kinds
 from bnserve.data.schema.gathering import gather
 from bnserve.data.schema.interpreting import Context, Reading, interpret, interpret_table
+from bnserve.data.schema.measurements import code_measurement, is_measurement
 from bnserve.errors import BnserveError, quote, quote_all, suggest
 
 Overrides = Mapping[str, ColumnOverride]
@@ -149,6 +150,8 @@ def code_reading(
         return kinds.code_groups(column, vector)
     if column.name in exact:
         return kinds.keep_numbers(column, vector)
+    if column.name == target and is_measurement(reading, override):
+        return code_measurement(reading, override)
     if column.name == target:
         outcome = kinds.code_target(column, vector, override, reading.order)
     elif override.kind == "ignored":

@@ -149,7 +149,7 @@ def interpret(
             reading = text.noting("doubt", f"cannot be trained on yet. {doubt}", doubt)
     if reading.column.kind == "numeric" and not is_target:
         if asked or reading.column.dates or not conventions.CODE_NAME.search(name):
-            return _with_range(reading, asked)
+            return with_range(reading, asked)
         reading = text.noting(
             "codes", "is named as a code, so its numbers are categories. Else give its `kind`."
         )
@@ -172,7 +172,7 @@ def _numbers(column: Column, vector: Vector, split: Split | None = None) -> Vect
     return Numbers(read_numbers(vector, scale, split=split), column.dates)
 
 
-def _with_range(reading: Reading, asked: bool) -> Reading:
+def with_range(reading: Reading, asked: bool) -> Reading:
     """Notes the least and the greatest number, once any codes for a gap are taken out."""
     column, vector = reading.column, reading.vector
     assert not isinstance(vector, Texts)

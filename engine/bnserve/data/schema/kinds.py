@@ -15,6 +15,7 @@ from bnserve.core.limits import MAX_CLASSES, MAX_STATES
 from bnserve.core.network import are_cuts, bin_names
 from bnserve.core.notices import EXAMPLES, Notice
 from bnserve.data.cells.meaning import NESTED, Gaps, cell_text, folded, gaps_of, text_of, to_cell
+from bnserve.data.cells.numerals import is_number
 from bnserve.data.cells.scanning import MOST_INDEXED
 from bnserve.data.cells.vectors import Indexed, Numbers, Texts, Vector
 from bnserve.data.options import ColumnOverride
@@ -50,6 +51,8 @@ UNREADABLE = Exclusion(
     "some of its numbers or dates cannot be read", "some of their numbers or dates cannot be read", False
 )
 NOT_FLAT = Exclusion("it holds lists or objects", "they hold lists or objects", False)
+
+NUMBERS_AS_CLASSES = "numbers_as_classes"
 
 _BLANK = "(blank)"
 _FEW_NUMBERS = 12
@@ -116,6 +119,7 @@ def code_feature(
 def code_target(
     column: Column, vector: Vector, override: ColumnOverride, order: Sequence[Any]
 ) -> CodingResult:
+    """A target that is no measurement, as classes."""
     name = quote(column.name)
     if override.cuts is not None:
         bins = bin_names(override.cuts)
@@ -129,10 +133,19 @@ def code_target(
         raise BnserveError(f"The target {name} holds lists or objects, but a class is a single value.")
     if not states.names:
         raise BnserveError(f"The target {name} is empty in every row.")
-    if len(states.names) >= FEWEST_IDS and not override.keep:
-        _check_repeats(name, states.counts(vector))
+    if len(states.names) >= FEWEST_IDS:
+        counts = states.counts(vector)
+        are_rare = 2 * len(counts) > sum(counts) and not override.keep
+        if (are_rare or len(counts) > MAX_CLASSES) and override.kind is None:
+            _refuse_numbers_among_text(name, vector, states)
+        if are_rare:
+            raise BnserveError(
+                f"The target {name} has {len(counts):,} distinct values in {sum(counts):,} rows, as ids and "
+                "free text do, so they cannot be learnt as classes. Choose another target, or set `keep` to "
+                "true for it in `columns`."
+            )
     _check_classes(name, len(states.names))
-    return _code_states(
+    outcome = _code_states(
         Column(
             column.name,
             "categorical",
@@ -144,6 +157,13 @@ def code_target(
         vector,
         states,
     )
+    if column.kind == "numeric" and len(states.names) >= FEWEST_IDS and not column.dates:
+        message = (
+            f"The target {name} has {len(states.names):,} distinct numbers, and each is learnt as a class. "
+            'To predict a number, set its `kind` to "numeric" in `columns`.'
+        )
+        outcome.notes.append(Notice(NUMBERS_AS_CLASSES, message, column.name))
+    return outcome
 
 
 def code_groups(column: Column, vector: Vector) -> CodingResult:
@@ -190,14 +210,6 @@ def check_override(name: str, override: ColumnOverride, is_target: bool) -> None
 
 def _numbers_as_classes(column: Column, vector: Vector) -> Vector:
     levels = find_levels(vector)
-    if levels.distinct > MAX_CLASSES or (
-        levels.distinct >= FEWEST_IDS and 2 * levels.distinct > levels.present
-    ):
-        raise BnserveError(
-            f"The target {quote(column.name)} has {levels.distinct:,} distinct numbers in "
-            f"{levels.present:,} rows, so it is continuous and not a class. Choose another target, or bin "
-            "it by giving its `cuts` in `columns`."
-        )
     # The levels serve as classes where they are the very numbers, which saves indexing them again.
     exact = levels.whole and levels.present == len(vector) and np.abs(levels.lows).max() < 2**53
     return (
@@ -311,13 +323,22 @@ def _check_classes(name: str, count: int) -> None:
         raise LimitError(f"The target {name} has {count:,} classes; the limit is {MAX_CLASSES:,}.")
 
 
-def _check_repeats(name: str, counts: Sequence[int]) -> None:
-    if 2 * len(counts) > sum(counts):
+def _refuse_numbers_among_text(name: str, vector: Indexed, states: States) -> None:
+    """A measurement that was read as text would be refused as ids, which hides the cause."""
+    is_text = np.array([not is_number(state) for state in states.names[:_SAMPLE]])
+    if 2 * is_text.sum() > len(is_text):
+        return
+    if not is_text.any():
         raise BnserveError(
-            f"The target {name} has {len(counts):,} distinct values in {sum(counts):,} rows, as ids and free "
-            "text do, so they cannot be learnt as classes. Choose another target, or set `keep` to true for "
-            "it in `columns`."
+            f"The target {name} holds numbers written as text. To predict a number, set its `kind` to "
+            '"numeric" in `columns`.'
         )
+    codes = states.codes(vector)
+    row = int(np.isin(codes, np.flatnonzero(is_text)).argmax())
+    raise BnserveError(
+        f"The target {name} holds numbers, but row {row + 1:,} has the text "
+        f"{quote(states.names[codes[row]])}. Correct it or, if it is a gap, list it in `missing_values`."
+    )
 
 
 def _leave_out(column: Column, reason: Exclusion) -> CodingResult:

@@ -1,14 +1,14 @@
-"""The calibration curve and the decision curve of one class, the event."""
+"""The calibration curve and the decision curve of one class, the event; and the curves of a number."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from bnserve.core.kernels import Flags, Floats
+from bnserve.core.kernels import Flags, Floats, Ints
 from bnserve.evaluation.calibration import equal_bins
 from bnserve.evaluation.report.intervals import Sample
 from bnserve.evaluation.report.records import CalibrationPoint, DecisionCurve
-from bnserve.evaluation.results import HeldOut
+from bnserve.evaluation.results import LEVELS, HeldOut, HeldOutNumbers, Predicted
 
 # A figure about fewer rows would give those rows away.
 FEWEST_ROWS = 10
@@ -23,17 +23,46 @@ def calibration_curve(held_out: HeldOut, event: int, sample: Sample) -> tuple[Ca
     distinct, ranks = np.unique_inverse(chances)
     rows = np.bincount(ranks, sample.weights)
     bins = equal_bins(rows * (1 + distinct / max(sample.mean(chances), 1e-300)))[ranks]
-    points, members = [], np.zeros(len(bins), np.bool_)
+    points = []
+    for members in _large_enough(bins, held_out):
+        share = sample.mean(members)
+        predicted, observed = (sample.mean(each * members) / share for each in (chances, happened))
+        interval = sample.of_ratio(happened & members, members)
+        points.append(CalibrationPoint(held_out.size(members), predicted, observed, *interval))
+    return tuple(points[::-1])
+
+
+def quantile_curve(rows: HeldOutNumbers, sample: Sample) -> tuple[CalibrationPoint, ...]:
+    """A truth that equals its quantile, as counts often do, may be on either side of it."""
+    points = []
+    for level, quantiles in zip(LEVELS.tolist(), rows.quantiles.T, strict=True):
+        below, reached = rows.truth < quantiles, rows.truth <= quantiles
+        observed = min(max(level, sample.mean(below)), sample.mean(reached))
+        interval = sample.of_share(observed, (below.astype(np.float64) + reached) / 2)
+        points.append(CalibrationPoint(rows.size(), level, observed, *interval))
+    return tuple(points)
+
+
+def mean_curve(rows: HeldOutNumbers, sample: Sample) -> tuple[CalibrationPoint, ...]:
+    """The rows in up to ten equal parts by their predicted means."""
+    ranks, points = np.unique_inverse(rows.means).inverse_indices, []
+    for members in _large_enough(equal_bins(np.bincount(ranks, sample.weights))[ranks], rows):
+        some = rows.take(members)
+        own = Sample(some, sample.level, sample.gap)
+        observed = own.mean(some.truth)
+        low, high = np.nan_to_num(own.of_mean(some.truth), nan=observed).tolist()
+        points.append(CalibrationPoint(some.size(), own.mean(some.means), observed, low, high))
+    return tuple(points[::-1])
+
+
+def _large_enough(bins: Ints, rows: Predicted) -> Iterator[Flags]:
+    """The rows of each bin, the highest first. A bin with too few rows joins its neighbour."""
+    members = np.zeros(len(bins), np.bool_)
     for number in np.unique(bins)[::-1]:
         members |= bins == number
-        sizes = [held_out.size(members), held_out.size(bins < number)]
-        if number == bins.min() or min(sizes) >= _ROWS_A_POINT:
-            share = sample.mean(members)
-            predicted, observed = (sample.mean(each * members) / share for each in (chances, happened))
-            interval = sample.of_ratio(happened & members, members)
-            points.append(CalibrationPoint(sizes[0], predicted, observed, *interval))
+        if number == bins.min() or min(rows.size(members), rows.size(bins < number)) >= _ROWS_A_POINT:
+            yield members
             members = np.zeros(len(bins), np.bool_)
-    return tuple(points[::-1])
 
 
 def decision_curve(chances: Mapping[str, Floats], happened: Flags, weights: Floats) -> DecisionCurve:

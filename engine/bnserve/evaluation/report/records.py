@@ -6,10 +6,15 @@ from typing import Literal
 
 import pandas as pd
 
+RivalName = Literal["logistic_regression", "linear_regression", "base_rate"]
+
 
 @dataclass(frozen=True)
 class CalibrationPoint:
-    """Some rows with like probabilities: their mean, and the share that had the event, with its interval."""
+    """Some rows with like probabilities: their mean, and the share that had the event, with its interval.
+
+    For a number it is a quantile's level, and the share of the rows whose truth lay below that quantile.
+    """
 
     rows: float
     predicted: float
@@ -45,7 +50,7 @@ class Breakdown:
 class Baseline:
     """A simpler predictor on the same rows. `gains` are by how much the model is better, with intervals."""
 
-    name: Literal["logistic_regression", "base_rate"]
+    name: RivalName
     metrics: Mapping[str, float]
     gains: Mapping[str, float]
     note: str = ""
@@ -74,6 +79,7 @@ class ValidationReport:
 
     Each metric has `<name>_low` and `<name>_high`, an interval at the level `interval`. Curves, and figures
     such as sensitivity, are about the class `event`. `training_rows` is None if it is not known.
+    A number has no event. Its `by_prediction` has, for rows with like means, the mean predicted and observed.
     """
 
     interval: float
@@ -88,6 +94,7 @@ class ValidationReport:
     baselines: tuple[Baseline, ...] = ()
     decision_curve: DecisionCurve | None = None
     threshold: Threshold | None = None
+    by_prediction: tuple[CalibrationPoint, ...] = ()
 
     def to_frame(self) -> pd.DataFrame:
         """A row for all the rows, for each part and for each baseline; a column for each metric."""

@@ -1,4 +1,4 @@
-"""The baseline that a reader knows: a logistic regression.
+"""The baseline that a reader knows: a logistic regression or, for a number, a linear one.
 
 Numbers are standardised, and a gap is the mean. Each category is an indicator.
 """
@@ -61,23 +61,25 @@ class Term:
 class Regression:
     """`coefficients[column, class]`: the terms' columns in order, and then the intercept.
 
-    `sampled_rows` is how many rows it was fitted on, if the table was too large to take all.
+    `sampled_rows` is how many rows it was fitted on, if the table was too large to take all. A linear one
+    has one column of coefficients, and `residuals`: the mean and the quantiles of its errors in training.
     """
 
     terms: tuple[Term, ...]
     coefficients: Floats
     sampled_rows: int | None = None
+    residuals: Floats | None = None
 
     @cached_property
     def variables(self) -> tuple[Variable, ...]:
         return tuple(term.variable for term in self.terms)
 
-    def posteriors(self, codes: Codes) -> Floats:
+    def answers(self, codes: Codes) -> Floats:
         """For `codes[variable, row]`."""
         step = _CELLS_A_BLOCK // (len(codes) + 1) + 1
         blocks = (codes[:, first : first + step] for first in range(0, max(codes.shape[1], 1), step))
         scores = np.concatenate([design_of(self.terms, block) @ self.coefficients for block in blocks])
-        return np.asarray(softmax(scores, axis=1))
+        return np.asarray(softmax(scores, axis=1) if self.residuals is None else scores + self.residuals)
 
 
 def design_of(terms: Sequence[Term], codes: Codes) -> csr_array:

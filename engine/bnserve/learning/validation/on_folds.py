@@ -3,19 +3,19 @@
 from dataclasses import replace
 
 import numpy as np
-from scipy.special import entr
 
 from bnserve.core.kernels import Floats
 from bnserve.core.model import Model
+from bnserve.evaluation.assembly import assemble
 from bnserve.evaluation.calibration import SMALLEST_PROBABILITY
+from bnserve.evaluation.comparison import row_losses
 from bnserve.evaluation.folds import Folds
-from bnserve.evaluation.metrics import log_losses
-from bnserve.evaluation.report.assembly import Rival, Setting, assemble
 from bnserve.evaluation.report.divisions import by_period, by_subgroup
 from bnserve.evaluation.report.intervals import FoldGap
 from bnserve.evaluation.report.records import ValidationReport
 from bnserve.evaluation.report.regression import Regression
-from bnserve.evaluation.results import HeldOut, Scored, Scores
+from bnserve.evaluation.report.setting import Rival, Setting
+from bnserve.evaluation.results import HeldOut, Predicted, Scored, Scores
 from bnserve.inference.prediction import Predictor
 from bnserve.learning.control import Control
 from bnserve.learning.counting.state_table import some_rows
@@ -41,7 +41,7 @@ def report_on_folds(
         divisions.append(
             by_period(time, problem.table.numbers[time][scored.rows], time_is_dates, scored.folds)
         )
-    if not isinstance(scored, HeldOut):
+    if not isinstance(scored, Predicted):
         return assemble(scored, setting, divisions)
     setting = replace(setting, gap=_fold_gap(problem, setting.model, scored, control))
     return assemble(scored, setting, divisions, _rivals(problem, folds, scored, regression, control))
@@ -52,7 +52,7 @@ def regression_note(regression: Regression) -> str:
     return "" if rows is None else f"The regression was fitted on a sample of {rows:,} rows."
 
 
-def _fold_gap(problem: TrainingProblem, model: Model, held_out: HeldOut, control: Control) -> FoldGap:
+def _fold_gap(problem: TrainingProblem, model: Model, held_out: Predicted, control: Control) -> FoldGap:
     """Cross-validation is further from the final model's truth than independent rows would be.
 
     Luck in the table flatters the estimate and misleads the model at once (Bates, Hastie and Tibshirani
@@ -60,17 +60,22 @@ def _fold_gap(problem: TrainingProblem, model: Model, held_out: HeldOut, control
     as the share of the model's gain over the base rate that is lost from its own rows to held-out ones.
     """
     some = held_out.take(some_rows(len(held_out.rows), _MOST_ROWS, control.rng()))
-    predictor, weights = Predictor(model), some.row_weights / some.row_weights.sum()
+    kind, predictor = problem.kind, Predictor(model)
     seen, _ = predictor.posteriors(evidence_codes(problem.columns, predictor.scorer.variables, some.rows))
-    own_loss, loss = (log_losses(some.truth, one) @ weights for one in (seen, some.posteriors))
-    gain = entr(np.bincount(some.truth, weights)).sum() - own_loss
-    noise = np.clip((loss - own_loss) / max(gain, 1e-9), 0, 1)
-
-    folds = [some.folds == fold for fold in np.unique(some.folds)]
-    spreads = np.array([[_spread(one[rows]) for one in (seen, some.posteriors)] for rows in folds]) + 1e-9
-    differences = 2 * np.diff(spreads)[:, 0] / spreads.sum(axis=1)
+    base_rate = np.tile(kind.base_rate(some.truth, some.weights, len(model.labels)), (len(seen), 1))
+    rivals = [some, some.with_answers(kind.answers(model, seen)), some.with_answers(base_rate)]
+    loss, own_loss, base_loss = np.average(row_losses(rivals, kind.criteria[0]), axis=1, weights=some.weights)
+    noise = np.clip((loss - own_loss) / max(base_loss - own_loss, 1e-9 * base_loss, 1e-300), 0, 1)
     scored_share = len(np.unique(held_out.rows)) / len(problem.rows)
-    return FoldGap(float(1 + noise * scored_share), float(np.sqrt(np.mean(differences**2))))
+    sharpness = _sharpness(seen, some) if isinstance(some, HeldOut) else 0.0
+    return FoldGap(float(1 + noise * scored_share), sharpness)
+
+
+def _sharpness(seen: Floats, held_out: HeldOut) -> float:
+    folds = [held_out.folds == fold for fold in np.unique(held_out.folds)]
+    spreads = np.array([[_spread(one[rows]) for one in (seen, held_out.posteriors)] for rows in folds]) + 1e-9
+    differences = 2 * np.diff(spreads)[:, 0] / spreads.sum(axis=1)
+    return float(np.sqrt(np.mean(differences**2)))
 
 
 def _spread(posteriors: Floats) -> float:
@@ -79,20 +84,25 @@ def _spread(posteriors: Floats) -> float:
 
 
 def _rivals(
-    problem: TrainingProblem, folds: Folds, held_out: HeldOut, regression: Regression | None, control: Control
+    problem: TrainingProblem,
+    folds: Folds,
+    held_out: Predicted,
+    regression: Regression | None,
+    control: Control,
 ) -> list[Rival]:
-    base_rates, regressed = np.empty((2, *held_out.posteriors.shape))
+    base_rates, regressed = np.empty((2, *held_out.answers.shape))
 
     def run_fold(number: int) -> None:
         fold, own = problem.on_rows(folds.split(number)[0]), held_out.folds == number
-        counts = np.bincount(fold.classes_of(fold.rows), fold.weights, len(fold.classes)) + 0.5
-        base_rates[own] = counts / counts.sum()
+        base_rates[own] = problem.kind.base_rate(fold.truth_of(fold.rows), fold.weights, len(problem.classes))
         if regression is not None:
             codes = evidence_codes(problem.columns, regression.variables, held_out.rows[own])
-            regressed[own] = fit_regression(fold, regression.terms, control).posteriors(codes)
+            regressed[own] = fit_regression(fold, regression.terms, control).answers(codes)
 
     control.map(run_fold, np.unique(held_out.folds).tolist())
     rivals = (
-        [] if regression is None else [Rival("logistic_regression", regressed, regression_note(regression))]
+        []
+        if regression is None
+        else [Rival(problem.kind.regression_name, regressed, regression_note(regression))]
     )
     return [*rivals, Rival("base_rate", base_rates)]

@@ -21,13 +21,15 @@ from bnserve.data.options import NO_OVERRIDE, ColumnOverride
 from bnserve.data.schema.coding import code_reading, coded_table
 from bnserve.data.schema.interpreting import Context, interpret
 from bnserve.errors import BnserveError, quote, suggest
+from bnserve.evaluation.assembly import assemble
 from bnserve.evaluation.folds import DEFAULT_INTERVAL
+from bnserve.evaluation.kinds import kind_of
 from bnserve.evaluation.labelled import score_rows
-from bnserve.evaluation.report.assembly import Rival, Setting, assemble
 from bnserve.evaluation.report.divisions import Division, by_period, by_subgroup
 from bnserve.evaluation.report.records import ValidationReport
 from bnserve.evaluation.report.regression import Regression
-from bnserve.evaluation.results import HeldOut, Likelihoods, PartlyKnown, Scores
+from bnserve.evaluation.report.setting import Rival, Setting
+from bnserve.evaluation.results import Likelihoods, PartlyKnown, Predicted, Scores
 from bnserve.evaluation.rows import Rows, check_weights, group_numbers
 from bnserve.inference.classify.decisions import Classes
 from bnserve.learning.checks import check_subgroups
@@ -76,7 +78,7 @@ class Provenance:
 class TableReport(NamedTuple):
     scores: Scores
     validation: ValidationReport
-    scored: HeldOut | Likelihoods
+    scored: Predicted | Likelihoods
     warnings: tuple[Notice, ...]
 
 
@@ -87,8 +89,8 @@ def report_on_table(
     model, defaults = net.model, provenance.defaults
     check_subgroups(asked.subgroups, model.target)
     label = defaults.positive_class if asked.positive_class is None else asked.positive_class
-    if label is not None and model.target is None:
-        raise BnserveError("positive_class needs a model with a target.")
+    if label is not None and (model.target is None or model.numeric_target):
+        raise BnserveError("positive_class needs a model with a target that is a class.")
     event = None if label is None else Classes(model.columns, model.target_variable).position(label)
 
     bystander = _Bystander(model, asked, provenance)
@@ -105,7 +107,7 @@ def report_on_table(
         assert rows.weights is not None
         rows = as_cases(rows, rows.weights, *bystander.features_and_class())
         warnings += tuple(scale_notices(used.weight, rows))
-    scored = replace(scored, weights=rows.weights, groups=rows.cases)
+    scored = scored.changed(weights=rows.weights, groups=rows.cases)
 
     divisions: list[Division] = []
     for name in dict.fromkeys(used.subgroups):
@@ -114,14 +116,15 @@ def report_on_table(
         table = bystander.coded(used.time, as_numbers=True)
         times = checked_times(used.time, table.numbers[used.time], scored.rows)[scored.rows]
         divisions.append(by_period(used.time, times, table.columns[0].dates, scored.folds))
-    rivals = []
-    if isinstance(scored, HeldOut):
+    rivals, kind = [], kind_of(model)
+    if isinstance(scored, Predicted):
         if bystander.unreadable is not None:
             warnings += (bystander.unreadable,)
         elif provenance.regression is not None:
             regressed = np.concatenate(bystander.regressed)[scored.rows]
-            rivals.append(Rival("logistic_regression", regressed, regression_note(provenance.regression)))
-        rivals.append(Rival("base_rate", net.predict([{}]).posteriors.repeat(len(scored.rows), axis=0)))
+            rivals.append(Rival(kind.regression_name, regressed, regression_note(provenance.regression)))
+        prior = kind.answers(model, net.predict([{}]).posteriors)
+        rivals.append(Rival("base_rate", prior.repeat(len(scored.rows), axis=0)))
     setting = Setting(model, asked.interval, event, provenance.training_rows, used.weight, used.group)
     return TableReport(*assemble(scored, setting, divisions, rivals), scored, warnings)
 
@@ -153,10 +156,10 @@ class _Bystander:
                 try:
                     codes = for_regression.encode(block, "unknown").codes
                 except BnserveError as error:  # in a column that the model itself does not read
-                    message = f"The logistic regression is left out, as it cannot read the table: {EXAMPLES}"
+                    message = f"The regression is left out, as it cannot read the table: {EXAMPLES}"
                     self.unreadable = Notice("no_regression", message, None, (str(error),))
                 else:
-                    self.regressed.append(regression.posteriors(codes))
+                    self.regressed.append(regression.answers(codes))
             if self.used.weight is not None:
                 self._codes.append(for_tally.encode(block, "unknown").codes)
 
@@ -205,10 +208,10 @@ class _Bystander:
             self._context = Context(block.style, "plain")
 
 
-def _without_rows(scored: HeldOut | Likelihoods, kept: Flags) -> HeldOut | Likelihoods:
+def _without_rows(scored: Predicted | Likelihoods, kept: Flags) -> Predicted | Likelihoods:
     if isinstance(scored, Likelihoods) or (tried := scored.partly_known) is None:
         return scored.take(kept)
     stay = kept[tried.places]
-    by_level = {level: posteriors[stay] for level, posteriors in tried.posteriors.items()}
+    by_level = {level: answers[stay] for level, answers in tried.answers.items()}
     places = (kept.cumsum() - 1)[tried.places[stay]]
-    return replace(scored.take(kept), partly_known=PartlyKnown(places, by_level))
+    return scored.take(kept).changed(partly_known=PartlyKnown(places, by_level))
