@@ -39,7 +39,7 @@ def browser():
 @pytest.fixture
 def stranger(browser, server):
     """A console that has no key yet. A script error, a breach of policy or another host fails the test."""
-    with browser.new_context(viewport={"width": 1366, "height": 800}) as context:
+    with browser.new_context(viewport={"width": 1366, "height": 768}) as context:
         context.set_default_timeout(PATIENCE * 1000)
         console = Console(context.new_page(), server.url)
         yield console

@@ -31,6 +31,9 @@ class Console:
     def press(self, name):
         self.page.get_by_role("button", name=name, exact=True).click()
 
+    def unfold(self, title):
+        self.page.locator("summary", has_text=title).click()
+
     def follow(self, name):
         self.page.get_by_role("link", name=name, exact=True).click()
 

@@ -4,6 +4,7 @@ import re
 from playwright.sync_api import expect
 
 from tests.examples import LAMP_BIF
+from tests.service.calls import ok
 from tests.shared_data import data_path
 
 # P(Fault = yes) on the lamp network, and the same once the lamp is on.
@@ -67,7 +68,10 @@ def test_a_case_is_entered_and_a_table_read_by_keyboard_alone(console, imported)
         keyboard.press("Tab")
     keyboard.type("lam")
     keyboard.press("Enter")
-    expect(console.bar("Lamp", "on")).to_be_focused()
+    expect(console.card("Lamp")).to_be_focused()
+    for key in ("Enter", "ArrowDown", "Tab", "Tab", "Tab"):
+        keyboard.press(key)
+    assert "e.Lamp" not in page.url
     keyboard.press("Space")
     console.shows("Fault", "yes", FAULT_IF_ON)
     expect(console.bar("Lamp", "on")).to_be_focused()
@@ -78,6 +82,8 @@ def test_a_case_is_entered_and_a_table_read_by_keyboard_alone(console, imported)
     expect(rows).to_have_text(["FaultP(on)P(off)", "yes0.90000.1000", "no0.20000.8000"])
     keyboard.press("Escape")
     expect(console.field("Table of Lamp")).to_be_focused()
+    keyboard.press("Escape")
+    expect(console.field("Find a node")).to_be_focused()
 
 
 def test_a_large_network_is_zoomed_searched_and_cut_to_a_blanket(console, http, imported):
@@ -112,7 +118,7 @@ def test_nodes_of_many_states_are_compact_and_every_state_can_be_observed(consol
     assert abs(sum(float(share.rstrip("%")) for share in shares) - 100) < 0.3
 
     console.card("size").locator(".bar").last.click()
-    expect(console.section("Prediction")).to_contain_text(re.compile("y: true", re.IGNORECASE))
+    expect(console.section("Prediction")).to_contain_text(re.compile("y: true9", re.IGNORECASE))
     console.field("Value of town").select_option("town 11")
     expect(console.bar("town", "town 11")).to_contain_text("100%")
     console.field("Value of day").fill("2024-12-01")
@@ -121,3 +127,49 @@ def test_nodes_of_many_states_are_compact_and_every_state_can_be_observed(consol
     console.field("Value of size").fill("large")
     console.page.keyboard.press("Enter")
     console.complains("'large'")
+
+
+def test_a_shared_address_gives_the_same_case_after_a_promotion(console, http, stack, name):
+    rows = "size,town,y\n" + "".join(f"{at % 40},{'ab'[at % 2]},{at % 40 > 19}\n" for at in range(200))
+    stack.train(name, rows, columns={"size": {"cuts": [9.5, 19.5, 29.5]}})
+    console.open(f"explore/{name}")
+    console.bar("size", "19.5 – 29.5").click()  # noqa: RUF001
+    console.bar("town", "a").click()
+    expect(console.field("Value of size")).to_have_value("25")
+
+    stack.train(name, rows, columns={"size": {"cuts": [22.5]}, "town": {"kind": "ignored"}})
+    ok(http.put(f"/v1/models/{name}/aliases/champion", json={"version": 2, "allow_changes": True}))
+    console.page.reload()
+    expect(console.bar("size", "> 22.5")).to_contain_text("100%")
+    expect(console.page.get_by_text("This version cannot take town: a, so it is left out.")).to_be_visible()
+    expect(console.section("Why").locator(".label")).to_have_text("size: 25")
+
+
+def test_long_names_and_every_state_of_the_asked_node_can_be_read(console, imported):
+    cause, states = "R_DIFFN_LNLW_MEDD2_SALOSS_WD", [f"MODERATELY_REDUCED_{at}" for at in range(17)]
+    rows = {"yes": ", ".join(["0.2"] + ["0.05"] * 16), "no": ", ".join(["0.05"] * 16 + ["0.2"])}
+    network = f"""network N {{ }}
+        variable {cause} {{ type discrete [ 2 ] {{ yes, no }}; }}
+        variable Force {{ type discrete [ 17 ] {{ {", ".join(states)} }}; }}
+        probability ( {cause} ) {{ table 0.5, 0.5; }}
+        probability ( Force | {cause} ) {{ (yes) {rows["yes"]}; (no) {rows["no"]}; }}"""
+    console.open(f"explore/{imported(network)}?about=Force&e.{cause}=yes")
+    expect(console.section("Prediction").locator(".label")).to_have_text(states)
+    expect(console.section("Why").locator(".label")).to_have_text(f"{cause}: yes")
+    console.settle()
+    cut = "all => all.filter(one => one.scrollWidth > one.clientWidth).map(one => one.textContent)"
+    assert console.page.locator(".name, .label, .share").evaluate_all(cut) == []
+
+
+def test_a_network_for_diagnosis_ranks_its_faults_in_text_that_can_be_read(console, http, imported):
+    name = imported(data_path("networks", "genie-fuel-system.xdsl").read_bytes())
+    nodes = http.get(f"/v1/models/{name}").json()["nodes"]
+    posteriors = http.post(f"/v1/models/{name}/query", json={}).json()["posteriors"]
+    faults = [posteriors[node["name"]][state] for node in nodes for state in node["fault_states"]]
+    console.open(f"explore/{name}")
+    shares = console.section("Likeliest faults").locator(".share")
+    expect(shares).to_have_count(len(faults))
+    expect(shares.first).to_have_text(f"{max(faults):.1%}")
+    console.settle()
+    size = "one => parseFloat(getComputedStyle(one).fontSize) * one.closest('.sheet').style.scale"
+    assert console.page.locator(".card .share").first.evaluate(size) >= 11

@@ -19,12 +19,28 @@ def test_a_version_is_promoted_rolled_back_and_exported(console, http, imported,
     console.field("Alias").fill("staging")
     console.press("Set the alias")
     expect(console.card("Versions").get_by_role("row").nth(1)).to_contain_text("2 staging")
+    console.press("Remove the alias staging")
+    expect(console.card("Versions")).not_to_contain_text("staging")
+    console.field("Alias").fill("Champion")
+    console.press("Set the alias")
+    expect(console.card("Versions").locator(".badge")).to_have_text("champion")
+    expect(console.card("Versions").get_by_role("row").nth(1)).to_contain_text("2 champion")
 
     console.press("Export: version 2")
     console.field("Format").select_option("xdsl")
     saved = console.download("Download")
     saved.save_as(tmp_path / saved.suggested_filename)
     assert read_network(tmp_path / f"{name}-2.xdsl").query().posteriors["Coin"]["heads"] == 0.25
+
+
+def test_a_model_of_several_networks_is_exported_at_the_first_press(console, stack, name, tmp_path):
+    stack.train(name, learner="aode", evaluation={"folds": 0})
+    console.open(f"models/{name}")
+    console.press("Export: version 1")
+    console.download("Download").save_as(tmp_path / "whole.json")
+    console.field("Format").select_option("xdsl")
+    console.download("Download").save_as(tmp_path / "one.xdsl")
+    assert [len(read_network(tmp_path / file).model.members) for file in ("whole.json", "one.xdsl")] == [3, 1]
 
 
 def test_a_version_with_another_target_is_promoted_only_on_a_second_press(console, http, imported):

@@ -26,6 +26,7 @@ def test_a_report_for_a_training_and_then_for_a_new_table(console, http, name):
     console.follow("Versions")
     console.follow("Report")
     expect(console.card("The model beside simpler predictors")).to_contain_text(interval)
+    console.unfold("Evaluate it on new rows")
     console.choose_file(table[:500].to_csv(index=False))
     page.get_by_text("Subgroups, weights, groups and time").click()
     console.field("Subgroups").fill("smoker")

@@ -30,11 +30,11 @@ def test_markup_in_names_and_labels_stays_text(console, name):
     console.follow("Explore this model")
     console.bar(COLUMN, "__proto__").click()
     page.reload()
-    shows_only_text(f"{TARGET}: {CLASSES[1]}", f"{COLUMN}: __proto__")
+    shows_only_text(f"{TARGET}: {CLASSES[0]}", f"predicts “{CLASSES[1]}”", f"{COLUMN}: __proto__")
     console.press(f"Table of {COLUMN}")
     shows_only_text(f"P({STATES[0]})")
     console.open(f"explore/{name}?e.<b>x</b>=1")
-    shows_only_text("no node '<b>x</b>'")
+    shows_only_text("cannot take <b>x</b>: 1")
     for view in ("models", "score"):
         console.open(f"{view}/{name}")
         shows_only_text(f"predicts {TARGET}")
@@ -68,10 +68,8 @@ def test_a_key_is_asked_for_until_it_is_right_and_its_scope_is_told(stranger, im
     give(PREDICT_KEY)
     stranger.press("Promote: version 2")
     stranger.complains("scope 'admin'")
-    stranger.press("API key")
+    stranger.press("Use another key")
     give(KEY)
-    expect(page.get_by_role("alert")).to_have_count(0)
-    stranger.press("Promote: version 2")
     expect(page.get_by_text("now points at version 2")).to_be_visible()
     assert not [url for url in stranger.requested if KEY in url]
     assert page.evaluate("localStorage.length + document.cookie.length") == 0

@@ -2,6 +2,7 @@ import pandas as pd
 import pytest
 from playwright.sync_api import expect
 
+from tests.engine.evaluation.tables import clinic
 from tests.examples import PAINT_CSV, RED_ROW, RED_ROW_YES
 from tests.shared_data import data_path
 
@@ -18,9 +19,17 @@ def test_from_a_spreadsheet_to_a_changed_posterior_and_a_scored_file(console, ht
     expect(page.get_by_text("891 rows and 12 columns.")).to_be_visible()
     expect(console.field("Read Name as")).to_have_value("ignored")
     console.field("Read Pclass as").select_option("categorical")
+    console.train(name, "Name")
+    console.complains("“Name” is left out, because its values rarely repeat")
     console.train(name, "Survived")
     expect(console.card("Leaderboard")).to_contain_text("naive_bayes")
     expect(console.card("Leaderboard").get_by_text("chosen", exact=True)).to_have_count(1)
+    job = http.get("/v1/jobs/" + page.url.rpartition("/")[2]).json()
+    behind = next(line for line in job["leaderboard"] if line["learner"] == "naive_bayes")
+    loser = (
+        console.card("Leaderboard").get_by_role("row").filter(has=page.get_by_text("naive_bayes", exact=True))
+    )
+    expect(loser).to_contain_text(f"{behind['metrics']['log_loss_difference']:.3f} worse")
 
     console.follow("Explore this model")
     console.shows("Survived", "1", survival())
@@ -37,7 +46,7 @@ def test_from_a_spreadsheet_to_a_changed_posterior_and_a_scored_file(console, ht
     assert console.card("Fare").locator(".bar").count() <= 7
 
     console.follow("Score")
-    console.field("Columns to carry along").fill("PassengerId")
+    console.field("Format").wait_for()
     console.choose_file(titanic, "titanic.csv")
     saved = console.download("Download the predictions")
     scored = pd.read_csv(saved.path())
@@ -76,16 +85,71 @@ def test_corrections_and_options_reach_the_learner(console, http, name):
     assert answer["predictions"][0]["posterior"]["yes"] == pytest.approx(RED_ROW_YES)
 
 
-def test_a_file_is_read_again_with_other_options(console):
+def test_a_reading_option_counts_as_soon_as_it_is_typed(console, http, name):
     console.open("train")
-    console.choose_file("")
+    console.choose_file("x,y\n" + "1,a\n2,b\n-99,b\n" * 10)
+    console.field("Target").select_option("y")
+    console.field("Model name").fill(name)
+    console.field("Learner").select_option("naive_bayes")
+    console.unfold("How to read it")
+    console.field("Missing values").fill("-99")
+    console.press("Train")
+    expect(console.card("Settings")).to_contain_text("Missing values-99")
+    nodes = {node["name"]: node for node in http.get(f"/v1/models/{name}").json()["nodes"]}
+    assert nodes["x"]["span"] == [1, 2]
+
+
+def test_input_outlasts_another_reading_and_learner_but_not_another_file(console):
+    page = console.page
+    console.open("train")
+    console.choose_file("", "paint.csv")
     console.complains("empty")
-    console.choose_file(PAINT_CSV)
-    expect(console.page.get_by_text("10 rows and 4 columns.")).to_be_visible()
-    console.page.get_by_text("How to read it").click()
-    console.field("Header").select_option("no")
-    console.press("Read again")
-    expect(console.page.get_by_text("11 rows and 4 columns.")).to_be_visible()
+    console.choose_file(PAINT_CSV, "paint.csv")
+    console.field("Target").select_option("y")
+    console.field("Read size as").select_option("categorical")
+    console.field("Learner").select_option("bayesian_search")
+    console.unfold("The learner's options")
+    console.field("Required").fill("colour -> y")
+    console.field("Learner").select_option("tan")
+    expect(page.get_by_text("“Required”: kept for other learners")).to_be_visible()
+    console.field("Learner").select_option("optimal")
+    console.unfold("How to read it")
+    console.field("Missing values").fill("green")
+    page.keyboard.press("Enter")
+    expect(console.card("Columns")).not_to_contain_text("green")
+    for label, value in {"Target": "y", "Read size as": "categorical", "Required": "colour -> y"}.items():
+        expect(console.field(label)).to_have_value(value)
+
+    console.choose_file(PAINT_CSV, "other.csv")
+    expect(console.card("Columns")).to_contain_text("green")
+    for label, value in {"Target": "", "Read size as": "numeric", "Missing values": ""}.items():
+        expect(console.field(label)).to_have_value(value)
+
+
+def test_a_version_shows_its_tiers_corrections_and_threshold(console, http, name):
+    console.open("train")
+    console.choose_file(clinic(400).rename(columns={"sex": "sex, at birth"}).to_csv(index=False))
+    console.field("Read seen as").select_option("ignored")
+    console.field("Learner").select_option("bayesian_search")
+    console.unfold("The learner's options")
+    console.field("Tiers").fill("site, smoker")
+    console.unfold("Thresholds and costs")
+    console.field("Sensitivity").fill("0.9")
+    console.field("Positive class").fill("yes")
+    console.train(name, "y", "bayesian_search")
+    console.complains("Put an arrow between one tier and the next")
+    console.field("Tiers").fill("site, sex, at birth -> smoker -> y")
+    console.press("Train")
+    console.follow("Versions")
+    console.follow("Report")
+
+    model = http.get(f"/v1/models/{name}").json()
+    assert model["settings"]["options"]["tiers"] == [["site", "sex, at birth"], ["smoker"], ["y"]]
+    for text in ("Sensitivity0.9", "Tierssite, sex, at birth → smoker → y", "Column seenleft out"):
+        expect(console.card("Settings")).to_contain_text(text)
+    threshold, reached = model["decision"]["threshold"], model["decision"]["reached"]["sensitivity"]
+    rule = f"“yes” from a probability of {threshold:.1%}, which gave sensitivity {reached:.1%}"
+    expect(console.page.get_by_text(rule).first).to_be_visible()
 
 
 def test_a_running_job_is_cancelled_and_the_form_is_kept(console, http, name):
@@ -109,5 +173,6 @@ def test_a_running_job_is_cancelled_and_the_form_is_kept(console, http, name):
 def test_a_failed_job_shows_its_cause(console, name):
     console.open("train")
     console.choose_file("x,y\n" + "a,same\nb,same\n" * 5)
+    console.field("Read y as").select_option("categorical")
     console.train(name, "y", "naive_bayes")
     console.complains("has one class")

@@ -10,6 +10,19 @@ export async function post(path, body = {}) {
   return (await send("POST", path, body)).json();
 }
 
+// The keys of requests that got no answer. Sent again with the same key, each is still done only once.
+const unanswered = new Map();
+
+/** Like `post`, for a request that makes a job or a version. `file` goes with the fields, as a form. */
+export async function postOnce(path, fields, file) {
+  const request = JSON.stringify([path, fields, await file?.text()]);
+  if (!unanswered.has(request)) unanswered.set(request, crypto.getRandomValues(new Uint32Array(4)).join("-"));
+  const headers = { "Idempotency-Key": unanswered.get(request) };
+  const answer = await (await send("POST", path, file ? formOf(file, fields) : fields, headers)).json();
+  unanswered.delete(request);
+  return answer;
+}
+
 export async function put(path, body) {
   return (await send("PUT", path, body)).json();
 }
@@ -50,10 +63,10 @@ export function formOf(file, fields) {
 }
 
 /** `body` is a FormData, or else goes as JSON. */
-export async function send(method, path, body, accept = "*/*") {
+export async function send(method, path, body, moreHeaders = {}) {
   const key = storedKey();
   const isJson = body !== undefined && !(body instanceof FormData);
-  const headers = new Headers({ Accept: accept });
+  const headers = new Headers(moreHeaders);
   if (isJson) headers.set("Content-Type", "application/json");
   if (key) headers.set("Authorization", `Bearer ${key}`);
   const response = await fetch(path, { method, headers, body: isJson ? JSON.stringify(body) : body }).catch(
@@ -70,7 +83,8 @@ export async function send(method, path, body, accept = "*/*") {
     .json()
     .catch(() => ({}));
   if (response.status === 401 && (storedKey() !== key || (await askForKey(key && detail)))) {
-    return send(method, path, body, accept);
+    return send(method, path, body, moreHeaders);
   }
-  throw Object.assign(new Error(detail), { status: response.status });
+  const needsKey = response.status === 401 || (response.status === 403 && /\bkey\b/.test(detail));
+  throw Object.assign(new Error(detail), { status: response.status, remedy: needsKey && askForKey });
 }

@@ -14,6 +14,15 @@ export function fill(element, ...children) {
   return element;
 }
 
+/** Runs `redraw`. If that replaces the focused control, the new one of the same label or key has the focus. */
+export function keepingFocus(element, redraw) {
+  const keyOf = (control) => control.dataset.key ?? control.ariaLabel;
+  const key = element.contains(document.activeElement) && keyOf(document.activeElement);
+  redraw();
+  const controls = key ? [...element.querySelectorAll("a, button, input, select")] : [];
+  controls.find((control) => keyOf(control) === key)?.focus({ preventScroll: true });
+}
+
 export function styled(element, properties) {
   for (const [name, value] of Object.entries(properties)) element.style.setProperty(name, value);
   return element;

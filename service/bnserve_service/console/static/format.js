@@ -36,6 +36,26 @@ export function words(name) {
   return METRIC_NAMES[name] ?? name[0].toUpperCase() + name.slice(1).replaceAll("_", " ");
 }
 
+// The API's messages name the fields of a request. Each of these gives the page's words for some.
+const PAGE_WORDS = [
+  [/leave it out with \{"kind": "ignored"\} in columns/, "set its “Read as” to “left out”"],
+  [/([Ss])et `(\w+)` to (true|false)( for it)? in `columns`/, (_, s, name, to) => `${s}et “${words(name)}” to ${to === "true" ? "yes" : "no"} under its “More…”`],
+  [/ in `columns`/, " under its “More…”"],
+  [/give (its|the column's) `kind`/, "choose its “Read as”"],
+  [/promote it with `allow_changes`/, "allow the changes"],
+  [/`([a-z_]+)`|\b(?:evaluation\.(\w+)|((?:max|min|positive|half|blanket)_[a-z]+))\b/, (_, ...names) => `“${words(names.find(Boolean))}”`],
+];
+const QUOTED = /((?<!\w)'.*?'(?!\w))/;
+
+/** A message of the API's, with fields named as the forms name them. The user's own text, in quotes, stays. */
+export function inPageWords(message) {
+  const reworded = (text) => PAGE_WORDS.reduce((now, [from, to]) => now.replace(RegExp(from, "g"), to), text);
+  return message
+    .split(QUOTED)
+    .map((part, at) => (at % 2 ? part : reworded(part)))
+    .join("");
+}
+
 /** A model's name for a file, within the API's rule for names. */
 export function nameFor(filename) {
   const plain = filename.split(".")[0].normalize("NFKD").replace(/\p{M}/gu, "");

@@ -1,43 +1,68 @@
-// The choice of a model, for the views that work on one.
+// The choice of a model and its version, for the views that work on one.
 
 import { addressOf } from "./address.js";
-import { getAll } from "./api.js";
-import { h } from "./dom.js";
+import { getAll, modelPath } from "./api.js";
+import { fill, h } from "./dom.js";
 import { select } from "./widgets.js";
 
 const LAST_USED = "bnserve.model";
 
-/** A drop-down list of models that leads to the chosen one's page in a section. */
-export function modelPicker(section, ref) {
-  sessionStorage.setItem(LAST_USED, ref.split(/[:@]/)[0]);
-  const picker = select([ref], ref, {
-    "aria-label": "Model",
-    onchange: () => (location.hash = addressOf(section, picker.value)),
-  });
-  // The list needs MLflow, and a loaded model does not, so the view goes on without it.
-  getAll("v1/models").then(
-    ({ items }) =>
-      picker.append(
-        ...refsOf(items)
-          .filter((one) => one !== ref)
-          .map((one) => new Option(one)),
-      ),
-    () => {},
-  );
-  return picker;
+/** The next view that is opened with no model takes this one. */
+export function remember(ref) {
+  sessionStorage.setItem(LAST_USED, ref);
 }
 
-/** Go to the model that was last used, or else to the newest. */
-export async function showAnyModel(page, section, isFit = () => true) {
+/** Two lists that lead to the chosen version's page in a section. Another version keeps the page's parameters. */
+export function modelPicker(section, ref) {
+  const name = nameIn(ref);
+  const models = select([[ref, name]], ref, {
+    "aria-label": "Model",
+    onchange: () => (location.hash = addressOf(section, models.value)),
+  });
+  const versions = select([[ref, ref === name ? "champion" : ref.slice(name.length + 1)]], ref, {
+    "aria-label": "Model version",
+    onchange: () => (location.hash = addressOf(section, versions.value, location.hash.split("?")[1])),
+  });
+  const offer = (list, choices) =>
+    fill(
+      list,
+      !choices.some(([value]) => value === ref) && list.firstChild,
+      choices.map(([value, text]) => new Option(text, value, false, value === ref)),
+    );
+  remember(ref);
+  // The lists need MLflow, and a loaded model does not, so the view goes on without them.
+  Promise.all([getAll("v1/models"), getAll(modelPath(name, "versions"))]).then(
+    ([all, own]) => {
+      const usable = all.items.filter((model) => model.latest);
+      offer(
+        models,
+        usable.map((model) => [model.name === name ? ref : refOf(model), model.name]),
+      );
+      offer(versions, versionChoices(name, own.items));
+    },
+    () => {},
+  );
+  return h("div", { class: "row picker" }, models, versions);
+}
+
+function versionChoices(name, versions) {
+  const champion = versions.find(({ aliases }) => aliases.includes("champion"));
+  return [
+    ...(champion ? [[name, `champion, now ${champion.version}`]] : []),
+    ...versions.map(({ version }) => [`${name}:${version}`, `version ${version}`]),
+  ];
+}
+
+/** Go to the version that was last used, or else to the newest model. `served` prefers its champion. */
+export async function showAnyModel(page, section, { needsTarget, served } = {}) {
   const models = (await getAll("v1/models")).items.filter(
-    (model) => model.latest && isFit(model.champion ?? model.latest),
+    (model) => model.latest && (!needsTarget || model.champion?.target || model.latest.target),
   );
-  const isLast = (model) => model.name === sessionStorage.getItem(LAST_USED);
-  const [ref] = refsOf(
-    models.sort((a, b) => isLast(b) - isLast(a) || b.updated_at.localeCompare(a.updated_at)),
-  );
+  const lastUsed = sessionStorage.getItem(LAST_USED) ?? "";
+  const last = models.find(({ name }) => name === nameIn(lastUsed));
+  const [model] = last ? [last] : models.toSorted((a, b) => b.updated_at.localeCompare(a.updated_at));
   if (!page.isConnected) return;
-  if (ref) location.replace(addressOf(section, ref));
+  if (model) location.replace(addressOf(section, last && !served ? lastUsed : refOf(model)));
   else page.append(noModels());
 }
 
@@ -53,6 +78,6 @@ export function noModels() {
   return h("p", { class: "empty" }, "There is no model for this yet. ", train, " or ", add, ".");
 }
 
-function refsOf(models) {
-  return models.filter((model) => model.latest).map(refOf);
+function nameIn(ref) {
+  return ref.split(/[:@]/)[0];
 }

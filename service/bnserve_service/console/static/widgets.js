@@ -1,11 +1,15 @@
 // Parts that several views use.
 
-import { fill, h } from "./dom.js";
+import { fill, h, keepingFocus } from "./dom.js";
+import { inPageWords } from "./format.js";
 
 let fieldsMade = 0;
 
-export function problem(error) {
-  return h("p", { class: "notice problem", role: "alert" }, error.message);
+/** Where another key would help, it offers to take one, and then to `retry`. */
+export function problem({ message, remedy }, retry) {
+  const onclick = async () => (await remedy()) && retry?.();
+  const offer = remedy && [" ", h("button", { type: "button", onclick }, "Use another key")];
+  return h("p", { class: "notice problem", role: "alert" }, inPageWords(message), offer);
 }
 
 export function warnings(texts) {
@@ -14,7 +18,7 @@ export function warnings(texts) {
     h(
       "ul",
       { class: "notice warning" },
-      texts.map((text) => h("li", {}, text)),
+      texts.map((text) => h("li", {}, inPageWords(text))),
     )
   );
 }
@@ -120,17 +124,17 @@ export function dropZone(prompt, hint, onFile) {
   return zone;
 }
 
-/** A place for the outcome of some work. Of several runs, only the latest shows. */
+/** A place for the outcome of some work. Of several runs only the latest shows, and `work` can ask if it is that. */
 export function outcome() {
   const element = h("div", { class: "stack outcome", "aria-live": "polite" });
   let latest;
   const run = async (waiting, work) => {
     const turn = (latest = Symbol());
+    const isLatest = () => turn === latest;
     if (waiting) fill(element, h("p", { class: "waiting" }, waiting));
     element.setAttribute("aria-busy", "true");
-    const content = await work().catch(problem);
-    if (turn !== latest) return;
-    fill(element, content).removeAttribute("aria-busy");
+    const content = await work(isLatest).catch((error) => problem(error, () => run(waiting, work)));
+    if (isLatest()) keepingFocus(element, () => fill(element, content).removeAttribute("aria-busy"));
   };
   return { element, run };
 }
@@ -147,7 +151,10 @@ export function actionForm(waiting, work, ...content) {
 
 /** Saves the file in an answer, and gives a link to save it again with the answer's warnings. */
 export async function download(response, filename) {
-  const link = h("a", { href: URL.createObjectURL(await response.blob()), download: filename }, filename);
+  const content = await response.blob();
+  // Excel reads a CSV file as UTF-8 only if it starts with a byte order mark.
+  const file = content.type.startsWith("text/csv") ? new Blob(["\ufeff", content], content) : content;
+  const link = h("a", { href: URL.createObjectURL(file), download: filename }, filename);
   link.click();
   return [
     h("p", { class: "notice done" }, "Downloaded ", link),

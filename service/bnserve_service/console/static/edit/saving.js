@@ -1,7 +1,7 @@
 // What holds for the whole draft, and the dialog that makes it a version or a file.
 
 import { addressOf } from "../address.js";
-import { formOf, modelPath, post, send } from "../api.js";
+import { modelPath, postOnce, send } from "../api.js";
 import { h } from "../dom.js";
 import { nameFor } from "../format.js";
 import { actionForm, dialog, download, field, folded, outcome, select, warnings } from "../widgets.js";
@@ -34,7 +34,7 @@ export function saveDialog(history, model) {
   const name = h("input", { required: true, spellcheck: "false", value: model });
   const save = async () => {
     const file = new File([JSON.stringify(toShortForm(history.draft))], "draft.short.json");
-    const added = await post(modelPath(name.value.trim(), "import"), formOf(file, {}));
+    const added = await postOnce(modelPath(name.value.trim(), "import"), {}, file);
     history.forget();
     const link = h("a", { href: addressOf("explore", `${added.model}:${added.version}`) }, "Explore it");
     return [

@@ -2,20 +2,29 @@
 
 import { h, styled } from "../dom.js";
 import { percent } from "../format.js";
+import { boundsOf, rangeLabel } from "./bins.js";
 
 const MOST_BARS = 7;
 const BARS_OF_MANY = 5;
-const MILLISECONDS_A_DAY = 86_400_000;
 
 /** Whether the node has states that no bar stands for. */
 export function hasUnshownStates(node) {
   return !node.cuts && node.states.length > MOST_BARS;
 }
 
+/** A bar for each state. */
+export function allBars(node) {
+  return node.states.map((state) => barOf(node, state));
+}
+
+export function barOf(node, state) {
+  return { label: stateLabel(node, state), states: [state], value: state };
+}
+
 /** Fine bins are joined into a few ranges. Of many categories, the likeliest are shown. */
 export function barsOf(node, prior, posterior = prior) {
-  const single = (state) => ({ label: stateLabel(node, state), states: [state], value: state });
-  if (node.states.length <= MOST_BARS) return node.states.map(single);
+  const single = (state) => barOf(node, state);
+  if (node.states.length <= MOST_BARS) return allBars(node);
   if (node.cuts) return [...ranges(node, prior), ...node.states.slice(node.cuts.length + 1).map(single)];
   const ranked = node.states.toSorted((a, b) => posterior[b] - posterior[a] || prior[b] - prior[a]);
   const likeliest = new Set(ranked.slice(0, BARS_OF_MANY));
@@ -36,10 +45,9 @@ export function barParts(bar, prior, posterior) {
   ];
 }
 
-/** A bin that is named for its bounds, such as (1.5, 2.5], reads more easily as 1.5 – 2.5. */
 export function stateLabel(node, state) {
-  const bin = node?.cuts && /^\(.+, .+[\])]$/.test(state) ? node.states.indexOf(state) : -1;
-  return bin < 0 ? state : rangeLabel(node, node.cuts[bin - 1], node.cuts[bin]);
+  const bounds = boundsOf(node, state);
+  return bounds ? rangeLabel(node, ...bounds) : node?.state_labels?.[node.states.indexOf(state)] || state;
 }
 
 /** Ranges of about equal prior probability. Each one's value is its median bin. */
@@ -62,28 +70,4 @@ function split(bins, prior, parts) {
 function lengthHolding(bins, prior, share) {
   let left = share * probabilityOf({ states: bins }, prior);
   return bins.findIndex((bin) => (left -= prior[bin]) <= 0) + 1;
-}
-
-/** An open end is undefined. */
-function rangeLabel(node, low, high) {
-  // Cuts that all lie halfway between whole numbers come from a column of counts or grades.
-  const isWhole = !node.dates && node.cuts.length > 1 && node.cuts.every((cut) => Math.abs(cut % 1) === 0.5);
-  const text = (bound, inward) =>
-    Number.isFinite(bound) && (isWhole ? String(bound + inward) : boundText(node, bound));
-  const [from, to] = [text(low, 0.5), text(high, -0.5)];
-  if (from && to) return from === to ? from : `${from} ${low < 0 ? "to" : "–"} ${to}`;
-  return from ? `${isWhole ? "≥" : ">"} ${from}` : to ? `≤ ${to}` : "any";
-}
-
-/** As few digits as tell the bound from every other cut, and no fewer than three. */
-function boundText(node, bound) {
-  if (node.dates) return new Date(bound * MILLISECONDS_A_DAY).toISOString().slice(0, 10);
-  for (let digits = 3; digits < 17; digits++) {
-    const round = (number) =>
-      Math.abs(number) >= 10 ** digits ? Math.floor(number) : Number(number.toPrecision(digits));
-    const isExactHalf = bound % 1 === 0.5 && round(bound) !== bound && Math.abs(bound) < 1e5;
-    if (!isExactHalf && node.cuts.every((cut) => cut === bound || round(cut) !== round(bound)))
-      return String(round(bound));
-  }
-  return String(bound);
 }

@@ -4,7 +4,7 @@ import { fill, h, styled, svg } from "../dom.js";
 
 const MARGIN = 24;
 const DOUBTFUL = 0.8;
-const ZOOM = { least: 0.02, far: 0.45, readable: 0.7, most: 2, step: 1.3 };
+const ZOOM = { least: 0.02, far: 0.45, readable: 0.85, most: 2, step: 1.3 };
 
 export class Canvas {
   constructor() {

@@ -3,7 +3,10 @@
 import { fill, h, styled } from "../dom.js";
 import { count, percent } from "../format.js";
 import { select } from "../widgets.js";
-import { barParts, barsOf, hasUnshownStates, probabilityOf, stateLabel } from "./bars.js";
+import { allBars, barParts, barsOf, hasUnshownStates, probabilityOf } from "./bars.js";
+
+const MOST_PIXELS = 260;
+const ruler = Object.assign(h("canvas", {}).getContext("2d"), { font: "bold 13px system-ui, sans-serif" });
 
 export class Card {
   constructor(node, prior, actions) {
@@ -15,11 +18,11 @@ export class Card {
         observe(currentTarget.ariaPressed === "true" ? null : this.bars[at].value);
       return h("button", { class: "bar", onclick });
     });
-    this.entry = entryFor(node, observe);
+    this.entry = entryFor(node, this.bars, observe);
     const title = node.label || name;
     this.element = h(
       "section",
-      { class: `card ${node.kind} ${node.hidden ? "latent" : ""}`, role: "group", "aria-label": name },
+      { class: `card ${node.kind} ${node.hidden ? "latent" : ""}`, role: "group", "aria-label": name, tabindex: -1 },
       h(
         "header",
         {},
@@ -34,8 +37,8 @@ export class Card {
       this.buttons,
       this.entry,
     );
-    const labels = hasUnshownStates(node) ? node.states : this.bars.map((bar) => bar.label);
-    styled(this.element, { "--letters": Math.max(...labels.map((label) => label.length)) });
+    const labels = (hasUnshownStates(node) ? allBars(node) : this.bars).map((bar) => bar.label);
+    styled(this.element, { "--label": widthOf(labels), "--title": widthOf([title]) });
   }
 
   /** `observed` is the node's evidence, if it has any. */
@@ -57,31 +60,28 @@ export class Card {
     this.element.classList.toggle("observed", isObserved);
     this.element.classList.toggle("asked", isAskedAbout);
     if (entry instanceof HTMLSelectElement) entry.value = observed ?? "";
-    else if (entry && observed !== this.observed) {
-      const isBin = node.states.includes(observed);
-      entry.value = isBin ? "" : (observed ?? "");
-      entry.placeholder = isBin ? stateLabel(node, observed) : promptFor(node);
-    }
+    else if (entry && observed !== this.observed) entry.value = node.states.includes(observed) ? "" : (observed ?? "");
     this.observed = observed;
-  }
-
-  focus() {
-    (this.entry ?? this.buttons[0]).focus({ preventScroll: true });
-    this.element.animate({ boxShadow: ["0 0 0 14px #1f63b580", "0 0 0 0 #1f63b500"] }, 900);
   }
 }
 
-function entryFor(node, observe) {
+/** A card is as wide as all that it may show, so that no evidence moves the layout. */
+function widthOf(texts) {
+  const widest = Math.max(...texts.map((text) => ruler.measureText(text).width));
+  return `${Math.min(Math.ceil(widest) + 2, MOST_PIXELS)}px`;
+}
+
+/** A control for the values that have no bar of their own. */
+function entryFor(node, bars, observe) {
   const attributes = {
     "aria-label": `Value of ${node.name}`,
     onchange: ({ target }) => observe((node.cuts ? target.value.trim() : target.value) || null),
   };
-  if (node.cuts) return h("input", { ...attributes, placeholder: promptFor(node), autocomplete: "off" });
-  return hasUnshownStates(node)
-    ? select([["", `All ${count(node.states.length)} states…`], ...node.states], "", attributes)
-    : null;
-}
-
-function promptFor(node) {
-  return node.dates ? "Type a date" : "Type a number";
+  if (hasUnshownStates(node)) {
+    const states = allBars(node).map(({ value, label }) => [value, label]);
+    return select([["", `All ${count(states.length)} states…`], ...states], "", attributes);
+  }
+  const hasOwnBar = (number) => bars.some(({ label }) => label === String(number));
+  if (!node.cuts || (node.few_numbers.length > 0 && node.few_numbers.every(hasOwnBar))) return null;
+  return h("input", { ...attributes, placeholder: node.dates ? "Type a date" : "Type a number", autocomplete: "off" });
 }

@@ -3,12 +3,13 @@
 import { post } from "../api.js";
 import { fill, h, styled } from "../dom.js";
 import { percent } from "../format.js";
-import { outcome, select, warnings } from "../widgets.js";
-import { barParts, barsOf, hasUnshownStates, probabilityOf, stateLabel } from "./bars.js";
+import { folded, outcome, select, warnings } from "../widgets.js";
+import { allBars, barParts, barsOf, hasUnshownStates, probabilityOf, stateLabel } from "./bars.js";
 import { intervalsFor, LEVEL, reasonsFor } from "./reasons.js";
 import { whatIfButtons } from "./what-if.js";
 
 const MOST_TESTS = 5;
+const MOST_FAULTS = 5;
 const LEAST_BITS = 0.0005;
 const UNUSUAL = 0.99;
 
@@ -40,7 +41,7 @@ export class Findings {
       button(
         { class: "chip", "aria-label": `Take back ${this.finding(name)}` },
         () => this.actions.observe(name, null),
-        h("span", { class: "clipped" }, this.finding(name)),
+        h("span", {}, this.finding(name)),
         "✕",
       );
     const clear = evidence.size > 0 && button({ class: "quiet" }, this.actions.clear, "Clear all");
@@ -66,64 +67,91 @@ export class Findings {
         ? "Click a node's name to ask about it."
         : `${this.titleOf(about)} is observed. Click another node's name to ask about it.`;
     this.prediction.run("", async () => [
-      warnings(answer.warnings),
+      this.warnings(answer),
       isOpen ? await this.predicted(answer.posteriors[about]) : section("Prediction", hint(waiting)),
+      this.faults(answer.posteriors),
     ]);
     this.tests.run("", async () => isOpen && this.nextTests());
   }
 
+  warnings(answer) {
+    const lacking = this.case.leftOut.map(([name, value]) => `This version cannot take ${name}: ${value}, so it is left out.`);
+    return warnings([...lacking, ...answer.warnings]);
+  }
+
   async predicted(posterior) {
     const node = this.case.nodes.get(this.case.about);
-    const [title, prior] = [this.titleOf(node.name), this.priors[node.name]];
-    const bars = barsOf(node, prior, posterior);
-    if (hasUnshownStates(node))
-      bars.sort((a, b) => probabilityOf(b, posterior) - probabilityOf(a, posterior));
+    const prior = this.priors[node.name];
+    const bars = hasUnshownStates(node) ? allBars(node) : barsOf(node, prior);
+    const ranked = bars.toSorted((a, b) => probabilityOf(b, posterior) - probabilityOf(a, posterior));
+    const chosen = bars.find(({ states }) => states.includes(this.case.state ?? this.usualState(node)));
     const [reasons, intervals] = await Promise.all([
-      reasonsFor(this.model, this.path, this.case, bars, posterior),
+      reasonsFor(this.model, this.path, this.case, chosen, ranked[0], posterior),
       intervalsFor(this.model, this.path, this.case),
     ]);
-    const { choice, weights, rarity } = reasons;
+    const { choice, predicted, weights, rarity } = reasons;
     const bounds = choice.states.length === 1 && intervals?.[choice.states[0]];
-    const probability = probabilityOf(choice, posterior);
-    const isByRule = bars.some((bar) => probabilityOf(bar, posterior) > probability + 1e-9);
+    const isByRule = predicted && probabilityOf(ranked[0], posterior) > probabilityOf(predicted, posterior) + 1e-9;
+    const rule = isByRule ? " by its threshold or costs, though another class is more probable" : "";
+    const rows = (hasUnshownStates(node) ? ranked : bars).map((bar) =>
+      h("div", { class: "bar" }, barParts(bar, prior, posterior)),
+    );
     return [
       section(
-        "Prediction",
+        ["Prediction", this.stateSwitch(node, bars, chosen)],
         h(
           "p",
           { class: "verdict" },
-          h("span", {}, `${title}: `, h("strong", {}, choice.label)),
-          h("strong", {}, percent(probability)),
+          h("span", {}, `${this.titleOf(node.name)}: `, h("strong", {}, choice.label)),
+          h("strong", {}, percent(probabilityOf(choice, posterior))),
         ),
         bounds && hint(`${LEVEL * 100}% credible interval: ${bounds.map(percent).join(" to ")}`),
-        bars.map((bar) => h("div", { class: "bar" }, barParts(bar, prior, posterior))),
-        isByRule && hint("The model's costs call for this class, though another is more probable."),
+        h("div", { class: "states" }, rows),
+        predicted && (isByRule || predicted.value !== choice.value) && hint(`The model predicts “${predicted.label}”${rule}.`),
         rarity >= UNUSUAL &&
           warnings(["This case is unusual: the model expects fewer than 1 in 100 to be as odd."]),
         whatIfButtons(this.model, this.path, this.case),
       ),
-      weights.length > 0 && this.why(reasons, node, posterior),
+      weights.length > 0 && this.why(reasons, prior, posterior),
     ];
   }
 
-  /** Of the model's target, any class can be explained. With two, one is just the other turned round. */
-  why({ choice, weightsFor, ...first }, node, posterior) {
-    const rows = (bar, { weights, addUp }) => {
-      const [from, to] = [this.priors[node.name], posterior].map((each) => percent(probabilityOf(bar, each)));
-      const meaning = addUp
-        ? `Each finding's part in moving the odds of “${bar.label}”, from ${from} to ${to}.`
-        : `What each finding does to the odds of “${bar.label}”, given the rest.`;
-      return h("div", {}, hint(meaning), this.weightRows(weights));
+  /** Of two states, people ask about the positive, faulty or rare one. Of more, about the likeliest. */
+  usualState({ name, states, fault_states: faults }) {
+    if (states.length !== 2) return undefined;
+    const [prior, [first, second]] = [this.priors[name], states];
+    const positive = name === this.model.target ? this.model.decision?.positive_class : undefined;
+    return faults[0] ?? positive ?? (prior[first] < prior[second] ? first : second);
+  }
+
+  stateSwitch(node, bars, chosen) {
+    const choices = bars.map(({ value, label }) => [value, `for ${label}`]);
+    const onchange = ({ target }) => this.actions.ask(node.name, target.value || undefined);
+    const usual = node.states.length === 2 ? [] : [["", "for the likeliest"]];
+    return select([...usual, ...choices], chosen?.value, { "aria-label": "State to speak for", onchange });
+  }
+
+  /** A network made for diagnosis marks the states that are faults. */
+  faults(posteriors) {
+    const faults = this.model.nodes
+      .filter(({ name, diagnosis_target: isTarget }) => isTarget && !this.case.evidence.has(name))
+      .flatMap((node) => node.fault_states.map((state) => ({ node, state, chance: posteriors[node.name][state] })));
+    const row = ({ node, state }) => {
+      const bar = { label: `${this.titleOf(node.name)}: ${stateLabel(node, state)}`, states: [state] };
+      const onclick = () => this.actions.ask(node.name, state);
+      return h("button", { class: "bar", onclick }, barParts(bar, this.priors[node.name], posteriors[node.name]));
     };
-    const shown = outcome();
-    fill(shown.element, rows(choice, first));
-    const onchange = ({ target: { value } }) =>
-      shown.run("", async () => rows({ label: value, states: [value] }, await weightsFor(value)));
-    const picker =
-      weightsFor &&
-      node.states.length > 2 &&
-      select(node.states, choice.label, { "aria-label": "Class to explain", onchange });
-    return section("Why", picker && h("p", {}, picker), shown.element);
+    const rows = faults.toSorted((a, b) => b.chance - a.chance).map(row);
+    const others = rows.length > MOST_FAULTS && folded(`${rows.length - MOST_FAULTS} more`, rows.slice(MOST_FAULTS));
+    return rows.length > 1 && section("Likeliest faults", rows.slice(0, MOST_FAULTS), others);
+  }
+
+  why({ choice, weights, addUp }, prior, posterior) {
+    const [from, to] = [prior, posterior].map((each) => percent(probabilityOf(choice, each)));
+    const meaning = addUp
+      ? `Each finding's part in moving the odds of “${choice.label}”, from ${from} to ${to}.`
+      : `What each finding does to the odds of “${choice.label}”, given the rest.`;
+    return section("Why", hint(meaning), this.weightRows(weights));
   }
 
   weightRows(weights) {
@@ -175,8 +203,10 @@ export class Findings {
   }
 }
 
-export function section(title, ...content) {
-  return h("section", { "aria-label": title }, h("h2", {}, title), content);
+/** `heading` is a title, or a title and a control to stand beside it. */
+export function section(heading, ...content) {
+  const [title, control] = [heading].flat();
+  return h("section", { "aria-label": title }, h("header", { class: "spread" }, h("h2", {}, title), control), content);
 }
 
 export function hint(text) {

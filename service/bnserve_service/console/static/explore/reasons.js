@@ -1,18 +1,19 @@
 // The predicted state of the node that is asked about, how sure its probability is, and each finding's part.
 
 import { post } from "../api.js";
-import { probabilityOf } from "./bars.js";
+import { barOf, probabilityOf } from "./bars.js";
 
 export const LEVEL = 0.9;
 
 /**
- * Gives the chosen bar and the weights for it, largest first. For the model's own target it also gives the
- * case's rarity, and `weightsFor`, which gets the weights for any class.
+ * Gives the bar that the answer speaks for, and the weights for it, largest first. For the model's own target
+ * it also gives the case's rarity and the `predicted` class.
  */
-export function reasonsFor(model, path, theCase, bars, posterior) {
+export function reasonsFor(model, path, theCase, chosen, likeliest, posterior) {
   const isInput = (name) => !theCase.nodes.get(name).hidden;
   const isExplained = theCase.about === model.target && [...theCase.evidence.keys()].every(isInput);
-  return isExplained ? explained(model, path, theCase) : leavingEachOut(path, theCase, bars, posterior);
+  if (isExplained) return explained(model, path, theCase, chosen);
+  return leavingEachOut(path, theCase, chosen ?? likeliest, posterior);
 }
 
 /** Each state's credible interval, or null if the model has none to give for this case. */
@@ -27,27 +28,19 @@ export async function intervalsFor(model, path, theCase) {
 }
 
 /** The API's explanation knows the model's costs, so its class is the one that scoring would give. */
-async function explained(model, path, theCase) {
-  const [row, { states }] = [theCase.row(), theCase.nodes.get(model.target)];
-  const partsOf = ({ weights, contribution_error: error }) => ({
-    addUp: error !== null,
-    weights: largestFirst(
-      weights
-        .filter(({ feature }) => Object.hasOwn(row, feature))
-        .map(({ feature, weight, contribution }) => ({ feature, weight: contribution ?? weight })),
-    ),
-  });
-  const weightsFor = async (state) =>
-    partsOf(await post(path("explain"), { row, label: model.classes[states.indexOf(state)] }));
-  const answer = await post(path("explain"), { row });
-  const state = states[model.classes.indexOf(answer.predicted)];
-  return { choice: { label: state, states: [state] }, ...partsOf(answer), rarity: answer.rarity, weightsFor };
+async function explained(model, path, theCase, chosen) {
+  const [row, node] = [theCase.row(), theCase.nodes.get(model.target)];
+  const label = chosen && model.classes[node.states.indexOf(chosen.value)];
+  const answer = await post(path("explain"), { row, label });
+  const predicted = barOf(node, node.states[model.classes.indexOf(answer.predicted)]);
+  const weights = answer.weights
+    .filter(({ feature }) => Object.hasOwn(row, feature))
+    .map(({ feature, weight, contribution }) => ({ feature, weight: contribution ?? weight }));
+  const addUp = answer.contribution_error !== null;
+  return { choice: chosen ?? predicted, predicted, weights: largestFirst(weights), addUp, rarity: answer.rarity };
 }
 
-async function leavingEachOut(path, theCase, bars, posterior) {
-  const choice = bars.reduce((best, bar) =>
-    probabilityOf(bar, posterior) > probabilityOf(best, posterior) ? bar : best,
-  );
+async function leavingEachOut(path, theCase, choice, posterior) {
   const [{ about }, names] = [theCase, [...theCase.evidence.keys()]];
   const cases = names.map((name) => ({ evidence: theCase.row(name) }));
   const { answers } = await post(path("query"), { cases, targets: [about] });

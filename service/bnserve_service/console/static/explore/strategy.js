@@ -17,7 +17,7 @@ export class StrategyFindings extends Findings {
     const decisions = Object.keys(answer.policies);
     const memory = answer.remembers ? "remembers all that came before it" : "knows only its parents";
     this.prediction.run("", async () => [
-      warnings(answer.warnings),
+      this.warnings(answer),
       section(
         "Best strategy",
         h(
@@ -99,7 +99,7 @@ export class StrategyFindings extends Findings {
 export class UtilityCard {
   constructor({ name, label }, actions) {
     this.figure = h("p", { class: "worth" });
-    this.tableButton = h("button", {
+    const tableButton = h("button", {
       class: "icon",
       title: "Show its table",
       "aria-label": `Table of ${name}`,
@@ -107,18 +107,14 @@ export class UtilityCard {
     });
     this.element = h(
       "section",
-      { class: "card utility", role: "group", "aria-label": name },
-      h("header", {}, h("span", { class: "name" }, label || name), this.tableButton),
+      { class: "card utility", role: "group", "aria-label": name, tabindex: -1 },
+      h("header", {}, h("span", { class: "name" }, label || name), tableButton),
       this.figure,
     );
   }
 
   update(payoff) {
     this.figure.textContent = payoff ? amount(payoff.mean) : "–";
-  }
-
-  focus() {
-    this.tableButton.focus({ preventScroll: true });
   }
 }
 

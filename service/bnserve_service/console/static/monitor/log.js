@@ -108,14 +108,14 @@ function replayForm(model) {
 
 function tableForm(model) {
   const save = async () =>
-    download(await send("GET", modelPath(model, "predictions"), undefined, "text/csv"), `${model}-log.csv`);
+    download(await send("GET", modelPath(model, "predictions"), undefined, { Accept: "text/csv" }), `${model}-log.csv`);
   return actionForm("Reading the log…", save, h("button", {}, "Download the log"));
 }
 
 function datasetForm(model) {
   const keep = async () => {
-    const { id, rows } = await post("v1/datasets", { log: model });
-    return h("p", { class: "notice done" }, `The dataset ${id} has ${count(rows, "row")} to train on.`);
+    const { id } = await post("v1/datasets", { log: model });
+    location.hash = addressOf("train", "", new URLSearchParams({ dataset: id, name: model }));
   };
-  return actionForm("Reading the log…", keep, h("button", {}, "Keep the rows with outcomes as a dataset"));
+  return actionForm("Reading the log…", keep, h("button", {}, "Train on the rows with outcomes"));
 }

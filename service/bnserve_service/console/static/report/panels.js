@@ -6,6 +6,7 @@ import { count, percent, words } from "../format.js";
 import { figure, metricColumns, metricTiles } from "../metrics.js";
 import { actionForm, download, folded, panel, table } from "../widgets.js";
 import { calibrationChart, decisionChart } from "./charts.js";
+import { ruleText } from "./settings.js";
 
 const CALIBRATION = ["calibration_in_the_large", "calibration_slope"];
 const COMPARED = ["auc", "log_loss", "brier_score", ...CALIBRATION];
@@ -41,7 +42,7 @@ function about({ overall, groups, group, weight, interval, features, training_ro
 
 function heldOutForm(ref) {
   const save = async () => {
-    const response = await send("GET", modelPath(ref, "held-out"), undefined, "text/csv");
+    const response = await send("GET", modelPath(ref, "held-out"), undefined, { Accept: "text/csv" });
     return download(response, `${ref.replace(":", "-")}-held-out.csv`);
   };
   return actionForm("Fetching…", save, h("p", {}, h("button", {}, "Download the held-out predictions")));
@@ -62,14 +63,9 @@ function baselines(report) {
   return table("The model beside simpler predictors", columns, lines);
 }
 
-function rule({ threshold: { probability, set_by: setBy, reached }, event, overall }) {
-  const choice = setBy === "most_probable" ? "the most probable class" : "the class of least expected cost";
-  const decides = probability === null ? choice : `${event} from a probability of ${probability.toPrecision(3)}`;
-  const figures = ["sensitivity", "specificity", "precision"]
-    .filter((name) => name in reached)
-    .map((name) => `${name} ${percent(reached[name])}`);
-  const prevalence = `The prevalence is ${percent(overall.metrics.prevalence)}.`;
-  return h("p", {}, `${prevalence} The model predicts ${decides}, which gave ${figures.join(", ")}.`);
+function rule({ threshold, event, overall }) {
+  const decision = { ...threshold, positive_class: event, threshold: threshold.probability };
+  return h("p", {}, `The prevalence is ${percent(overall.metrics.prevalence)}. ${ruleText(decision)}`);
 }
 
 function charts(report) {

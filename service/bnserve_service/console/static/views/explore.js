@@ -11,7 +11,7 @@ import { shownNodes, unusedColumns } from "../explore/shown-nodes.js";
 import { StrategyFindings, UtilityCard } from "../explore/strategy.js";
 import { count } from "../format.js";
 import { modelPicker, showAnyModel } from "../model-picker.js";
-import { badge, outcome, problem } from "../widgets.js";
+import { outcome, problem } from "../widgets.js";
 
 export async function show(page, address) {
   if (!address.subject) return showAnyModel(page, "explore");
@@ -43,7 +43,7 @@ class Explorer {
     this.found = new Set();
     this.actions = {
       observe: (name, value) => this.observe(name, value),
-      ask: (name) => this.ask(name),
+      ask: (name, state) => this.ask(name, state),
       reveal: (name) => this.reveal(name),
       clear: () => this.clear(),
       showTable: (name) => showTable(model, path, name),
@@ -57,10 +57,14 @@ class Explorer {
   }
 
   async open(page, toolbar) {
-    const { model } = this;
+    const search = this.searchBox();
+    page.addEventListener("keydown", (event) => {
+      if (event.key !== "Escape" || search.contains(event.target)) return;
+      search.elements[0].focus();
+      search.elements[0].select();
+    });
     toolbar.append(
-      h("span", { class: "muted" }, `version ${model.version} `, badge(model.learner)),
-      this.searchBox(),
+      search,
       h(
         "label",
         { class: "check", title: "The nodes that shield the chosen node from all others" },
@@ -88,8 +92,8 @@ class Explorer {
     this.update();
   }
 
-  ask(name) {
-    this.case.ask(name);
+  ask(name, state) {
+    this.case.ask(name, state);
     if (this.case.blanketOnly) this.draw();
     this.update();
   }
@@ -106,7 +110,10 @@ class Explorer {
       await this.draw();
     }
     this.canvas.centre(name);
-    this.cards.get(name).focus();
+    // Not a bar or a list, where the next key would set evidence unasked.
+    const { element } = this.cards.get(name);
+    (element.querySelector("input") ?? element).focus({ preventScroll: true });
+    element.animate({ boxShadow: ["0 0 0 14px #1f63b580", "0 0 0 0 #1f63b500"] }, 900);
   }
 
   searchBox() {
@@ -127,7 +134,8 @@ class Explorer {
     const input = h("input", {
       type: "search",
       list: "nodes",
-      placeholder: "Find a node",
+      placeholder: "Find a node (Esc)",
+      "aria-keyshortcuts": "Escape",
       "aria-label": "Find a node",
       oninput,
     });
@@ -160,6 +168,7 @@ class Explorer {
     const unused = unusedColumns(this.model).size;
     const networks = weights.filter((weight) => weight > 0).length;
     return [
+      `Version ${this.model.version}, ${this.model.learner}.`,
       shown < nodes.length
         ? `${count(shown)} of ${count(nodes.length, "node")}.`
         : `${count(shown, "node")}.`,
@@ -190,7 +199,7 @@ class Explorer {
     this.payoffs = answer.utilities;
     this.paint();
     this.canvas.element.removeAttribute("aria-busy");
-    if (answer.error) this.findings.showProblem(problem(answer.error));
+    if (answer.error) this.findings.showProblem(problem(answer.error, () => this.update()));
     else this.findings.showAnswer(answer);
   }
 

@@ -1,15 +1,18 @@
 // A training job: its progress, and then its result.
 
 import { addressOf } from "../address.js";
-import { get, post } from "../api.js";
+import { get, modelPath, post } from "../api.js";
 import { fill, h } from "../dom.js";
 import { words } from "../format.js";
-import { metricColumns } from "../metrics.js";
-import { reportPanels } from "../report/panels.js";
+import { difference, metricColumns, SIZES } from "../metrics.js";
+import { remember } from "../model-picker.js";
 import { replayResult } from "../monitor/replay.js";
+import { reportPanels } from "../report/panels.js";
+import { settingsPanel } from "../report/settings.js";
 import { actionForm, badge, mlflowLink, panel, problem, table, warnings } from "../widgets.js";
 
 const POLL_MILLISECONDS = 400;
+const NOT_FOUND = 404;
 
 export async function show(page, { subject }) {
   const path = `v1/jobs/${encodeURIComponent(subject)}`;
@@ -43,7 +46,7 @@ export async function show(page, { subject }) {
       fill(trouble, problem(error)); // the job outlives a restart of the server
     }
   }
-  fill(page, job.status === "succeeded" ? result(job) : ending(job));
+  fill(page, job.status === "succeeded" ? await result(job) : ending(job));
 }
 
 function titleOf(job) {
@@ -58,10 +61,17 @@ function ending(job) {
   ];
 }
 
-function result(job) {
+async function result(job) {
   if (job.replay) return replayResult(job);
   const ref = `${job.model}:${job.version}`;
-  const standing = job.promotion.promoted ? "This version is the champion." : "The champion stays.";
+  // The job tells what happened then. Only the registry knows what holds now.
+  const [version, model] = await Promise.all(
+    [modelPath(job.model, `versions/${job.version}`), modelPath(ref)].map((path) => get(path).catch((error) => error)),
+  );
+  const isThere = version.status !== NOT_FOUND;
+  const link = (section, subject, text, style = "") =>
+    isThere && h("a", { class: `button ${style}`, href: addressOf(section, subject) }, text);
+  if (isThere) remember(ref);
   return [
     h(
       "header",
@@ -70,26 +80,49 @@ function result(job) {
       h(
         "div",
         { class: "row" },
-        mlflowLink(job.mlflow_url, "The run in MLflow"),
-        h("a", { class: "button", href: addressOf("models", job.model) }, "Versions"),
-        h("a", { class: "button primary", href: addressOf("explore", ref) }, "Explore this model"),
+        isThere && mlflowLink(job.mlflow_url, "The run in MLflow"),
+        link("models", job.model, "Versions"),
+        model.target && link("score", ref, "Score a file"),
+        link("explore", ref, "Explore this model", "primary"),
       ),
     ),
-    h("p", { class: "notice done" }, `${standing} ${job.promotion.reason}`),
+    standing(job.promotion, version),
     warnings(job.warnings),
+    settingsPanel(model),
     job.evaluation !== "none" && reportPanels(job, `Measured by ${job.evaluation}.`, ref),
-    job.leaderboard.length > 0 && panel("Leaderboard", leaderboard(job.leaderboard)),
+    job.leaderboard.length > 0 && leaderboard(job.leaderboard),
   ];
 }
 
+/** `version` is the registry's record, or the error that asking for it gave. */
+function standing({ promoted, reason }, version) {
+  if (version.status === NOT_FOUND) return warnings(["This version has since been deleted."]);
+  if (version instanceof Error) return problem(version);
+  const isChampion = version.aliases.includes("champion");
+  const unmoved = isChampion ? `This version is the champion. ${reason}` : `The champion stays. ${reason} You can promote this version under “Versions”.`;
+  const moved = isChampion ? "This version was made the champion later." : "This version is no longer the champion.";
+  return h("p", { class: `notice ${isChampion ? "done" : "plain"}` }, isChampion === promoted ? unmoved : moved);
+}
+
+/** A candidate that was dropped ran fewer folds, so only its differences from the chosen one compare. */
 function leaderboard(candidates) {
-  const standing = ({ status, note }) => [
+  const about = ({ learner, status, note }) => [
+    h("strong", {}, learner),
+    " ",
     status !== "finished" && badge(status, status),
-    note && h("small", { class: "reason" }, note),
+    status !== "dropped" && note && h("small", { class: "reason wraps" }, note),
   ];
+  const compared = (column) => ({
+    ...column,
+    cell: (one) => (one.status === "chosen" || SIZES.includes(column.name) ? column.cell(one) : difference(one.metrics, column.name)),
+  });
   const columns = [
-    { title: "Learner", cell: (one) => [h("strong", {}, one.learner), " ", standing(one)] },
-    ...metricColumns(candidates, (one) => one.metrics),
+    { title: "Learner", cell: about },
+    { title: "Folds", isNumber: true, cell: ({ metrics }) => metrics.folds ?? "–" },
+    ...metricColumns(candidates, (one) => one.metrics).map(compared),
   ];
-  return table("Leaderboard", columns, candidates);
+  const text =
+    "Each other learner has its difference from the chosen one, on the folds that both ran. " +
+    "One that is a little ahead is passed over if that may be luck, or if it is behind when cells are missing.";
+  return panel("Leaderboard", h("p", { class: "muted" }, text), table("Leaderboard", columns, candidates));
 }

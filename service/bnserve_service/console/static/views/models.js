@@ -1,11 +1,11 @@
 // The registered models, and the import of a network file.
 
 import { addressOf } from "../address.js";
-import { formOf, getAll, modelPath, post } from "../api.js";
+import { getAll, modelPath, postOnce } from "../api.js";
 import { fill, h } from "../dom.js";
 import { moment, nameFor } from "../format.js";
 import { metricColumns } from "../metrics.js";
-import { noModels, refOf } from "../model-picker.js";
+import { noModels, refOf, remember } from "../model-picker.js";
 import { actionForm, dropZone, field, outcome, panel, table, warnings } from "../widgets.js";
 
 export async function show(page) {
@@ -26,7 +26,7 @@ async function modelTable() {
     },
     { title: "Champion", cell: ({ champion }) => (champion ? `version ${champion.version}` : "none") },
     { title: "Learner", cell: (model) => shown(model).learner },
-    { title: "Target", cell: (model) => h("span", { class: "clipped" }, shown(model).target) },
+    { title: "Target", cell: (model) => h("span", { class: "wraps" }, shown(model).target) },
     ...metricColumns(models, (model) => shown(model).metrics, ["accuracy", "log_loss"]),
     { title: "Changed", cell: (model) => moment(model.updated_at) },
     { title: "Open", cell: (model) => h("a", { href: addressOf("explore", refOf(model)) }, "Explore") },
@@ -50,8 +50,9 @@ function importPanel(onImport) {
   );
   const send = async () => {
     if (!file) throw new Error("Choose a network file first.");
-    const added = await post(modelPath(name.value.trim(), "import"), formOf(file, { target: target.value }));
+    const added = await postOnce(modelPath(name.value.trim(), "import"), { target: target.value }, file);
     onImport();
+    remember(`${added.model}:${added.version}`);
     const link = h("a", { href: addressOf("explore", `${added.model}:${added.version}`) }, "Explore it");
     return [
       h("p", { class: "notice done" }, `Imported as ${added.model}, version ${added.version}. `, link),

@@ -23,7 +23,7 @@ const MOST_CLASSES = 4;
 const MOST_NAMES = 5;
 
 export async function show(page, { subject: ref, parameters }) {
-  if (!ref) return showAnyModel(page, "monitor", (version) => version.target);
+  if (!ref) return showAnyModel(page, "monitor", { needsTarget: true, served: true });
   const since = Object.hasOwn(RANGES, parameters.get("since")) ? parameters.get("since") : "7d";
   const { period } = RANGES[since];
   const linkTo = (more) => addressOf("monitor", ref, new URLSearchParams({ since, ...more }));

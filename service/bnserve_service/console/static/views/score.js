@@ -1,14 +1,17 @@
 // From a file of rows to a file of predictions, or to the same file with its gaps filled.
 
-import { formOf, get, modelPath, send } from "../api.js";
+import { get, modelPath, post, send } from "../api.js";
 import { fill, h } from "../dom.js";
 import { count } from "../format.js";
+import { fieldsOf, foldedForm, schemaForm } from "../forms/schema-form.js";
+import { TableChooser } from "../forms/table-chooser.js";
 import { modelPicker, showAnyModel } from "../model-picker.js";
-import { readingFields, schemaForm } from "../schema-form.js";
-import { actionForm, download, dropZone, field, folded, outcome, select } from "../widgets.js";
+import { ruleText } from "../report/settings.js";
+import { actionForm, download, field, folded, outcome, select } from "../widgets.js";
 
 const MEDIA_TYPES = { csv: "text/csv", parquet: "application/vnd.apache.parquet" };
 const MOST_NAMES = 20;
+const MOST_CARRIED = 10;
 const EXTRAS = [
   { label: "A 90% credible interval for each probability", fields: { interval: 0.9 }, needsCounts: true },
   { label: "Its three main reasons", fields: { reasons: 3 } },
@@ -16,25 +19,19 @@ const EXTRAS = [
 ];
 
 export async function show(page, { subject: ref }) {
-  if (!ref) return showAnyModel(page, "score", (version) => version.target);
+  if (!ref) return showAnyModel(page, "score", { needsTarget: true });
   fill(page, h("header", { class: "spread" }, h("h1", {}, "Score a file"), modelPicker("score", ref)));
   const model = await get(modelPath(ref));
   if (model.target === null)
     throw new Error(`${model.model} has no target to predict. Import or train it with one.`);
-  page.append(
-    h(
-      "section",
-      { class: "panel stack" },
-      about(model),
-      scoringForm(model, schemaForm(await readingFields())),
-    ),
-  );
+  page.append(h("section", { class: "panel stack" }, about(model), await scoringForm(model)));
 }
 
-function about({ model, version, target, features }) {
+function about({ model, version, target, features, decision }) {
   const rest = features.length > MOST_NAMES ? ` and ${count(features.length - MOST_NAMES)} more` : "";
+  const rule = decision && decision.set_by !== "most_probable" && ruleText(decision);
   return [
-    h("p", {}, `${model}, version ${version}, predicts `, h("strong", {}, target), "."),
+    h("p", {}, `${model}, version ${version}, predicts `, h("strong", {}, target), ". ", rule),
     h(
       "p",
       { class: "muted" },
@@ -43,8 +40,13 @@ function about({ model, version, target, features }) {
   ];
 }
 
-function scoringForm(model, reading) {
-  const keep = h("input", { spellcheck: "false" });
+async function scoringForm(model) {
+  const carried = carriedColumns(model);
+  const chooser = await TableChooser.make(
+    "Drop a table here, or choose a file",
+    "It is scored and not kept.",
+    (isAnother) => carried.list(chooser, isAnother),
+  );
   const format = select([
     ["csv", "CSV"],
     ["parquet", "Parquet"],
@@ -57,44 +59,41 @@ function scoringForm(model, reading) {
     ...extra,
     box: h("input", { type: "checkbox" }),
   }));
-  let file;
+  const { costs, class_prior } = await fieldsOf("PredictRequest");
+  const rule = schemaForm({ costs, class_prior });
   const fetchTable = async (action, fields, suffix) => {
-    if (!file) throw new Error("Choose a file first.");
     const path = modelPath(`${model.model}:${model.version}`, action);
-    const form = formOf(file, { ...reading.values(), ...fields });
-    const response = await send("POST", path, form, MEDIA_TYPES[format.value]);
-    return download(response, `${file.name.replace(/\.\w+(\.gz)?$/, "")}-${suffix}.${format.value}`);
+    const response = await send("POST", path, chooser.form(fields), { Accept: MEDIA_TYPES[format.value] });
+    return download(response, `${chooser.file.name.replace(/\.\w+(\.gz)?$/, "")}-${suffix}.${format.value}`);
   };
-  const score = () => {
-    const kept = keep.value
-      .split(",")
-      .map((name) => name.trim())
-      .filter(Boolean);
+  const score = async () => {
     const wanted = extras.filter(({ box }) => box.checked).map(({ fields }) => fields);
-    return fetchTable("predict", Object.assign({ gaps: gaps.value, keep: kept }, ...wanted), "predictions");
+    const fields = { gaps: gaps.value, keep: await carried.names(), ...rule.values() };
+    return fetchTable("predict", Object.assign(fields, ...wanted), "predictions");
   };
   const filling = outcome();
   const fillGaps = () => filling.run("Filling…", () => fetchTable("impute", {}, "filled"));
   return actionForm(
     "Scoring…",
     score,
-    dropZone(
-      "Drop a table here, or choose a file",
-      "It is scored and not kept.",
-      (chosen) => (file = chosen),
-    ),
+    chooser.zone,
+    carried.element,
     h(
       "div",
       { class: "fields" },
-      field("Columns to carry along", keep, "Such as an id. Separate them with commas."),
       field("Empty cells", gaps, "In training, an empty cell can itself tell something."),
       field("Format", format, "Each row gets its class and every class's probability."),
     ),
-    folded(
-      "More for each row",
-      extras.map(({ label, box }) => h("p", {}, h("label", { class: "check" }, box, label))),
+    h(
+      "div",
+      { class: "folds" },
+      folded(
+        "More for each row",
+        extras.map(({ label, box }) => h("p", {}, h("label", { class: "check" }, box, label))),
+      ),
+      foldedForm("Other costs, or another population", rule),
+      chooser.options,
     ),
-    folded("How to read it", reading.element),
     h(
       "div",
       { class: "row" },
@@ -103,4 +102,30 @@ function scoringForm(model, reading) {
     ),
     filling.element,
   );
+}
+
+/** A box for each column of the file. At first those that are no part of the model, such as ids, are ticked. */
+function carriedColumns(model) {
+  const [{ element, run }, ticked] = [outcome(), new Map()];
+  const nodes = new Set(model.nodes.map(({ name }) => name.toLowerCase()));
+  let listed;
+  const box = (name, isUsual) => {
+    const onchange = ({ target }) => ticked.set(name, target.checked);
+    const input = h("input", { type: "checkbox", value: name, checked: ticked.get(name) ?? isUsual, onchange });
+    return h("label", { class: "check" }, input, name);
+  };
+  const list = (chooser, isAnother) => {
+    if (isAnother) ticked.clear();
+    listed = run("", async () => {
+      const { columns } = await post("v1/columns", chooser.form());
+      const usual = columns.filter((name) => !nodes.has(name.toLowerCase())).slice(0, MOST_CARRIED);
+      const boxes = columns.map((name) => box(name, usual.includes(name)));
+      return h("fieldset", {}, h("legend", {}, "Columns to carry along"), h("div", { class: "row" }, boxes));
+    });
+  };
+  const names = async () => {
+    await listed;
+    return [...element.querySelectorAll(":checked")].map(({ value }) => value);
+  };
+  return { element, list, names };
 }

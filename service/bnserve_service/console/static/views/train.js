@@ -1,146 +1,65 @@
 // From a file to a training job.
 
-import { addressOf } from "../address.js";
-import { formOf, get, post } from "../api.js";
+import { get, post } from "../api.js";
 import { fill, h } from "../dom.js";
-import { count, moment, nameFor } from "../format.js";
-import { fieldsOf, readingFields, schemaForm } from "../schema-form.js";
-import {
-  actionForm,
-  badge,
-  dropZone,
-  field,
-  folded,
-  outcome,
-  panel,
-  select,
-  table,
-  warnings,
-} from "../widgets.js";
-import { columnsEditor } from "./columns.js";
+import { nameFor } from "../format.js";
+import { TableChooser } from "../forms/table-chooser.js";
+import { jobList } from "../train/job-list.js";
+import { trainingForm } from "../train/training-form.js";
+import { outcome, panel } from "../widgets.js";
 
-const ASKED_ELSEWHERE = [
-  "name",
-  "target",
-  "learner",
-  "options",
-  "columns",
-  "evaluation",
-  "dataset",
-  "rows",
-  "file",
-];
+// Kept while other views show, so that a job can be corrected and sent again.
+let kept;
 
-// Kept while other views show, so that a failed job can be corrected and sent again.
-let steps;
-
-export async function show(page) {
-  steps ??= await firstStep();
+export async function show(page, { parameters }) {
+  const steps = parameters.has("dataset") ? await fromDataset(parameters) : (kept ??= await fromFile());
   const jobs = outcome();
   fill(page, h("h1", {}, "Train a model"), steps, jobs.element);
-  await jobs.run("", recentJobs);
+  await jobs.run("", jobList);
 }
 
-async function firstStep() {
-  const [learners, reading] = [(await get("v1/learners")).items, schemaForm(await readingFields())];
-  const laterSteps = outcome();
-  let file;
-  const read = () =>
-    laterSteps.run(`Reading ${file.name}…`, async () =>
-      datasetSteps(await post("v1/datasets", formOf(file, reading.values())), file.name, learners),
-    );
-  const zone = dropZone(
+async function fromFile() {
+  const [status, steps] = [outcome(), h("div", { class: "stack" })];
+  let form, latest;
+
+  /** The dataset that the file and the options on the screen make. */
+  const read = async () => {
+    const [{ file }, options] = [chooser, JSON.stringify(chooser.reading.values())];
+    if (latest?.file !== file || latest.options !== options)
+      latest = { file, options, dataset: post("v1/datasets", chooser.form()) };
+    return latest.dataset.catch((error) => {
+      latest = null;
+      throw error;
+    });
+  };
+  const onChange = (isAnother) => {
+    if (isAnother) fill(steps);
+    if (isAnother) form = null;
+    // Nothing moves while a form is there: the change may be the first half of a click on Train.
+    status.run(form ? "" : `Reading ${chooser.file.name}…`, async (isLatest) => {
+      const dataset = await read();
+      const own = form ?? (await trainingForm(nameFor(chooser.file.name), read));
+      if (!isLatest()) return;
+      own.describe(dataset);
+      if (own !== form) fill(steps, (form = own).panels);
+    });
+  };
+  const chooser = await TableChooser.make(
     "Drop a table here, or choose a file",
-    "CSV, TSV, Excel, ARFF, Parquet or JSON",
-    (chosen) => {
-      file = chosen;
-      read();
-    },
+    "CSV, Excel, SPSS, Stata, SAS, ARFF, Parquet or JSON",
+    onChange,
   );
-  const again = actionForm("", async () => file && read(), reading.element, h("button", {}, "Read again"));
   return h(
     "div",
     { class: "stack" },
-    panel("1. Choose a table", zone, folded("How to read it", again)),
-    laterSteps.element,
+    panel("1. Choose a table", chooser.zone, chooser.options, status.element),
+    steps,
   );
 }
 
-async function datasetSteps(dataset, filename, learners) {
-  const columns = columnsEditor(dataset, await fieldsOf("ColumnOverride", "kind"));
-  const settings = schemaForm(
-    await fieldsOf("TrainRequest", ...ASKED_ELSEWHERE, ...Object.keys(await readingFields())),
-  );
-  const evaluation = schemaForm(await fieldsOf("Evaluation"));
-  const learner = learnerChoice(learners);
-  const target = select([["", "Choose a column"], ...dataset.columns.map((column) => column.name)]);
-  const name = h("input", { value: nameFor(filename), required: true, spellcheck: "false" });
-
-  const train = async () => {
-    const job = await post("v1/train", {
-      ...settings.values(),
-      ...learner.values(),
-      name: name.value.trim(),
-      dataset: dataset.id,
-      target: target.value || null,
-      columns: columns.overrides(),
-      evaluation: evaluation.values(),
-    });
-    location.hash = addressOf("train", job.id);
-  };
-  const form = actionForm(
-    "Starting…",
-    train,
-    h(
-      "div",
-      { class: "fields" },
-      field("Target", target, "The column to predict."),
-      field("Model name", name, "A name that exists gets a new version."),
-      learner.field,
-    ),
-    folded("The learner's options", learner.options),
-    folded("Evaluation", evaluation.element),
-    folded("More settings", settings.element),
-    h("button", { class: "primary" }, "Train"),
-  );
-  const size = h(
-    "p",
-    { class: "muted" },
-    `${count(dataset.rows, "row")} and ${count(dataset.columns.length, "column")}.`,
-  );
-  const checks = panel("2. Check the columns", size, columns.element, warnings(dataset.warnings));
-  return [checks, panel("3. Train", form)];
-}
-
-function learnerChoice(learners) {
-  const [summary, options] = [h("span", {}), h("div", {})];
-  let form;
-  const choose = () => {
-    const learner = learners[choice.selectedIndex];
-    form = schemaForm(learner.options);
-    fill(summary, learner.summary, learner.needs_target ? "" : " It needs no target.");
-    fill(options, form.element);
-  };
-  const choice = select(
-    learners.map((learner) => learner.name),
-    "auto",
-    { onchange: choose },
-  );
-  choose();
-  return {
-    field: field("Learner", choice, summary),
-    options,
-    values: () => ({ learner: choice.value, options: form.values() }),
-  };
-}
-
-async function recentJobs() {
-  const { items } = await get("v1/jobs", { limit: 5 });
-  const columns = [
-    { title: "Model", cell: (job) => h("a", { href: addressOf("train", job.id) }, job.model) },
-    { title: "Learner", cell: (job) => job.learner },
-    { title: "Status", cell: (job) => badge(job.status, job.status) },
-    { title: "Submitted", cell: (job) => moment(job.created_at) },
-  ];
-  return items.length > 0 && panel("Recent jobs", table("Recent jobs", columns, items));
+async function fromDataset(parameters) {
+  const dataset = await get(`v1/datasets/${encodeURIComponent(parameters.get("dataset"))}`);
+  const form = await trainingForm(parameters.get("name") ?? "", async () => dataset);
+  form.describe(dataset);
+  return [panel("1. The table", h("p", {}, `The dataset ${dataset.filename ?? dataset.id}.`)), form.panels];
 }

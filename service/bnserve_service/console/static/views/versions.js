@@ -21,6 +21,7 @@ import {
 
 const CHAMPION = "champion";
 const CONFLICT = 409;
+const WHOLE_FORMATS = ["json", "dot"];
 
 export async function show(page, { subject: name }) {
   const [heading, versions, rest, moves] = [
@@ -44,13 +45,20 @@ export async function show(page, { subject: name }) {
   };
   const move = (alias, version, more) => moves.run("Moving the alias…", () => point(alias, version, more));
 
+  const remove = (alias) =>
+    moves.run("Removing the alias…", async () => {
+      await send("DELETE", modelPath(name, `aliases/${encodeURIComponent(alias)}`));
+      await refresh();
+      return h("p", { class: "notice done" }, `The alias ${alias} is removed.`);
+    });
+
   const refresh = async () => {
     const [list, history] = await Promise.all([
       getAll(modelPath(name, "versions")),
       get(modelPath(name, "alias-history"), { limit: 10 }),
     ]);
     fill(heading, h("h1", {}, name), mlflowLink(list.comparison_url, "Compare the runs in MLflow"));
-    fill(versions, versionTable(list.items, move));
+    fill(versions, versionTable(list.items, move, remove));
     fill(
       rest,
       panel("Aliases", aliasForm(list.items, move), history.items.length > 0 && historyTable(history.items)),
@@ -60,7 +68,7 @@ export async function show(page, { subject: name }) {
   fill(page, heading, panel("Versions", versions, moves.element), rest);
 }
 
-function versionTable(versions, move) {
+function versionTable(versions, move, remove) {
   const champion = versions.find(({ aliases }) => aliases.includes(CHAMPION))?.version ?? 0;
   const button = (text, { version }, onclick) =>
     h("button", { "aria-label": `${text}: version ${version}`, onclick }, text);
@@ -69,6 +77,7 @@ function versionTable(versions, move) {
       "div",
       { class: "row unbroken" },
       h("a", { href: addressOf("explore", `${one.model}:${one.version}`) }, "Explore"),
+      one.target && h("a", { href: addressOf("score", `${one.model}:${one.version}`) }, "Score"),
       h("a", { href: addressOf("edit", `${one.model}:${one.version}`) }, "Edit"),
       h("a", { href: addressOf("report", `${one.model}:${one.version}`) }, "Report"),
       mlflowLink(one.mlflow_url, "Run"),
@@ -76,7 +85,9 @@ function versionTable(versions, move) {
       one.version !== champion &&
         button(one.version < champion ? "Roll back" : "Promote", one, () => move(CHAMPION, one.version)),
     );
-  const aliasBadge = (alias) => [" ", badge(alias, alias === CHAMPION ? "chosen" : "")];
+  const remover = (alias) =>
+    h("button", { class: "quiet", "aria-label": `Remove the alias ${alias}`, onclick: () => remove(alias) }, "✕");
+  const aliasBadge = (alias) => [" ", alias === CHAMPION ? badge(alias, "chosen") : badge([alias, remover(alias)])];
   const withNote = (main, note) => [main, h("small", { class: "reason clipped" }, note)];
   const columns = [
     {
@@ -100,9 +111,12 @@ function versionTable(versions, move) {
 function aliasForm(versions, move) {
   const alias = h("input", { required: true, placeholder: "staging", spellcheck: "false" });
   const version = select(versions.map((one) => one.version));
+  // Who types Champion means the champion, and not a second alias that looks like it.
+  const known = [CHAMPION, ...versions.flatMap(({ aliases }) => aliases)];
+  const meant = (typed) => known.find((one) => one.toLowerCase() === typed.toLowerCase()) ?? typed;
   return actionForm(
     "",
-    () => move(alias.value.trim(), Number(version.value)),
+    () => move(meant(alias.value.trim()), Number(version.value)),
     h(
       "p",
       { class: "muted" },
@@ -128,23 +142,28 @@ function historyTable(moves) {
   return table("Latest moves", columns, moves);
 }
 
-async function exportDialog({ model, version }) {
-  const { parameters } = (await openApi()).paths["/v1/models/{ref}/export"].get;
-  const format = select(parameters.find((parameter) => parameter.name === "format").schema.enum);
-  const member = h("input", { type: "number", min: 0 });
+function exportDialog({ model, version }) {
+  const content = outcome();
+  dialog(`Export ${model}, version ${version}`, content.element);
+  content.run("Loading…", () => exportForm(`${model}:${version}`));
+}
+
+/** Most formats hold one network, so a model of several starts on the one that holds them all. */
+async function exportForm(ref) {
+  const [{ paths }, { member_weights: weights }] = await Promise.all([openApi(), get(modelPath(ref))]);
+  const formats = paths["/v1/models/{ref}/export"].get.parameters.find(({ name }) => name === "format");
+  const hasSeveral = weights.length > 1;
+  const member = select([...weights.keys()], weights.indexOf(Math.max(...weights)));
+  const memberField = field("Network", member, `This format holds one of the model's ${weights.length} networks.`);
+  const onchange = () => (memberField.hidden = !hasSeveral || WHOLE_FORMATS.includes(format.value));
+  const format = select(formats.schema.enum, hasSeveral ? "json" : "xdsl", { onchange });
   const save = async () => {
-    const query = { format: format.value, member: member.value };
-    const response = await send("GET", withQuery(modelPath(`${model}:${version}`, "export"), query));
+    const query = { format: format.value, member: memberField.hidden ? "" : member.value };
+    const response = await send("GET", withQuery(modelPath(ref, "export"), query));
     return download(response, response.headers.get("Content-Disposition").split('"')[1]);
   };
-  const fields = h(
-    "div",
-    { class: "fields" },
-    field("Format", format, "GeNIe opens xdsl, and Hugin net. yaml is for people, and json holds the whole model."),
-    field("Member", member, "Only for a model of several networks: which one, from 0."),
-  );
-  dialog(
-    `Export ${model}, version ${version}`,
-    actionForm("Exporting…", save, fields, h("button", { class: "primary" }, "Download")),
-  );
+  onchange();
+  const hint = "GeNIe opens xdsl, and Hugin net. yaml is for people, and json holds the whole model.";
+  const fields = h("div", { class: "fields" }, field("Format", format, hint), memberField);
+  return actionForm("Exporting…", save, fields, h("button", { class: "primary" }, "Download"));
 }
