@@ -23,7 +23,7 @@ class Console:
     def choose_file(self, content, name="table.csv"):
         data = content.encode() if isinstance(content, str) else content
         file = {"name": name, "mimeType": "application/octet-stream", "buffer": data}
-        self.page.locator("input[type=file]").set_input_files(file)
+        self.page.locator(".drop:visible input").set_input_files(file)
 
     def field(self, label):
         return self.page.get_by_label(label, exact=True)

@@ -22,7 +22,9 @@ def test_a_version_is_promoted_rolled_back_and_exported(console, http, imported,
     console.press("Remove the alias staging")
     expect(console.card("Versions")).not_to_contain_text("staging")
     console.field("Alias").fill("Champion")
+    console.field("Reason").fill("The board agreed.")
     console.press("Set the alias")
+    expect(console.card("Latest moves")).to_contain_text("The board agreed.")
     expect(console.card("Versions").locator(".badge")).to_have_text("champion")
     expect(console.card("Versions").get_by_role("row").nth(1)).to_contain_text("2 champion")
 

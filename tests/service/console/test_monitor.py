@@ -53,7 +53,22 @@ def test_an_alarm_leads_to_the_feature_and_the_log_to_a_replay(console, http, st
     console.field("Id").fill("c7")
     console.press("Look up")
     expect(page.get_by_text(f"The outcome was {rows['left'][7]}.")).to_be_visible()
+    page.once("dialog", lambda question: question.accept())
+    console.press("Delete it from the log")
+    expect(page.get_by_text("It is deleted from the log.")).to_be_visible()
+    assert http.get(f"/v1/models/{name}/predictions/c7").status_code == 404
     page.get_by_text("Try another version").click()
     console.field("Version").fill("1")
     console.press("Replay the log")
-    expect(page.get_by_text("another class for 0% of 100 logged rows")).to_be_visible()
+    expect(page.get_by_text("another class for 0% of 99 logged rows")).to_be_visible()
+
+
+def test_a_table_is_checked_for_drift(console, http, name):
+    train_on(http, name, customers(1500, 0))
+    rows = customers(500, 1)
+    console.open(f"monitor/{name}")
+    console.unfold("Check a table for drift")
+    console.choose_file(rows.assign(tenure=rows["tenure"] * 30).to_csv(index=False))
+    console.press("Compare with training")
+    expect(console.page.get_by_text("Drift in tenure, on 500 rows.")).to_be_visible()
+    expect(console.section("Before and after")).to_contain_text("Has its unit changed?")

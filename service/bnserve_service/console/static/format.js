@@ -39,11 +39,17 @@ export function words(name) {
 // The API's messages name the fields of a request. Each of these gives the page's words for some.
 const PAGE_WORDS = [
   [/leave it out with \{"kind": "ignored"\} in columns/, "set its “Read as” to “left out”"],
-  [/([Ss])et `(\w+)` to (true|false)( for it)? in `columns`/, (_, s, name, to) => `${s}et “${words(name)}” to ${to === "true" ? "yes" : "no"} under its “More…”`],
+  [
+    /([Ss])et `(\w+)` to (true|false)( for it)? in `columns`/,
+    (_, s, name, to) => `${s}et “${words(name)}” to ${to === "true" ? "yes" : "no"} under its “More…”`,
+  ],
   [/ in `columns`/, " under its “More…”"],
   [/give (its|the column's) `kind`/, "choose its “Read as”"],
   [/promote it with `allow_changes`/, "allow the changes"],
-  [/`([a-z_]+)`|\b(?:evaluation\.(\w+)|((?:max|min|positive|half|blanket)_[a-z]+))\b/, (_, ...names) => `“${words(names.find(Boolean))}”`],
+  [
+    /`([a-z_]+)`|\b(?:evaluation\.(\w+)|((?:max|min|positive|half|blanket)_[a-z]+))\b/,
+    (_, ...names) => `“${words(names.find(Boolean))}”`,
+  ],
 ];
 const QUOTED = /((?<!\w)'.*?'(?!\w))/;
 

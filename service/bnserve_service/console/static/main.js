@@ -30,7 +30,8 @@ async function showView(event) {
   document.querySelector("main").replaceWith(page);
   for (const open of document.querySelectorAll("dialog")) open.close();
   for (const link of document.querySelectorAll(".top nav a")) {
-    const isCurrent = link.hash === `#/${address.section === "report" ? "models" : address.section || "train"}`;
+    const isCurrent =
+      link.hash === `#/${address.section === "report" ? "models" : address.section || "train"}`;
     link.setAttribute("aria-current", isCurrent ? "page" : "false");
     if (isCurrent) document.title = `${link.textContent} · bnserve`;
   }

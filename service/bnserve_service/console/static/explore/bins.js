@@ -37,7 +37,8 @@ export function valueWithin(node, low, high) {
   const [start, end] = from < to ? [from, to] : Number.isFinite(low) ? [low, low + 2] : [high - 2, high];
   const middle = Number.isFinite(start + end) ? (start + end) / 2 : (node.span?.[0] ?? 0);
   if (node.dates) return Math.ceil(middle) <= end ? dateText(Math.ceil(middle)) : instant(middle);
-  if (isWhole(node) && Math.round(middle) <= end) return String(Math.max(Math.round(middle), Math.floor(start) + 1));
+  if (isWhole(node) && Math.round(middle) <= end)
+    return String(Math.max(Math.round(middle), Math.floor(start) + 1));
   const rounded = Array.from({ length: 15 }, (_, at) => Number(middle.toPrecision(at + 1)));
   return String(rounded.find((number) => Math.abs(number - middle) < (end - start) / 4) ?? middle);
 }

@@ -22,7 +22,12 @@ export class Card {
     const title = node.label || name;
     this.element = h(
       "section",
-      { class: `card ${node.kind} ${node.hidden ? "latent" : ""}`, role: "group", "aria-label": name, tabindex: -1 },
+      {
+        class: `card ${node.kind} ${node.hidden ? "latent" : ""}`,
+        role: "group",
+        "aria-label": name,
+        tabindex: -1,
+      },
       h(
         "header",
         {},
@@ -60,7 +65,8 @@ export class Card {
     this.element.classList.toggle("observed", isObserved);
     this.element.classList.toggle("asked", isAskedAbout);
     if (entry instanceof HTMLSelectElement) entry.value = observed ?? "";
-    else if (entry && observed !== this.observed) entry.value = node.states.includes(observed) ? "" : (observed ?? "");
+    else if (entry && observed !== this.observed)
+      entry.value = node.states.includes(observed) ? "" : (observed ?? "");
     this.observed = observed;
   }
 }
@@ -83,5 +89,9 @@ function entryFor(node, bars, observe) {
   }
   const hasOwnBar = (number) => bars.some(({ label }) => label === String(number));
   if (!node.cuts || (node.few_numbers.length > 0 && node.few_numbers.every(hasOwnBar))) return null;
-  return h("input", { ...attributes, placeholder: node.dates ? "Type a date" : "Type a number", autocomplete: "off" });
+  return h("input", {
+    ...attributes,
+    placeholder: node.dates ? "Type a date" : "Type a number",
+    autocomplete: "off",
+  });
 }

@@ -19,7 +19,8 @@ export class Case {
       .filter(([key]) => key.startsWith(EVIDENCE))
       .map(([key, value]) => [key.slice(EVIDENCE.length), value]);
     // The address may have been made for another version.
-    const fits = ([name, value]) => this.nodes.has(name) && (value !== GAP || this.nodes.get(name).states.includes(GAP));
+    const fits = ([name, value]) =>
+      this.nodes.has(name) && (value !== GAP || this.nodes.get(name).states.includes(GAP));
     this.leftOut = given.filter((finding) => !fits(finding));
     this.evidence = new Map(given.filter(fits).map(([name, value]) => [name, this.lasting(name, value)]));
   }

@@ -75,7 +75,9 @@ export class Findings {
   }
 
   warnings(answer) {
-    const lacking = this.case.leftOut.map(([name, value]) => `This version cannot take ${name}: ${value}, so it is left out.`);
+    const lacking = this.case.leftOut.map(
+      ([name, value]) => `This version cannot take ${name}: ${value}, so it is left out.`,
+    );
     return warnings([...lacking, ...answer.warnings]);
   }
 
@@ -91,7 +93,8 @@ export class Findings {
     ]);
     const { choice, predicted, weights, rarity } = reasons;
     const bounds = choice.states.length === 1 && intervals?.[choice.states[0]];
-    const isByRule = predicted && probabilityOf(ranked[0], posterior) > probabilityOf(predicted, posterior) + 1e-9;
+    const isByRule =
+      predicted && probabilityOf(ranked[0], posterior) > probabilityOf(predicted, posterior) + 1e-9;
     const rule = isByRule ? " by its threshold or costs, though another class is more probable" : "";
     const rows = (hasUnshownStates(node) ? ranked : bars).map((bar) =>
       h("div", { class: "bar" }, barParts(bar, prior, posterior)),
@@ -107,10 +110,12 @@ export class Findings {
         ),
         bounds && hint(`${LEVEL * 100}% credible interval: ${bounds.map(percent).join(" to ")}`),
         h("div", { class: "states" }, rows),
-        predicted && (isByRule || predicted.value !== choice.value) && hint(`The model predicts “${predicted.label}”${rule}.`),
+        predicted &&
+          (isByRule || predicted.value !== choice.value) &&
+          hint(`The model predicts “${predicted.label}”${rule}.`),
         rarity >= UNUSUAL &&
           warnings(["This case is unusual: the model expects fewer than 1 in 100 to be as odd."]),
-        whatIfButtons(this.model, this.path, this.case),
+        whatIfButtons(this.model, this.path, this.case, this.priors),
       ),
       weights.length > 0 && this.why(reasons, prior, posterior),
     ];
@@ -135,14 +140,21 @@ export class Findings {
   faults(posteriors) {
     const faults = this.model.nodes
       .filter(({ name, diagnosis_target: isTarget }) => isTarget && !this.case.evidence.has(name))
-      .flatMap((node) => node.fault_states.map((state) => ({ node, state, chance: posteriors[node.name][state] })));
+      .flatMap((node) =>
+        node.fault_states.map((state) => ({ node, state, chance: posteriors[node.name][state] })),
+      );
     const row = ({ node, state }) => {
       const bar = { label: `${this.titleOf(node.name)}: ${stateLabel(node, state)}`, states: [state] };
       const onclick = () => this.actions.ask(node.name, state);
-      return h("button", { class: "bar", onclick }, barParts(bar, this.priors[node.name], posteriors[node.name]));
+      return h(
+        "button",
+        { class: "bar", onclick },
+        barParts(bar, this.priors[node.name], posteriors[node.name]),
+      );
     };
     const rows = faults.toSorted((a, b) => b.chance - a.chance).map(row);
-    const others = rows.length > MOST_FAULTS && folded(`${rows.length - MOST_FAULTS} more`, rows.slice(MOST_FAULTS));
+    const others =
+      rows.length > MOST_FAULTS && folded(`${rows.length - MOST_FAULTS} more`, rows.slice(MOST_FAULTS));
     return rows.length > 1 && section("Likeliest faults", rows.slice(0, MOST_FAULTS), others);
   }
 
@@ -206,7 +218,12 @@ export class Findings {
 /** `heading` is a title, or a title and a control to stand beside it. */
 export function section(heading, ...content) {
   const [title, control] = [heading].flat();
-  return h("section", { "aria-label": title }, h("header", { class: "spread" }, h("h2", {}, title), control), content);
+  return h(
+    "section",
+    { "aria-label": title },
+    h("header", { class: "spread" }, h("h2", {}, title), control),
+    content,
+  );
 }
 
 export function hint(text) {

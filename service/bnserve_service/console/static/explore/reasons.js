@@ -37,7 +37,13 @@ async function explained(model, path, theCase, chosen) {
     .filter(({ feature }) => Object.hasOwn(row, feature))
     .map(({ feature, weight, contribution }) => ({ feature, weight: contribution ?? weight }));
   const addUp = answer.contribution_error !== null;
-  return { choice: chosen ?? predicted, predicted, weights: largestFirst(weights), addUp, rarity: answer.rarity };
+  return {
+    choice: chosen ?? predicted,
+    predicted,
+    weights: largestFirst(weights),
+    addUp,
+    rarity: answer.rarity,
+  };
 }
 
 async function leavingEachOut(path, theCase, choice, posterior) {

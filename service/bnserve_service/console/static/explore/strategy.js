@@ -74,7 +74,9 @@ export class StrategyFindings extends Findings {
         h("span", { class: "share" }, amount(value, 4)),
       );
     const meaning =
-      best.length > 0 ? "What knowing each, as early as it can be known, would add." : "No one node would add.";
+      best.length > 0
+        ? "What knowing each, as early as it can be known, would add."
+        : "No one node would add.";
     return section("Worth finding out", hint(meaning), best.map(row));
   }
 

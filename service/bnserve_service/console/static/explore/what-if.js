@@ -6,16 +6,21 @@ import { h, svg } from "../dom.js";
 import { percent } from "../format.js";
 import { dialog, field, outcome, select, table, warnings } from "../widgets.js";
 import { stateLabel } from "./bars.js";
+import { showTogether } from "./together.js";
 
 const MOST_PARAMETERS = 12;
 const CHART_WIDTH = 260;
 
-/** The buttons that open them. A model of several networks answers neither. */
-export function whatIfButtons(model, path, theCase) {
-  const button = (label, show) => h("button", { class: "quiet", onclick: () => show(path, theCase) }, label);
-  return (
-    model.member_weights.length === 1 &&
-    h("div", { class: "row" }, button("Intervene…", showEffect), button("Sensitivity…", showSensitivity))
+/** The buttons for further questions. A model of several networks answers only one of them. */
+export function whatIfButtons(model, path, theCase, priors) {
+  const button = (label, show) =>
+    h("button", { class: "quiet", onclick: () => show(path, theCase, priors) }, label);
+  const isSingle = model.member_weights.length === 1;
+  return h(
+    "div",
+    { class: "row further" },
+    isSingle && [button("Intervene…", showEffect), button("Sensitivity…", showSensitivity)],
+    button("Together…", showTogether),
   );
 }
 
@@ -47,7 +52,9 @@ function effectTable({ posteriors, differences, observed, baseline }, treatment,
     { title: treatment.name, cell: ({ option }) => stateLabel(treatment, option) },
     figure("If set", ({ option, state }) => percent(posteriors[option][state])),
     figure("Change", ({ option, state }) => (option === baseline ? "" : points(differences[option][state]))),
-    figure("If only seen", ({ option, state }) => (observed[option] ? percent(observed[option][state]) : "–")),
+    figure("If only seen", ({ option, state }) =>
+      observed[option] ? percent(observed[option][state]) : "–",
+    ),
   ];
   const options = treatment.states.filter((option) => Object.hasOwn(posteriors, option));
   const rows = result.states.flatMap((state) => options.map((option) => ({ option, state })));
@@ -66,7 +73,11 @@ function showSensitivity(path, theCase) {
         goal: goal.value === "" ? null : Number(goal.value),
         limit: MOST_PARAMETERS,
       });
-      return [warnings(found.warnings), found.changes.length > 0 && changesTable(found.changes), tornado(found)];
+      return [
+        warnings(found.warnings),
+        found.changes.length > 0 && changesTable(found.changes),
+        tornado(found),
+      ];
     });
   const choice = select(nodes.get(about).states, null, { onchange: load });
   const goal = h("input", { type: "number", min: 0, max: 1, step: "any", onchange: load });

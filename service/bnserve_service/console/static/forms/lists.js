@@ -7,7 +7,7 @@ const PLAIN = /^.*?(?=\s*(,|-+>|→|$))/;
 /** `a, b -> c` is [[a, b], [c]]. A name with a comma stays whole if it is `known`, or in quotes. */
 export function groupsIn(text, known) {
   const groups = [[]];
-  for (let rest = text.trim(); rest; ) {
+  for (let rest = text.trim(); rest;) {
     const fitting = known.filter((name) => rest.startsWith(name) && SEPARATOR.test(rest.slice(name.length)));
     const longest = fitting.toSorted((a, b) => b.length - a.length)[0];
     const [taken, quoted] = longest ? [longest] : (rest.match(QUOTED) ?? [rest.match(PLAIN)[0]]);

@@ -7,7 +7,12 @@ import { field, folded, select } from "../widgets.js";
 import { arcsIn, groupsIn, tiersIn } from "./lists.js";
 
 const NAMES_A_COLUMN = /^(A column|Columns to)\b/;
-const EXAMPLES = { list: "a, b, c", arcs: "a -> b, a -> c", tiers: "a, b -> c -> d", object: '{"yes": {"no": 5}}' };
+const EXAMPLES = {
+  list: "a, b, c",
+  arcs: "a -> b, a -> c",
+  tiers: "a, b -> c -> d",
+  object: '{"yes": {"no": 5}}',
+};
 const LIST_READERS = { arcs: arcsIn, tiers: tiersIn, list: (text, known) => groupsIn(text, known).flat() };
 
 /**
@@ -26,7 +31,14 @@ export function schemaForm(properties, { typed = new Map(), columns } = {}) {
   const filled = () => entries.filter(({ control }) => control.value !== "");
   const read = ({ name, schema, control }) => {
     try {
-      return [name, valueOf(schema, control.value, [...(columns?.options ?? [])].map(({ value }) => value))];
+      return [
+        name,
+        valueOf(
+          schema,
+          control.value,
+          [...(columns?.options ?? [])].map(({ value }) => value),
+        ),
+      ];
     } catch (error) {
       throw new Error(`“${words(name)}” cannot be read. ${error.message}`);
     }

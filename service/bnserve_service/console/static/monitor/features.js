@@ -11,7 +11,7 @@ export function featureBrowser(report) {
   const columns = [
     {
       title: "Feature",
-      cell: (one) => h("button", { class: "clipped", onclick: () => choose(one) }, one[0]),
+      cell: (one) => h("button", { type: "button", class: "clipped", onclick: () => choose(one) }, one[0]),
     },
     { title: "Change", cell: ([, one]) => one.drifted && badge(one.change.replaceAll("_", " "), "failed") },
     { title: "Distance", isNumber: true, cell: ([, one]) => one.distance.toFixed(2) },

@@ -4,7 +4,7 @@ import { addressOf } from "../address.js";
 import { formOf, get, modelPath, post, put, send } from "../api.js";
 import { h } from "../dom.js";
 import { count, moment, percent } from "../format.js";
-import { actionForm, download, dropZone, field, folded, table, warnings } from "../widgets.js";
+import { actionForm, download, dropZone, field, folded, outcome, table, warnings } from "../widgets.js";
 
 /** `reload` shows these controls again, and `plotOutcomes` the plots. */
 export function logControls(state, reload, plotOutcomes) {
@@ -58,16 +58,26 @@ function settingsForm({ model, enabled, id_column, retention_days }, reload) {
 function lookupForm(model) {
   const id = h("input", { required: true, spellcheck: "false" });
   const find = async () => {
-    const found = await get(modelPath(model, `predictions/${encodeURIComponent(id.value.trim())}`));
+    const path = modelPath(model, `predictions/${encodeURIComponent(id.value.trim())}`);
+    const found = await get(path);
+    const deletion = outcome();
+    const remove = async () => {
+      if (!confirm("Delete every logged prediction and outcome with this id? It cannot be undone."))
+        return null;
+      await send("DELETE", path);
+      return h("p", { class: "notice done" }, "It is deleted from the log.");
+    };
     const answer = `${found.class} (${percent(found.posterior[found.class])})`;
-    const outcome = found.outcome === null ? "No outcome is known." : `The outcome was ${found.outcome}.`;
+    const truth = found.outcome === null ? "No outcome is known." : `The outcome was ${found.outcome}.`;
     const columns = [
       { title: "Input", cell: ([name]) => name },
       { title: "Value", cell: ([, value]) => JSON.stringify(value) },
     ];
     return [
-      h("p", {}, `${moment(found.time)}: version ${found.version} answered ${answer}. ${outcome}`),
+      h("p", {}, `${moment(found.time)}: version ${found.version} answered ${answer}. ${truth}`),
       h("div", { class: "tall" }, table("Inputs", columns, Object.entries(found.inputs))),
+      h("button", { type: "button", onclick: () => deletion.run("", remove) }, "Delete it from the log"),
+      deletion.element,
     ];
   };
   return actionForm(
@@ -108,7 +118,10 @@ function replayForm(model) {
 
 function tableForm(model) {
   const save = async () =>
-    download(await send("GET", modelPath(model, "predictions"), undefined, { Accept: "text/csv" }), `${model}-log.csv`);
+    download(
+      await send("GET", modelPath(model, "predictions"), undefined, { Accept: "text/csv" }),
+      `${model}-log.csv`,
+    );
   return actionForm("Reading the log…", save, h("button", {}, "Download the log"));
 }
 

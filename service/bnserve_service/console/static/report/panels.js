@@ -32,7 +32,8 @@ export function reportPanels(result, measured, ref) {
 }
 
 function about({ overall, groups, group, weight, interval, features, training_rows: trainingRows }) {
-  const how = (groups ? ` in ${count(groups, "group")} of ${group}` : "") + (weight ? `, weighted by ${weight}` : "");
+  const how =
+    (groups ? ` in ${count(groups, "group")} of ${group}` : "") + (weight ? `, weighted by ${weight}` : "");
   const source = trainingRows ? `, learnt from ${count(trainingRows, "row")}` : "";
   return (
     ` It scored ${count(overall.rows, "row")}${how}. The model has ${count(features.length, "feature")}${source}.` +
@@ -56,7 +57,10 @@ function baselines(report) {
     cell: (line) => figure(line.gains, name),
   });
   const columns = [
-    { title: "Predictor", cell: (line) => [h("strong", {}, words(line.name)), h("small", { class: "reason" }, line.note)] },
+    {
+      title: "Predictor",
+      cell: (line) => [h("strong", {}, words(line.name)), h("small", { class: "reason" }, line.note)],
+    },
     ...metricColumns(lines, (line) => line.metrics, COMPARED),
     gain("log_loss"),
   ];
@@ -73,7 +77,9 @@ function charts(report) {
 }
 
 function breakdownPanel(report, { by, column, parts }) {
-  const title = { known: "When less is known", period: `By period of ${column}`, subgroup: `By ${column}` }[by];
+  const title = { known: "When less is known", period: `By period of ${column}`, subgroup: `By ${column}` }[
+    by
+  ];
   const note = (part) => (Object.keys(part.metrics).length === 0 ? "too few rows" : part.stand_in);
   const name = (part) => [
     h("strong", {}, part.name),
@@ -87,7 +93,8 @@ function breakdownPanel(report, { by, column, parts }) {
   const chart = calibrationChart(report, parts);
   return panel(
     title,
-    by === "known" && h("p", { class: "muted" }, "The same rows again, with the other features hidden at random."),
+    by === "known" &&
+      h("p", { class: "muted" }, "The same rows again, with the other features hidden at random."),
     h("div", { class: "tall" }, table(`Metrics by ${column ?? "features known"}`, columns, parts)),
     chart && folded("Calibration curves", h("div", { class: "charts" }, chart)),
   );

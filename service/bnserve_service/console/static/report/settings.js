@@ -10,7 +10,9 @@ const KINDS = { categorical: "categories", numeric: "numbers", ignored: "left ou
 export function settingsPanel({ settings, decision }) {
   const { columns = {}, options = {}, evaluation = {}, learner, ...rest } = settings ?? {};
   const lines = [
-    ...Object.entries({ ...rest, ...evaluation }).concat(Object.entries(options)).map(line),
+    ...Object.entries({ ...rest, ...evaluation })
+      .concat(Object.entries(options))
+      .map(line),
     ...Object.entries(columns).map(([name, override]) => [`Column ${name}`, correction(override)]),
   ].filter(([, text]) => text);
   const hasRule = Boolean(decision) && decision.set_by !== "most_probable";

@@ -61,7 +61,11 @@ export class ColumnsEditor {
       else this.kinds.set(name, target.value);
       target.classList.toggle("changed", this.kinds.has(name));
     };
-    const attributes = { "aria-label": `Read ${name} as`, class: this.kinds.has(name) && "changed", onchange };
+    const attributes = {
+      "aria-label": `Read ${name} as`,
+      class: this.kinds.has(name) && "changed",
+      onchange,
+    };
     return select(KINDS, this.kinds.get(name) ?? kind, attributes);
   }
 

@@ -22,7 +22,8 @@ export async function jobList() {
     const look = JSON.stringify([jobs.map((job) => [job.id, job.status, progressOf(job)]), hasMore]);
     if (look === shown) return;
     shown = look;
-    const more = hasMore && h("button", { "aria-label": "Show older jobs", onclick: showOlder }, "Show older jobs");
+    const more =
+      hasMore && h("button", { "aria-label": "Show older jobs", onclick: showOlder }, "Show older jobs");
     keepingFocus(element, () => fill(element, jobs.length > 0 && panel("Jobs", jobTable(jobs), more)));
   };
   const showOlder = () => {
@@ -51,7 +52,8 @@ function jobTable(jobs) {
     { title: "Status", cell: (job) => [badge(job.status, job.status), h("small", {}, progressOf(job))] },
     { title: "Submitted", cell: (job) => moment(job.created_at) },
   ];
-  const inOrder = (a, b) => Boolean(a.finished_at) - Boolean(b.finished_at) || b.created_at.localeCompare(a.created_at);
+  const inOrder = (a, b) =>
+    Boolean(a.finished_at) - Boolean(b.finished_at) || b.created_at.localeCompare(a.created_at);
   return table("Jobs", columns, jobs.toSorted(inOrder));
 }
 

@@ -8,7 +8,17 @@ import { fieldsOf, foldedForm, readingFields, schemaForm } from "../forms/schema
 import { actionForm, field, panel, select, warnings } from "../widgets.js";
 import { ColumnsEditor } from "./columns.js";
 
-const ASKED_ELSEWHERE = ["name", "target", "learner", "options", "columns", "evaluation", "dataset", "rows", "file"];
+const ASKED_ELSEWHERE = [
+  "name",
+  "target",
+  "learner",
+  "options",
+  "columns",
+  "evaluation",
+  "dataset",
+  "rows",
+  "file",
+];
 // A field in none of these is under "More settings".
 const GROUPS = {
   "Thresholds and costs": ["positive_class", "sensitivity", "costs"],
@@ -31,7 +41,10 @@ export async function trainingForm(modelName, currentDataset) {
     fill(target, new Option("Choose a column", ""), options(chosen));
     fill(columns, options());
     editor.show(dataset.columns);
-    fill(size, `${count(dataset.rows, "row")} and ${count(names.length, "column")}. Correct any that reads wrongly.`);
+    fill(
+      size,
+      `${count(dataset.rows, "row")} and ${count(names.length, "column")}. Correct any that reads wrongly.`,
+    );
     fill(cautions, warnings(dataset.warnings));
   };
   const train = async () => {
@@ -63,7 +76,10 @@ export async function trainingForm(modelName, currentDataset) {
     h("div", { class: "folds" }, learner.options, first, second, foldedForm("Evaluation", evaluation), rest),
     h("button", { class: "primary" }, "Train"),
   );
-  return { describe, panels: [panel("2. Train", form, columns), panel("The columns", size, cautions, editor.element)] };
+  return {
+    describe,
+    panels: [panel("2. Train", form, columns), panel("The columns", size, cautions, editor.element)],
+  };
 }
 
 async function settingsForms(columns) {
@@ -86,7 +102,11 @@ function learnerChoice(learners, columns) {
     form = schemaForm(learner.options, { typed, columns });
     const fold = Object.assign(foldedForm("The learner's options", form), { open: options.firstChild?.open });
     fill(summary, learner.summary, learner.needs_target ? "" : " It needs no target.");
-    fill(options, fold, names && warnings([`${names}: kept for other learners, as this one has no such option.`]));
+    fill(
+      options,
+      fold,
+      names && warnings([`${names}: kept for other learners, as this one has no such option.`]),
+    );
   };
   const choice = select(
     learners.map((learner) => learner.name),

@@ -15,7 +15,8 @@ import { outcome, problem, warnings } from "../widgets.js";
 export async function show(page, { subject, parameters }) {
   if (!subject) return new Editor(new History("", emptyDraft()), "", []).open(page);
   const { model, version, member_weights: weights } = await get(modelPath(subject));
-  const member = parameters.get("member") ?? (weights.length > 1 ? weights.indexOf(Math.max(...weights)) : "");
+  const member =
+    parameters.get("member") ?? (weights.length > 1 ? weights.indexOf(Math.max(...weights)) : "");
   const path = withQuery(modelPath(`${model}:${version}`, "export"), { format: "short-json", member });
   const response = await send("GET", path);
   const history = new History(`${model}:${version}:${member}`, fromShortForm(await response.json()));

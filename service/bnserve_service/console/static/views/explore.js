@@ -152,7 +152,9 @@ class Explorer {
     for (const node of nodes.filter(({ name }) => !this.cards.has(name))) {
       const { name, kind } = node;
       const card =
-        kind === "utility" ? new UtilityCard(node, this.actions) : new Card(node, this.priors[name], this.actions);
+        kind === "utility"
+          ? new UtilityCard(node, this.actions)
+          : new Card(node, this.priors[name], this.actions);
       this.cards.set(name, card);
     }
     this.paint();

@@ -27,11 +27,7 @@ export async function show(page, { subject }) {
     async () => void (await post(`${path}/cancel`)),
     h("button", {}, "Cancel"),
   );
-  fill(
-    page,
-    h("h1", {}, titleOf(job)),
-    h("section", { class: "panel stack" }, stage, bar, cancel, trouble),
-  );
+  fill(page, h("h1", {}, titleOf(job)), h("section", { class: "panel stack" }, stage, bar, cancel, trouble));
 
   while (page.isConnected && ["queued", "running"].includes(job.status)) {
     const text = job.status === "queued" ? "Waiting for a worker…" : `${words(job.stage)}…`;
@@ -66,7 +62,9 @@ async function result(job) {
   const ref = `${job.model}:${job.version}`;
   // The job tells what happened then. Only the registry knows what holds now.
   const [version, model] = await Promise.all(
-    [modelPath(job.model, `versions/${job.version}`), modelPath(ref)].map((path) => get(path).catch((error) => error)),
+    [modelPath(job.model, `versions/${job.version}`), modelPath(ref)].map((path) =>
+      get(path).catch((error) => error),
+    ),
   );
   const isThere = version.status !== NOT_FOUND;
   const link = (section, subject, text, style = "") =>
@@ -99,9 +97,17 @@ function standing({ promoted, reason }, version) {
   if (version.status === NOT_FOUND) return warnings(["This version has since been deleted."]);
   if (version instanceof Error) return problem(version);
   const isChampion = version.aliases.includes("champion");
-  const unmoved = isChampion ? `This version is the champion. ${reason}` : `The champion stays. ${reason} You can promote this version under “Versions”.`;
-  const moved = isChampion ? "This version was made the champion later." : "This version is no longer the champion.";
-  return h("p", { class: `notice ${isChampion ? "done" : "plain"}` }, isChampion === promoted ? unmoved : moved);
+  const unmoved = isChampion
+    ? `This version is the champion. ${reason}`
+    : `The champion stays. ${reason} You can promote this version under “Versions”.`;
+  const moved = isChampion
+    ? "This version was made the champion later."
+    : "This version is no longer the champion.";
+  return h(
+    "p",
+    { class: `notice ${isChampion ? "done" : "plain"}` },
+    isChampion === promoted ? unmoved : moved,
+  );
 }
 
 /** A candidate that was dropped ran fewer folds, so only its differences from the chosen one compare. */
@@ -114,7 +120,10 @@ function leaderboard(candidates) {
   ];
   const compared = (column) => ({
     ...column,
-    cell: (one) => (one.status === "chosen" || SIZES.includes(column.name) ? column.cell(one) : difference(one.metrics, column.name)),
+    cell: (one) =>
+      one.status === "chosen" || SIZES.includes(column.name)
+        ? column.cell(one)
+        : difference(one.metrics, column.name),
   });
   const columns = [
     { title: "Learner", cell: about },

@@ -1,14 +1,15 @@
 // A version's traffic over time: from an alarm to the feature that raised it.
 
 import { addressOf } from "../address.js";
-import { get, modelPath } from "../api.js";
+import { get, modelPath, post } from "../api.js";
 import { fill, h } from "../dom.js";
 import { count, percent } from "../format.js";
+import { TableChooser } from "../forms/table-chooser.js";
 import { modelPicker, showAnyModel } from "../model-picker.js";
 import { featureBrowser, sharesChart } from "../monitor/features.js";
 import { logControls } from "../monitor/log.js";
 import { barPlot, linePlot } from "../monitor/plot.js";
-import { outcome, panel, select, warnings } from "../widgets.js";
+import { actionForm, folded, outcome, panel, select, warnings } from "../widgets.js";
 
 const HOUR = 3600 * 1000;
 const STEPS = { hour: HOUR, day: 24 * HOUR, week: 7 * 24 * HOUR };
@@ -63,11 +64,35 @@ export async function show(page, { subject: ref, parameters }) {
     if (chosen) detail.scrollIntoView();
     tryOutcomes();
   }
-  page.append(panel("Prediction log", log.element));
+  const check = folded("Check a table for drift", await tableForm(version));
+  page.append(panel("Prediction log", log.element), Object.assign(check, { className: "panel" }));
   const controls = async () =>
     logControls(await get(modelPath(report.model, "logging")), reload, tryOutcomes);
   const reload = () => log.run("", controls);
   await reload();
+}
+
+async function tableForm(version) {
+  const chooser = await TableChooser.make(
+    "Drop a table here, or choose a file",
+    "It is not kept, or counted as traffic.",
+  );
+  const check = async () => {
+    const report = await post(modelPath(version, "drift"), chooser.form());
+    const found = report.drifted ? `Drift in ${namesIn(report)}` : "No drift was found";
+    const style = report.drifted ? "problem" : "plain";
+    return [
+      h("p", { class: `notice ${style}` }, `${found}, on ${count(report.rows, "row")}.`),
+      details(report),
+    ];
+  };
+  return actionForm(
+    "Comparing…",
+    check,
+    chooser.zone,
+    chooser.options,
+    h("button", {}, "Compare with training"),
+  );
 }
 
 function axisOf(periods, period) {

@@ -81,7 +81,8 @@ async function scoringForm(model) {
     h(
       "div",
       { class: "fields" },
-      field("Empty cells", gaps, "In training, an empty cell can itself tell something."),
+      model.nodes.some((node) => node.gap_state) &&
+        field("Empty cells", gaps, "In training, an empty cell itself told something."),
       field("Format", format, "Each row gets its class and every class's probability."),
     ),
     h(
@@ -111,7 +112,12 @@ function carriedColumns(model) {
   let listed;
   const box = (name, isUsual) => {
     const onchange = ({ target }) => ticked.set(name, target.checked);
-    const input = h("input", { type: "checkbox", value: name, checked: ticked.get(name) ?? isUsual, onchange });
+    const input = h("input", {
+      type: "checkbox",
+      value: name,
+      checked: ticked.get(name) ?? isUsual,
+      onchange,
+    });
     return h("label", { class: "check" }, input, name);
   };
   const list = (chooser, isAnother) => {

@@ -35,8 +35,8 @@ export async function show(page, { subject: name }) {
     try {
       await put(modelPath(name, `aliases/${encodeURIComponent(alias)}`), { version, ...more });
     } catch (error) {
-      if (error.status !== CONFLICT || more) throw error;
-      const onclick = () => move(alias, version, { allow_changes: true });
+      if (error.status !== CONFLICT || more?.allow_changes) throw error;
+      const onclick = () => move(alias, version, { ...more, allow_changes: true });
       return [problem(error), h("p", {}, h("button", { onclick }, "Allow the changes"))];
     }
     await refresh();
@@ -86,8 +86,15 @@ function versionTable(versions, move, remove) {
         button(one.version < champion ? "Roll back" : "Promote", one, () => move(CHAMPION, one.version)),
     );
   const remover = (alias) =>
-    h("button", { class: "quiet", "aria-label": `Remove the alias ${alias}`, onclick: () => remove(alias) }, "✕");
-  const aliasBadge = (alias) => [" ", alias === CHAMPION ? badge(alias, "chosen") : badge([alias, remover(alias)])];
+    h(
+      "button",
+      { class: "quiet", "aria-label": `Remove the alias ${alias}`, onclick: () => remove(alias) },
+      "✕",
+    );
+  const aliasBadge = (alias) => [
+    " ",
+    alias === CHAMPION ? badge(alias, "chosen") : badge([alias, remover(alias)]),
+  ];
   const withNote = (main, note) => [main, h("small", { class: "reason clipped" }, note)];
   const columns = [
     {
@@ -111,12 +118,13 @@ function versionTable(versions, move, remove) {
 function aliasForm(versions, move) {
   const alias = h("input", { required: true, placeholder: "staging", spellcheck: "false" });
   const version = select(versions.map((one) => one.version));
+  const reason = h("input", { placeholder: "Optional" });
   // Who types Champion means the champion, and not a second alias that looks like it.
   const known = [CHAMPION, ...versions.flatMap(({ aliases }) => aliases)];
   const meant = (typed) => known.find((one) => one.toLowerCase() === typed.toLowerCase()) ?? typed;
   return actionForm(
     "",
-    () => move(meant(alias.value.trim()), Number(version.value)),
+    () => move(meant(alias.value.trim()), Number(version.value), { reason: reason.value.trim() || null }),
     h(
       "p",
       { class: "muted" },
@@ -127,6 +135,7 @@ function aliasForm(versions, move) {
       { class: "row ends" },
       field("Alias", alias),
       field("Version", version),
+      field("Reason", reason),
       h("button", {}, "Set the alias"),
     ),
   );
@@ -154,7 +163,11 @@ async function exportForm(ref) {
   const formats = paths["/v1/models/{ref}/export"].get.parameters.find(({ name }) => name === "format");
   const hasSeveral = weights.length > 1;
   const member = select([...weights.keys()], weights.indexOf(Math.max(...weights)));
-  const memberField = field("Network", member, `This format holds one of the model's ${weights.length} networks.`);
+  const memberField = field(
+    "Network",
+    member,
+    `This format holds one of the model's ${weights.length} networks.`,
+  );
   const onchange = () => (memberField.hidden = !hasSeveral || WHOLE_FORMATS.includes(format.value));
   const format = select(formats.schema.enum, hasSeveral ? "json" : "xdsl", { onchange });
   const save = async () => {
