@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from bnserve.core.network import Variable
 from bnserve.data.encoding.encoder import Encoder
 from bnserve.data.files.uniform_rows import UniformRows, load_json
+from bnserve.errors import BnserveError
 
 TEXTS = st.text('ab"\\,{}[]: é\n', max_size=4)
 CELLS = TEXTS | st.integers(-(2**63), 2**63) | st.floats(-1e9, 1e9) | st.booleans() | st.none()
@@ -63,3 +64,13 @@ def test_they_are_encoded_as_the_objects_would_be():
     uniform = load_json(orjson.dumps({"rows": rows}))["rows"]
     assert isinstance(uniform, UniformRows)
     np.testing.assert_equal(tuple(encoder.encode(uniform)), tuple(encoder.encode(rows)))
+
+
+@pytest.mark.parametrize("values", [3, 1000])
+def test_a_bad_cell_is_named_by_its_row_however_often_values_repeat(values):
+    rows = [{"word": "on", "x": at % values} for at in range(1000)]
+    rows[700]["x"] = "tall"
+    with pytest.raises(BnserveError, match="'x', row 701: 'tall' is not a number"):
+        Encoder((), [Variable("x", ("low", "high"), (1.5,))]).encode(
+            load_json(orjson.dumps({"rows": rows}))["rows"]
+        )

@@ -13,6 +13,8 @@ from bnserve.core.kernels import Codes, Ints
 from bnserve.data.cells.dates import date_text
 from bnserve.data.cells.scanning import MOST_INDEXED, index_texts
 
+_SIGNED = (pa.Int8Array, pa.Int16Array, pa.Int32Array, pa.Int64Array)
+
 
 @dataclass(eq=False, slots=True)
 class Indexed:
@@ -26,6 +28,11 @@ class Indexed:
 
     def __iter__(self) -> Iterator[Any]:
         return (None if code < 0 else self.values[code] for code in self.codes.tolist())
+
+    def __getitem__(self, at: int | slice) -> Any:
+        if isinstance(at, slice):
+            return Indexed(self.codes[at], self.values)
+        return None if self.codes[at] < 0 else self.values[self.codes[at]]
 
     def indexed(self) -> "Indexed":
         return self
@@ -112,7 +119,7 @@ def from_dictionary(array: pa.DictionaryArray | pa.ChunkedArray) -> Indexed:
             return NO_ROWS
         array = array.combine_chunks() if array.num_chunks > 1 else array.chunk(0)
     indices = array.indices
-    if not pa.types.is_signed_integer(indices.type):
+    if not isinstance(indices, _SIGNED):
         indices = indices.cast(pa.int64())
     codes = (indices.fill_null(-1) if indices.null_count else indices).to_numpy()
     return Indexed(codes, array.dictionary.to_pylist())

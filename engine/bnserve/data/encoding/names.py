@@ -11,18 +11,20 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 import pyarrow as pa
+from pandas.api.types import is_list_like
 
 from bnserve.core.notices import Notice
 from bnserve.data.blocks import Records, keys_of
 from bnserve.data.cells.converting import frame_arrays, from_any
 from bnserve.data.cells.meaning import ABSENT, clean, folded, to_cell
-from bnserve.data.cells.vectors import Cells
+from bnserve.data.cells.vectors import Cells, Indexed
 from bnserve.data.files.uniform_rows import UniformRows
 from bnserve.errors import BnserveError, quote, quote_all
 
 _MOST_KEYS_COMPARED = 10
 _LONGEST_KEY = 200
 _MANY_ROWS = 20
+_READY = (list, tuple, Indexed)
 
 
 class InputCells(NamedTuple):
@@ -51,13 +53,13 @@ class Names:
             return self._of_columns(list(data.columns), data.columns.values(), len(data))
         if isinstance(data, pd.DataFrame):
             return self._of_columns(data.columns.tolist(), frame_arrays(data), len(data))
-        if isinstance(data, pa.RecordBatch | pa.Table):
+        if isinstance(data, (pa.RecordBatch, pa.Table)):
             return self._of_columns(data.schema.names, data.columns, len(data))
         if isinstance(data, Sequence) and not isinstance(data, str):
             return self._of_records(data, first_row)
         if not isinstance(data, Mapping):
             raise BnserveError("The rows must be a list of objects, or a DataFrame.")
-        lengths = {len(cells) if pd.api.types.is_list_like(cells) else None for cells in data.values()}
+        lengths = {len(cells) if is_list_like(cells) else None for cells in data.values()}
         if None in lengths or len(lengths) > 1:
             raise BnserveError("Give a list of rows, or columns that are lists of the same length.")
         return self._of_columns(list(data), data.values(), max(filter(None, lengths), default=0))
@@ -88,9 +90,7 @@ class Names:
             )
         absent = [] if all(map(found.__contains__, self.inputs)) else [ABSENT] * rows
         cells = (found.get(name, absent) for name in self.inputs)
-        return InputCells(
-            found, [one if type(one) in (list, tuple) else from_any(one) for one in cells], rows
-        )
+        return InputCells(found, [one if type(one) in _READY else from_any(one) for one in cells], rows)
 
     def _of_records(self, rows: Records, first_row: int) -> InputCells:
         if not all(issubclass(kind, Mapping) for kind in set(map(type, rows)) - {dict}):

@@ -1,7 +1,7 @@
 """Reads JSON rows that all have the same keys as columns, without making an object for each row or cell.
 
 Programs write every row alike, so the text between one row's values is the same as in the first row. A kernel
-checks that text, and numbers the values, giving a repeated one the number that it had before. Only the
+checks that text, and numbers each key's values, giving a repeated one the number that it had before. Only the
 numbered values are then parsed, by orjson, which also finds any fault in them. This is speculative parsing,
 as in Li and others, "Mison: a fast JSON parser for data analytics" (2017).
 """
@@ -16,12 +16,14 @@ import orjson
 from numpy.typing import NDArray
 
 from bnserve.core.kernels import Ints, kernel, starts_of, subkernel
+from bnserve.data.cells.vectors import Indexed
 
 Bytes = NDArray[np.uint8]
 
 _SHORTEST = 2**14  # orjson alone is quicker on less
 _FEWEST_ROWS = 50
-_SLOTS = 2**10
+_MOST_SLOTS = 2**8  # for each key
+_ROWS_A_VALUE = 8  # a column with more values is quicker to read as a list
 _TEXT = rb'"(?:[^"\\]|\\.)*+"'
 _SPACE = rb"[ \t\r\n]*+"
 _OPENING = re.compile(_SPACE.join([b"", rb"\{", b'"rows"', b":", rb"\[", b""]))
@@ -36,7 +38,7 @@ _IS_BARE = np.array([bool(re.match(rb"[-+.\w]", bytes([code]))) for code in rang
 class UniformRows(Sequence[dict[str, Any]]):
     """Stands for a list of objects. `columns` has the cells of each key."""
 
-    columns: dict[str, list[Any]]
+    columns: dict[str, Indexed | list[Any]]
 
     def __len__(self) -> int:
         return len(next(iter(self.columns.values())))
@@ -50,7 +52,7 @@ class UniformRows(Sequence[dict[str, Any]]):
     @overload
     def __getitem__(self, at: slice) -> "UniformRows": ...
     def __getitem__(self, at: int | slice) -> Any:
-        picked: dict[str, Any] = {key: cells[at] for key, cells in self.columns.items()}
+        picked = {key: cells[at] for key, cells in self.columns.items()}
         return UniformRows(picked) if isinstance(at, slice) else picked
 
 
@@ -77,32 +79,44 @@ def _with_uniform_rows(data: bytes) -> dict[str, Any] | None:
         return None
     pieces = [*leads, row_end[0]]
     between, starts = np.frombuffer(b"".join(pieces), np.uint8), starts_of(map(len, pieces))
-    numbers = np.empty((len(data) // len(between) + 1, len(keys)), np.int32)
-    distinct = np.empty(len(data), np.uint8)
-    rows, end, length = _number_values(
-        np.frombuffer(data, np.uint8), start, between, starts, numbers, distinct
-    )
+    numbers = np.empty((len(keys), len(data) // len(between) + 1), np.int32)
+    distinct, owners = np.empty(len(data), np.uint8), np.empty(numbers.size, np.int32)
+    text, counts = np.frombuffer(data, np.uint8), np.zeros(len(keys), np.int64)
+    rows, end, length = _number_values(text, start, between, starts, numbers, counts, distinct, owners)
     if not (rows and (list_end := _LIST_END.match(data, end))):
         return None
     values = orjson.loads(b"[%b]" % distinct[: length - 1].tobytes())
     other_fields = orjson.loads(b"{" + data[list_end.end() :])
-    cells = np.array(values, object)[numbers[:rows].T].tolist()
-    return {"rows": UniformRows(dict(zip(keys, cells, strict=True))), **other_fields}
+    by_key = np.array(values, object)[owners[: len(values)].argsort(kind="stable")]
+    columns = {
+        key: _column(own[:rows], by_key[end - count : end])
+        for key, own, count, end in zip(keys, numbers, counts.tolist(), counts.cumsum().tolist(), strict=True)
+    }
+    return {"rows": UniformRows(columns), **other_fields}
+
+
+def _column(numbers: NDArray[np.int32], values: NDArray[Any]) -> Indexed | list[Any]:
+    if len(values) * _ROWS_A_VALUE > len(numbers):
+        return list(values[numbers].tolist())
+    return Indexed(numbers, values.tolist())
 
 
 @kernel
 def _number_values(
-    text: Bytes, at: int, between: Bytes, starts: Ints, numbers: NDArray[np.int32], distinct: Bytes
-) -> tuple[int, int, int]:
-    """Fills `numbers[row, key]`, and `distinct` with each numbered value and a comma.
+    text: Bytes, at: int, between: Bytes, starts: Ints,
+    numbers: NDArray[np.int32], counts: Ints, distinct: Bytes, owners: NDArray[np.int32],
+) -> tuple[int, int, int]:  # fmt: skip
+    """Fills `numbers[key, row]` and `counts[key]`. A numbered value goes to `distinct`, its key to `owners`.
 
     `between[starts[key]:starts[key + 1]]` comes before each key's value, and one more piece between rows.
     Gives the rows read, where the last value ends, and the bytes used of `distinct`. No rows means a misfit.
     """
-    keys, count, length = numbers.shape[1], 0, 0
+    keys, count, length, slots = len(numbers), 0, 0, 1
+    while slots < _MOST_SLOTS and 4 * slots < numbers.shape[1]:
+        slots *= 2
     # By hash, the latest value's number, start and size. A value that was pushed out just gets a new number.
-    latest = np.zeros((_SLOTS, 3), np.int64)
-    for row in range(len(numbers)):
+    latest = np.zeros((keys * slots, 3), np.int64)
+    for row in range(numbers.shape[1]):
         for key in range(keys):
             size = starts[key + 1] - starts[key]
             if not _same(text, at, between, int(starts[key]), size):
@@ -111,14 +125,15 @@ def _number_values(
             at = _value_end(text, first)
             if at == first:
                 return 0, 0, 0
-            size, slot = at - first, _slot_of(text, first, at)
+            size, slot = at - first, key * slots + (_hash_of(text, first, at) & (slots - 1))
             if latest[slot, 2] != size or not _same(text, first, text, int(latest[slot, 1]), size):
-                latest[slot, 0], latest[slot, 1], latest[slot, 2] = count, first, size
+                latest[slot, 0], latest[slot, 1], latest[slot, 2] = counts[key], first, size
                 for offset in range(size):
                     distinct[length + offset] = text[first + offset]
-                distinct[length + size] = _COMMA
+                distinct[length + size], owners[count] = _COMMA, key
+                counts[key] += 1
                 count, length = count + 1, length + size + 1
-            numbers[row, key] = latest[slot, 0]
+            numbers[key, row] = latest[slot, 0]
         size = starts[keys + 1] - starts[keys]
         if not _same(text, at, between, int(starts[keys]), size):
             return row + 1, at, length
@@ -152,8 +167,8 @@ def _value_end(text: Bytes, first: int) -> int:
 
 
 @subkernel
-def _slot_of(text: Bytes, first: int, end: int) -> int:
+def _hash_of(text: Bytes, first: int, end: int) -> int:
     mixed = 0
     for at in range(first, end):
         mixed = 31 * mixed + text[np.uint64(at)]
-    return mixed & (_SLOTS - 1)
+    return mixed
