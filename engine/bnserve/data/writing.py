@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from typing import Any, Literal
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
@@ -28,6 +29,7 @@ MEDIA_TYPES: Mapping[Format, str] = {
 # A spreadsheet runs a cell that starts like this, unless it is a number or a bare sign.
 _FORMULA = r"^(?:[\t\r\n]|[\s\p{Z}]*[=+\-@\x{FF1D}\x{FF0B}\x{FF0D}\x{FF20}])"
 _HARMLESS = rf"^(?:{PLAIN}|[+-])$"
+_IS_LETTER_OR_DIGIT = np.array([bytes([code]).isalnum() for code in range(256)])
 
 
 def prediction_batch(
@@ -42,16 +44,24 @@ def prediction_batch(
 
     The `choices` past the labels are `actions`. With any, the whole column is text.
     """
-    names = [text_of(label) for label in labels]
-    same_type = len(set(map(type, labels))) == 1 and not any(
-        isinstance(label, int) and abs(label) >= 2**63 for label in labels
-    )
-    results = {"class": pa.array(labels if same_type and not actions else [*names, *actions]).take(choices)}
+    names, answers = _answers(tuple(actions), *labels)
+    results = {"class": pc.call_function("array_take", [answers, pa.array(choices)])}
     by_class, rows = pa.array(posteriors.ravel("F")), len(posteriors)
-    results |= {f"posterior_{name}": by_class.slice(at * rows, rows) for at, name in enumerate(names)}
+    results |= {name: by_class.slice(at * rows, rows) for at, name in enumerate(names)}
     results |= extras or {}
     columns = {f"input_{name}" if name in results else name: array for name, array in (carried or {}).items()}
     return pa.RecordBatch.from_pydict(columns | results)
+
+
+@lru_cache(maxsize=64, typed=True)
+def _answers(actions: tuple[str, ...], *labels: Cell) -> tuple[list[str], pa.Array]:
+    """The names of the posteriors' columns, and each value that `class` may have."""
+    texts = [text_of(label) for label in labels]
+    same_type = len(set(map(type, labels))) == 1 and not any(
+        isinstance(label, int) and abs(label) >= 2**63 for label in labels
+    )
+    answers = labels if same_type and not actions else [*texts, *actions]
+    return [f"posterior_{text}" for text in texts], pa.array(answers)
 
 
 def write_batches(batches: Iterable[pa.RecordBatch], format: Format) -> Iterator[bytes]:
@@ -98,15 +108,26 @@ def _without_formulas(batch: pa.RecordBatch) -> pa.RecordBatch:
     return pa.RecordBatch.from_arrays(columns, names)
 
 
-@lru_cache(maxsize=16)  # Arrow compiles its pattern anew for each call
+@lru_cache(maxsize=16)
 def _names_as_text(names: tuple[str, ...]) -> list[str]:
     return list(_as_text(pa.array(names, pa.string())).to_pylist())
 
 
 def _as_text(cells: pa.Array) -> pa.Array:
     """A leading apostrophe makes a spreadsheet show a formula and not run it."""
+    if _start_plainly(cells):  # Arrow compiles a pattern anew for each call, which takes long
+        return cells
     risky = pc.match_substring_regex(cells, _FORMULA)
     if not risky.true_count:
         return cells
     risky = pc.and_not(risky, pc.match_substring_regex(cells, _HARMLESS))
     return pc.if_else(risky, pc.binary_join_element_wise("'", cells, ""), cells)
+
+
+def _start_plainly(cells: pa.Array) -> bool:
+    """True only if every text starts with an ASCII letter or digit."""
+    _, offsets, data = cells.buffers()
+    if not (len(cells) and data):
+        return True
+    starts = np.frombuffer(offsets, np.int32, len(cells), 4 * cells.offset)
+    return bool(_IS_LETTER_OR_DIGIT[np.frombuffer(data, np.uint8).take(starts, mode="clip")].all())

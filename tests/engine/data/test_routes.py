@@ -151,3 +151,8 @@ def test_a_time_with_a_zone_is_the_same_category_as_a_cell_and_in_a_column():
     frame = pd.DataFrame({"x": [_MOMENT, _MOMENT + pd.Timedelta(hours=1)]})
     encoder = encoder_for(code_frame(frame, {"x": ColumnOverride(kind="categorical")}))
     assert encoder.encode(frame.to_dict("records")).codes.tolist() == [[0, 1]]
+
+
+def test_a_decimal_comma_far_down_a_file_with_the_models_header_is_found():
+    table, start = code(column_of([0.5, 1.2, 2.5, 1200]), "y"), "x,y\n" + "1200,a\n" * 50
+    assert score(table, start + '"1,200",a\n"2,5",a\n', "y")[0][0][-2:] == [1, 2]

@@ -47,3 +47,20 @@ def test_a_column_to_carry_must_exist():
         assert block.column("id")[0].as_py() == "1"
         with pytest.raises(BnserveError, match=r"no column 'ID'\. Did you mean 'id'"):
             block.column("ID")
+
+
+@pytest.mark.parametrize("formula", ["=1", " =1", "\N{FULLWIDTH EQUALS SIGN}1", "\N{NO-BREAK SPACE}@A"])
+def test_one_formula_among_plain_cells_is_found_in_any_slice(formula):
+    cells = pa.array(["a", "b", None, "", formula, "c", ""])
+    for start in range(5):
+        assert (
+            f"'{formula}" in b"".join(write_batches([pa.record_batch({"x": cells[start:]})], "csv")).decode()
+        )
+
+
+def test_labels_that_are_equal_to_python_keep_their_own_types():
+    batches = [prediction_batch(labels, np.array([1]), np.eye(1, 2)) for labels in ((0, 1), (False, True))]
+    assert [(str(one["class"].type), one.schema.names[-1]) for one in batches] == [
+        ("int64", "posterior_1"),
+        ("bool", "posterior_true"),
+    ]

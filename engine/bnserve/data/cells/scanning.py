@@ -119,7 +119,7 @@ def _bytes_of(texts: pa.Array) -> tuple[Ints, Bytes]:
         return np.zeros(1, np.int64), np.zeros(16, np.uint8)
     texts = texts.fill_null("") if texts.null_count else texts
     _, offset_bytes, data = texts.buffers()
-    offset_type = np.int64 if texts.type == _LARGE_STRING else np.int32
+    offset_type = np.int64 if isinstance(texts, pa.LargeStringArray) else np.int32
     offsets = np.frombuffer(offset_bytes, offset_type)[texts.offset : texts.offset + len(texts) + 1]
     start, size = offsets.item(0), offsets.item(-1) - offsets.item(0)
     if data is not None and data.is_mutable and data.size >= start + size + 8:

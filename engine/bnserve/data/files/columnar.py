@@ -1,5 +1,6 @@
 """Parquet, and Arrow files and streams. A few bytes can stand for gigabytes, so sizes go first."""
 
+import os
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -19,8 +20,10 @@ from bnserve.errors import BnserveError, quote
 _PANDAS_INDEX = re.compile(r"__index_level_\d+__")
 # Cells of up to this many bytes are bounded by the limits on a table's shape, however well they pack.
 _SHORT_CELL = 64
+_FEW_BYTES = 4 * _SHORT_CELL  # of a whole dictionary, with its offsets
 _TEXT_TYPES = (pa.string(), pa.large_string(), pa.binary())
 _ZSTD_AND_LZ4 = (0xFD2FB528, 0x184D2204)
+_ONE_THREAD = pa.ipc.IpcReadOptions(use_threads=False)
 
 pa.array(pd.array([], "period[D]"))  # From its first period on, pandas has told Arrow of its types.
 
@@ -56,14 +59,18 @@ def open_parquet(content: Content, request: ReadRequest) -> Opened:
 
 
 def open_arrow(content: Content, request: ReadRequest) -> Opened:
-    source, options = content.seekable(), pa.ipc.IpcReadOptions(use_threads=False)
+    source = content.seekable()
     check_unpacked(_compressed_buffers_size(source), content.size, content.max_bytes)
+    if source.seek(0, os.SEEK_END) <= CHUNK_BYTES:  # From a file, Arrow would call Python for each message.
+        source.seek(0)
+        source = pa.BufferReader(source.read())
+    source.seek(0)
     with _reading("Arrow"):
         if content.start.startswith(b"ARROW1"):
-            reader = pa.ipc.open_file(source, options=options)
+            reader = pa.ipc.open_file(source, options=_ONE_THREAD)
             batches = map(reader.get_batch, range(reader.num_record_batches))
         else:
-            batches = reader = pa.ipc.open_stream(source, options=options)
+            batches = reader = pa.ipc.open_stream(source, options=_ONE_THREAD)
     return _opened(reader.schema, batches, content, request, "Arrow")
 
 
@@ -74,8 +81,7 @@ def _compressed_buffers_size(source: IO[bytes]) -> int:
         words = np.frombuffer(last + chunk, "<u8", len(chunk) // 8 + 1)
         marks = words[1:].astype(np.uint32)
         sizes = words[:-1][(marks == _ZSTD_AND_LZ4[0]) | (marks == _ZSTD_AND_LZ4[1])]
-        size, last = size + int(sizes[sizes < 2**40].sum()), chunk[-8:]
-    source.seek(0)
+        size, last = size + (int(sizes[sizes < 2**40].sum()) if len(sizes) else 0), chunk[-8:]
     return size
 
 
@@ -97,10 +103,11 @@ def _opened(
                 check_shape(len(batch), batch.num_columns)
                 size += sum(map(_size_past_short_cells, batch.columns))
                 check_unpacked(size, content.size, content.max_bytes)
-                batch = batch.select(kept).rename_columns(names)
+                batch = batch if names == written else batch.select(kept).rename_columns(names)
                 for name in spans:
                     batch = batch.set_column(names.index(name), name, _named_spans(batch[name]))
-                yield from (batch[start : start + step] for start in range(0, len(batch), step))
+                starts = range(0, len(batch), step)
+                yield from (batch[start : start + step] for start in starts) if len(starts) > 1 else [batch]
 
     return Opened(names, parts(), typed=True, nominal=dict.fromkeys([*listed, *spans], ()))
 
@@ -118,6 +125,8 @@ def _named_spans(cells: pa.Array) -> pa.Array:
 
 def _size_past_short_cells(cells: pa.Array) -> int:
     """The bytes that the cells would take if each were written out, less what short ones take."""
+    if isinstance(cells, pa.DictionaryArray) and cells.dictionary.get_total_buffer_size() <= _FEW_BYTES:
+        return 0
     kind, types = cells.type, pa.types
     if types.is_primitive(kind) or not len(cells):
         return 0
@@ -126,8 +135,6 @@ def _size_past_short_cells(cells: pa.Array) -> int:
     elif types.is_run_end_encoded(kind):
         size = len(cells) * cells.values.nbytes // len(cells.values)
     elif types.is_dictionary(kind) and kind.value_type in _TEXT_TYPES:
-        if len(cells.dictionary.buffers()[2] or b"") <= _SHORT_CELL:
-            return 0
         lengths = pc.binary_length(cells.dictionary)
         is_short = (pc.max(lengths).as_py() or 0) <= _SHORT_CELL
         size = 0 if is_short else pc.sum(lengths.take(cells.indices), min_count=0).as_py()

@@ -14,6 +14,7 @@ from tempfile import TemporaryFile
 from typing import IO
 
 import chardet
+import numpy as np
 
 from bnserve.core.allowance import spend
 from bnserve.core.notices import Notice
@@ -106,6 +107,8 @@ def _binary(source: Source, cleanup: ExitStack) -> IO[bytes]:
 
 def encoding_of(data: bytes, declared: str | None = None) -> str:
     """The encoding of the bytes: ASCII, a form of Unicode, a Western code page or the `declared` one."""
+    if data and not declared and data.isascii() and not _has_controls(data):
+        return "ascii"  # as chardet would find, in many times as long
     choices = [*_UNICODE, *_WESTERN, *filter(None, [declared])]
     try:
         found = chardet.detect(
@@ -122,6 +125,12 @@ def encoding_of(data: bytes, declared: str | None = None) -> str:
     if found["encoding"] is None:
         raise BnserveError("The file is not text, nor in a known format. If it is text, save it as UTF-8.")
     return found["encoding"]
+
+
+def _has_controls(data: bytes) -> bool:
+    """Whether it has a control character that is no tab, line end or form feed."""
+    codes = np.frombuffer(data, np.uint8)
+    return bool(codes.min() < ord("\t") or (codes - (ord("\r") + 1)).min() < ord(" ") - ord("\r") - 1)
 
 
 def text_chunks(content: Content, options: ReadOptions, warnings: list[Notice]) -> Iterator[bytes]:

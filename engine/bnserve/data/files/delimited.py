@@ -34,11 +34,12 @@ csv.field_size_limit(max(csv.field_size_limit(), 2 * MAX_ROW_BYTES))
 _SEPARATOR_LINE = re.compile(rb'"?sep=([\t -~])"?[,;\t]*\n')
 _SAMPLE_BYTES = 2**15
 _FEWEST_SAMPLED = 10
+_PLAIN_SAMPLE = 12
 _FOOTER_LINES = 10
 _BYTES_A_COLUMN = 32_768
 _MOST_CHUNKS_JOINED = 8
-# An array takes longer to set up than Python takes to read this many cells.
-_FEW_LINES = 20
+# For fewer, an array takes longer to set up than Python takes to read the cells.
+_MANY_LINES = re.compile(rb"(?:.*+\n){21}")
 
 
 @dataclass(frozen=True)
@@ -60,9 +61,9 @@ class Dialect:
         return True
 
 
-def find_dialect(lines: Sequence[str], request: ReadRequest, declared: str | None) -> Dialect:
-    """`declared` is the separator that the file itself names, as some do for Excel."""
-    given = request.options.separator or declared
+def find_dialect(lines: Sequence[str], request: ReadRequest, shown: str | None) -> Dialect:
+    """`shown` is the separator if the file leaves no doubt of it, as when it names it for Excel."""
+    given = request.options.separator or shown
     separator = _NAMED_SEPARATORS.get(given, given) if given else _separator(lines, request.expected)
     if len(separator) != 1 or not separator.isascii() or separator in "\"'\r\n\0":
         raise BnserveError(f"The `separator` must be one character, such as ';', but is {quote(separator)}.")
@@ -116,14 +117,14 @@ def open_delimited(text: Iterator[bytes], request: ReadRequest) -> Opened:
         start += next(chunks, b"")
     declared = _SEPARATOR_LINE.match(start)
     start = start[declared.end() :] if declared else start
-    skipped = request.options.skip_rows or 0
-    lines = _first_lines(start, skipped)
+    skipped, is_plain = request.options.skip_rows or 0, _is_plain(start, request)
+    lines = _first_lines(start, skipped, _PLAIN_SAMPLE if is_plain else layout.SAMPLE_ROWS)
     if _is_padded(lines[skipped:], request.options.separator):
         start, chunks = _unpadded(start), map(_unpadded, chunks)
-        lines = _first_lines(start, skipped)
+        lines = _first_lines(start, skipped, layout.SAMPLE_ROWS)
     # Lines that the user skips may hold anything, an open quote too.
     readable = ["\n"] * min(skipped, len(lines)) + lines[skipped:]
-    dialect = find_dialect(readable, request, declared[1].decode() if declared else None)
+    dialect = find_dialect(readable, request, declared[1].decode() if declared else "," * is_plain)
     rows, starts = _first_rows(readable, dialect, bool(declared))
     place = layout.find_layout(rows, request)
     first_line = starts[min(place.first, len(rows))]
@@ -132,6 +133,19 @@ def open_delimited(text: Iterator[bytes], request: ReadRequest) -> Opened:
     decimal = layout.decimal_mark(place.names, rows[place.first :], request.columns, dialect.separator)
     style = Style(decimal=decimal, separator=dialect.separator, quoted=dialect.quoted)
     return Opened(place.names, parts, captions=place.captions, style=style)
+
+
+def _is_plain(start: bytes, request: ReadRequest) -> bool:
+    """Whether a file to be scored starts with the model's names between commas, and has no quotes.
+
+    No cell can then hold a decimal comma, and the first few rows show all that there is to find out.
+    """
+    names = start[: start.find(b"\n")].decode().split(",")
+    return (
+        2 * len(set(request.expected).intersection(names)) > len(names) > 1
+        and all(names)
+        and not (b'"' in start or b"'" in start or request.by_first_edition)
+    )
 
 
 def _is_padded(lines: Sequence[str], separator: str | None) -> bool:
@@ -150,15 +164,12 @@ def _unpadded(text: bytes) -> bytes:
     return "".join(",".join(row).rstrip(",") + "\n" for row in rows).encode()
 
 
-def _first_lines(text: bytes, skipped: int) -> list[str]:
+def _first_lines(text: bytes, skipped: int, most: int) -> list[str]:
     lines, size, filled = [], 0, 0
     for line in io.BytesIO(text):
         lines.append(line.decode())
         size, filled = size + len(line), filled + (len(lines) > skipped and not line.isspace())
-        if (
-            filled >= (layout.SAMPLE_ROWS if size < _SAMPLE_BYTES else _FEWEST_SAMPLED)
-            or len(lines) > skipped + 10_000
-        ):
+        if filled >= (most if size < _SAMPLE_BYTES else _FEWEST_SAMPLED) or len(lines) > skipped + 10_000:
             break
     return lines
 
@@ -207,7 +218,7 @@ class _Body:
 
     def _parse_fast(self, text: bytes) -> pa.RecordBatch | None:
         dialect = self._dialect
-        few = self._request.scoring and len(text) < 2**20 and text.count(b"\n") <= _FEW_LINES
+        few = self._request.scoring and len(text) < 2**20 and not _MANY_LINES.match(text)
         if few or dialect.separator == " ":
             return None
         columns = cut_cells(text, dialect.separator, dialect.quote, dialect.quoted) or []

@@ -8,7 +8,7 @@ from typing import Any
 import pyarrow as pa
 
 from bnserve.core.notices import EXAMPLES
-from bnserve.data.blocks import Columns, columns_of, row_count
+from bnserve.data.blocks import Columns, row_count
 from bnserve.data.cells import numerals
 from bnserve.data.cells.meaning import cell_text
 from bnserve.data.files.headers import is_quantity
@@ -22,16 +22,18 @@ def without_footer(
     rows: pa.RecordBatch | Columns, request: ReadRequest, is_whole: bool
 ) -> pa.RecordBatch | Columns:
     """`rows` are the last of a table. Totals can be checked only where they are all of it."""
-    columns, end = list(columns_of(rows).values()), row_count(rows)
+    columns, end = list(rows.values()) if isinstance(rows, Mapping) else rows.columns, row_count(rows)
     # In a file to be scored, a row with one cell may be a row with many gaps.
     while not request.scoring and end > max(row_count(rows) - _MOST_NOTES, 1) and _is_note(columns, end - 1):
         end -= 1
     if end < row_count(rows):
         tell_footer(request, _text(columns[0][end]))
-    says_total = any(_TOTAL.fullmatch(_text(column[end - 1])) for column in columns[:3])
-    if is_whole and says_total and any(_ends_in_its_sum(column[:end]) for column in columns):
+    says_total = is_whole and any(_TOTAL.fullmatch(_text(column[end - 1])) for column in columns[:3])
+    if says_total and any(_ends_in_its_sum(column[:end]) for column in columns):
         request.tell("totals", "The last row holds totals, and is skipped.")
         end -= 1
+    if end == row_count(rows):
+        return rows
     return {name: cells[:end] for name, cells in rows.items()} if isinstance(rows, Mapping) else rows[:end]
 
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
-from itertools import chain
+from itertools import chain, compress
 
 from bnserve.data.blocks import Block, Style, row_count
 from bnserve.data.cells.meaning import words_of
@@ -33,6 +33,7 @@ _OTHER = {
     rb"\x80[\x02-\x05]": "a Python pickle",
     rb"(?:\xef\xbb\xbf)?\s*<(?i:!doctype|html|\?xml|table)\b": "HTML or XML",
 }
+_ANY_OTHER = re.compile(b"|".join(b"(%b)" % pattern for pattern in _OTHER), re.DOTALL)
 _READABLE = "Send CSV, Excel, ARFF, Parquet, Arrow, JSON, SPSS, Stata or SAS, gzipped or not."
 
 
@@ -75,9 +76,9 @@ def _open(content: Content, request: ReadRequest) -> Opened:
     for signature, open_binary in _BINARY:
         if signature.match(content.start):
             return open_binary(content, request)
-    for pattern, kind in _OTHER.items():
-        if re.match(pattern, content.start, re.DOTALL):
-            raise BnserveError(f"The file is {kind}, which is not read. {_READABLE}")
+    if other := _ANY_OTHER.match(content.start):
+        kind = next(compress(_OTHER.values(), other.groups()))
+        raise BnserveError(f"The file is {kind}, which is not read. {_READABLE}")
     text = text_chunks(content, request.options, request.warnings)
     start = next(text, b"")
     if not start.strip():

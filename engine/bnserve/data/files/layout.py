@@ -1,6 +1,5 @@
 """Finds the table in the first rows of a sheet or a text file: its width, its header and its first row."""
 
-import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -201,14 +200,15 @@ def decimal_mark(
     names: Sequence[str], rows: Grid, trained: Sequence[Column], separator: str | None = None
 ) -> Decimals | None:
     """The mark that the first rows of a file to be scored show, in the model's numeric columns."""
-    if not trained or not any(re.search("[,.]", "".join(row)) for row in rows):
+    text = "".join(map("".join, rows if trained else ()))
+    if "," not in text and "." not in text:
         return None
     usual = {
         folded(column.name): "," if column.decimal in (",", "either") else "."
         for column in trained
         if column.kind == "numeric" and not column.dates
     }
-    if not any("," in "".join(row) for row in rows):
+    if "," not in text:
         rows = rows[:_ROWS_FOR_POINTS]
     counts = {folded(one.name) for one in trained if one.decimal is None and one.holds_large_wholes}
     styles, shown = {mark for name, mark in usual.items() if name not in counts}, set[Decimals]()

@@ -65,7 +65,9 @@ def distinct_names(written: Iterable[str], request: ReadRequest) -> list[str]:
     """Clean names. An empty one becomes `unnamed_` and its position from 0; a repeated one gets a number."""
     cleaned = [clean(name) for name in written]
     check_shape(0, len(cleaned))
-    taken, seen, names = set(cleaned), Counter[str](), []
+    if len(taken := set(cleaned)) == len(cleaned) and "" not in taken:
+        return cleaned
+    seen, names = Counter[str](), []
     for position, given in enumerate(cleaned):
         name = stem = given or f"unnamed_{position}"
         seen[stem] += 1
