@@ -1,5 +1,6 @@
 """The API under gunicorn: some processes, each with uvicorn's event loop."""
 
+import gc
 import logging
 import os
 import resource
@@ -26,6 +27,7 @@ from bnserve_store.settings import Settings, variable_of
 
 _MOST_OPEN_FILES = 2**16
 _SWITCH_SECONDS = 0.0005
+_OBJECTS_A_COLLECTION = 10_000  # Python's 700 are fewer than one round of the loop has alive
 
 
 def serve(settings: Settings) -> None:
@@ -35,6 +37,7 @@ def serve(settings: Settings) -> None:
     start_logging(settings)
     # The loop gives up the GIL at each system call, and by default would wait 5 ms to win it back.
     sys.setswitchinterval(_SWITCH_SECONDS)
+    gc.set_threshold(_OBJECTS_A_COLLECTION)
     with suppress(ValueError):  # the usual 1,024 are too few, as each connection takes one or two
         soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
         wanted = _MOST_OPEN_FILES if hard == resource.RLIM_INFINITY else min(hard, _MOST_OPEN_FILES)

@@ -48,7 +48,7 @@ class ClientConnection(HttpToolsProtocol):
         self._stop_timer()
 
     def data_received(self, data: bytes) -> None:
-        if not self._in_body and b"h2c" in data:
+        if not self._in_body and data.find(b"h2c", 0, data.find(b"\r\n\r\n")) >= 0:
             # Java's client offers HTTP/2 unasked, and httptools would drop the body of such a request.
             head, blank_line, rest = data.partition(b"\r\n\r\n")
             data = _HTTP2_OFFER.sub(b"", head + blank_line) + rest
