@@ -1,5 +1,7 @@
 """Class posteriors, with and without gaps, against the enumeration of every joint state."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -47,8 +49,11 @@ def assert_equals_enumeration(model, seed, rows=12):
     ]
     possible = [(case, wanted) for case in cases if (wanted := enumerated(model, case)) is not None]
     codes = np.array([[case.get(v.name, -1) for case, _ in possible] for v in variables], np.int16)
-    found, errors = predictor.posteriors(codes.reshape(len(variables), len(possible)))
+    codes = codes.reshape(len(variables), len(possible))
+    found, errors = predictor.posteriors(codes)
     assert errors is None
+    singly = [predictor.posteriors(codes[:, [row]])[0][0] for row in range(len(possible))]
+    assert np.array(singly) == pytest.approx(found, abs=1e-12)
     assert found == pytest.approx(np.array([wanted for _, wanted in possible]), abs=1e-9)
 
 
@@ -58,6 +63,14 @@ def test_any_network_with_zeros_and_any_target(seed):
     assert_equals_enumeration(
         Model.of_network(network, network.variables[seed % len(network.variables)].name), seed
     )
+
+
+@given(st.integers(0, 10**6))
+def test_any_network_without_zeros_whose_tables_may_be_left_out(seed):
+    network = random_network(np.random.default_rng(seed))
+    tables = tuple(0.9 * table + 0.1 / table.shape[-1] for table in network.tables)
+    target = network.variables[seed % len(network.variables)].name
+    assert_equals_enumeration(Model.of_network(replace(network, tables=tables), target), seed)
 
 
 @pytest.mark.parametrize("learner", ["naive_bayes", "tan", "aode", "kdb", "ensemble"])

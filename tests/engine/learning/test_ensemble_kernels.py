@@ -103,3 +103,18 @@ def test_a_density_integrates_gaps_out(seed):
     codes = np.array([[case.get(v.name, -1) for case in cases] for v in variables], np.int16)
     found = DensityScorer(density, [v.name for v in variables]).log_ratios(codes, least=0.0)
     assert np.exp(found) == pytest.approx(np.array([density_ratios(density, case) for case in cases]))
+
+
+@pytest.mark.parametrize("features", [3, 25])
+def test_a_density_scores_a_row_alone_as_among_many(features):
+    rng = np.random.default_rng(features)
+    variables = plain_variables([4] * features)
+    density = random_density(rng, variables, classes=3)
+    codes = rng.integers(4, size=(features, 400), dtype=np.int16)
+    codes[rng.random(codes.shape) < np.linspace(-0.5, 1, 400)] = -1
+    scorer = DensityScorer(density, [v.name for v in variables])
+    together = scorer.log_ratios(codes, least=0.0)
+    for row in range(0, 400, 13):
+        case = {v.name: code for v, code in zip(variables, codes[:, row], strict=True) if code >= 0}
+        assert np.exp(together[row]) == pytest.approx(density_ratios(density, case))
+        assert scorer.log_ratios(codes[:, [row]], least=0.0)[0].tolist() == together[row].tolist()

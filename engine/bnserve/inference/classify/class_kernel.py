@@ -7,6 +7,7 @@ it is the innermost axis of every table that has it. Each member's last family i
 from typing import NamedTuple
 
 import numpy as np
+from numpy import uint64 as at
 from numpy.typing import NDArray
 
 from bnserve.core.kernels import Codes, Flags, Floats, Ints, kernel, subkernel
@@ -14,12 +15,16 @@ from bnserve.core.kernels import Codes, Flags, Floats, Ints, kernel, subkernel
 # From here on, a loop over the classes is long enough to be the inner one.
 MANY_CLASSES = 8
 _BLOCK = 256
+# A node's duty. One whose table cannot change the class while it is whole is idle, or is only read for the
+# tables of its children. A gap in a node that has such a child is always summed out.
+IDLE, READ, COUNTED, COUNTED_ABOVE_IDLE = range(4)
 
 
 class FlatFamilies(NamedTuple):
     member_starts: Ints  # [member + 1] first node, and first family: node i has family i
     inputs: Ints  # [node] its row of the codes, or -1 if it is never observed
     sizes: Ints  # [node]
+    duties: Ints  # [node]
     map_starts: Ints  # [node] into `state_maps`
     state_maps: NDArray[np.int32]  # a node's state for each code of the model's variable
     axis_starts: Ints  # [family + 1] into `axis_nodes` and `axis_strides`
@@ -46,10 +51,40 @@ def add_whole_families(
     for member in range(members):
         widest = max(widest, layout.member_starts[member + 1] - layout.member_starts[member])
     scratch = np.empty((widest + 2, min(rows, _BLOCK)), np.int32)
-    for start in range(0, rows, _BLOCK):
-        for member in range(members):
-            any_pending |= _add_block(layout, codes, limits, member, start, scratch, scores, pending)
+    for member in range(members):
+        if rows == 1:
+            pending[member, 0] = _add_lone_row(layout, codes, member, scratch, scores)
+        else:
+            for start in range(0, rows, _BLOCK):
+                _add_block(layout, codes, limits, member, start, scratch, scores, pending)
+        for row in range(rows):
+            any_pending |= pending[member, row]
     return any_pending
+
+
+@subkernel
+def _add_lone_row(layout: FlatFamilies, codes: Codes, member: int, scratch: Codes, scores: Floats) -> bool:
+    """As `_add_block`, whose loops take longer to begin than one row takes. Gives whether it is pending."""
+    first, end, waits = at(layout.member_starts[member]), at(layout.member_starts[member + 1]), False
+    for family in range(first, end):
+        duty, feature = layout.duties[family], layout.inputs[family]
+        if duty == IDLE:
+            continue
+        code = codes[at(feature), 0] if feature >= 0 else 0 if family + at(1) == end else -1
+        own = layout.state_maps[at(layout.map_starts[family] + max(code, 0))] | min(code, 0)
+        scratch[family - first, 0] = own
+        if duty == READ:
+            continue
+        offset, unobserved = layout.table_starts[family], 0
+        for axis in range(at(layout.axis_starts[family]), at(layout.axis_starts[family + at(1)])):
+            state = scratch[at(layout.axis_nodes[axis]), 0]
+            offset, unobserved = offset + state * layout.axis_strides[axis], unobserved | state
+        if unobserved < 0:
+            waits |= own >= 0 or duty == COUNTED_ABOVE_IDLE
+            continue
+        for label in range(scores.shape[2]):
+            scores[member, 0, label] += layout.log_tables[at(offset + label * layout.class_steps[family])]
+    return waits
 
 
 @subkernel
@@ -62,13 +97,15 @@ def _add_block(
     scratch: Codes,
     scores: Floats,
     pending: Flags,
-) -> bool:
-    """`scratch` has a line for each node's states, and two more. Gives whether any row is pending."""
+) -> None:
+    """`scratch` has a line for each node's states, and two more."""
     rows = min(_BLOCK, scores.shape[1] - start)
     first, end = layout.member_starts[member], layout.member_starts[member + 1]
     offsets, unobserved, waiting = scratch[-2], scratch[-1], pending[member, start:]
     for family in range(first, end):
-        own, feature = scratch[family - first], layout.inputs[family]
+        own, feature, duty = scratch[family - first], layout.inputs[family], layout.duties[family]
+        if duty == IDLE:
+            continue
         if feature < 0:
             for row in range(rows):
                 own[row] = 0 if family == end - 1 else -1
@@ -79,7 +116,9 @@ def _add_block(
                     own[row] = column[row]
             else:
                 for row in range(rows):
-                    own[row] = state_map[np.uint16(column[row])] if column[row] >= 0 else -1
+                    own[row] = state_map[at(max(column[row], 0))] | min(column[row], 0)
+        if duty == READ:
+            continue
         for row in range(rows):
             offsets[row] = unobserved[row] = 0
         for axis in range(layout.axis_starts[family], layout.axis_starts[family + 1]):
@@ -89,29 +128,32 @@ def _add_block(
                 unobserved[row] |= states[row]
         # A family whose own node is unobserved matters only through an observed descendant.
         for row in range(rows):
-            waiting[row] |= (unobserved[row] < 0) & (own[row] >= 0)
+            waiting[row] |= (unobserved[row] < 0) & ((own[row] >= 0) | (duty == COUNTED_ABOVE_IDLE))
         table, step = layout.log_tables[layout.table_starts[family] :], layout.class_steps[family]
         _add_rows(table, step, offsets, unobserved, rows, scores[member, start:])
-    any_pending = False
-    for row in range(rows):
-        any_pending |= waiting[row]
-    return any_pending
 
 
 @subkernel
 def _add_rows(table: Floats, step: int, offsets: Codes, unobserved: Codes, rows: int, totals: Floats) -> None:
     # The longer loop goes inside. Unsigned positions spare numba its check for negative indices.
     classes = totals.shape[1]
+    if classes == 2:
+        for row in range(at(rows)):
+            if unobserved[row] >= 0:
+                source = at(offsets[row])
+                one, other = table[source], table[source + at(step)]
+                totals[row, 0], totals[row, 1] = totals[row, 0] + one, totals[row, 1] + other
+        return
     if classes < MANY_CLASSES <= rows:
         for label in range(classes):
             shift = np.uint32(label * step)
-            for row in range(np.uint64(rows)):
+            for row in range(at(rows)):
                 if unobserved[row] >= 0:
-                    totals[row, np.uint64(label)] += table[np.uint32(offsets[row]) + shift]
+                    totals[row, at(label)] += table[np.uint32(offsets[row]) + shift]
         return
     for row in range(rows):
         if unobserved[row] >= 0:
-            source = np.uint64(offsets[row])
+            source = at(offsets[row])
             shared = table[source]
-            for label in range(np.uint64(classes)):
+            for label in range(at(classes)):
                 totals[row, label] += table[source + label] if step else shared

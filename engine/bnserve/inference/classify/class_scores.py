@@ -7,9 +7,16 @@ import numpy as np
 
 from bnserve.core.allowance import spend, stop_flag
 from bnserve.core.kernels import Codes, Floats, flatten, starts_of
-from bnserve.core.model import Model, state_map
+from bnserve.core.model import Member, Model, state_map
 from bnserve.core.network import Network, reachable
-from bnserve.inference.classify.class_kernel import FlatFamilies, add_whole_families
+from bnserve.inference.classify.class_kernel import (
+    COUNTED,
+    COUNTED_ABOVE_IDLE,
+    IDLE,
+    READ,
+    FlatFamilies,
+    add_whole_families,
+)
 from bnserve.inference.classify.gap_kernel import Plan, add_summed_out
 from bnserve.inference.exact.triangulation import elimination_order, total_cells
 
@@ -79,10 +86,13 @@ class ClassScorer:
 def _lay_out(model: Model, target: str) -> FlatFamilies:
     feature_rows = {name: row for row, name in enumerate(model.features)}
     counts, inputs, sizes, maps, axes, strides, steps, tables = [], [], [], [], [], [], [], []
+    duties = []
     for member in model.members:
         network = member.network
         class_node = network.index[target]
-        nodes = [*_ancestry(network, class_node, feature_rows), class_node]
+        idle = _idle_nodes(member, class_node)
+        nodes = [*_needed_nodes(network, class_node, feature_rows, idle), class_node]
+        duties += _duties(network, nodes, idle)
         places = {node: place for place, node in enumerate(nodes)}
         counts.append(len(nodes))
         for node in nodes:
@@ -107,6 +117,7 @@ def _lay_out(model: Model, target: str) -> FlatFamilies:
         member_starts=starts_of(counts),
         inputs=np.array(inputs, dtype=np.int64),
         sizes=np.array(sizes, dtype=np.int64),
+        duties=np.array(duties, dtype=np.int64),
         map_starts=starts_of(map(len, maps)),
         state_maps=np.concatenate(maps).astype(np.int32),
         axis_starts=axis_starts,
@@ -118,8 +129,39 @@ def _lay_out(model: Model, target: str) -> FlatFamilies:
     )
 
 
-def _ancestry(network: Network, class_node: int, features: dict[str, int]) -> list[int]:
-    """The features and the ancestors of them and of the class, parents first. All other nodes sum to one."""
+def _idle_nodes(member: Member, class_node: int) -> set[int]:
+    """Those whose table, where a row has it whole, is a factor that every class shares and nothing needs.
+
+    Such a factor does count in the weights of a mixture, and where it can make a row impossible.
+    """
+    if 0 < member.weight < 1:
+        return set()
+    families = enumerate(zip(member.network.parents, member.network.tables, strict=True))
+    return {node for node, (parents, table) in families if class_node not in (node, *parents) and table.all()}
+
+
+def _needed_nodes(network: Network, class_node: int, features: dict[str, int], idle: set[int]) -> list[int]:
+    """The features and the ancestors of them and of the class, parents first. All other nodes sum to one.
+
+    Idle nodes that no path joins to the rest are left out too.
+    """
     observed = (node for name, node in network.index.items() if name in features)
     needed = reachable(network.parents, [class_node, *observed])
+    if idle:
+        neighbours = {node: list(network.parents[node]) for node in needed}
+        for node in needed:
+            for parent in network.parents[node]:
+                neighbours[parent].append(node)
+        needed = reachable(neighbours, needed - idle)
     return [node for node in network.order if node in needed and node != class_node]
+
+
+def _duties(network: Network, nodes: list[int], idle: set[int]) -> list[int]:
+    above_idle = {parent for node in nodes if node in idle for parent in network.parents[node]}
+    read = {parent for node in nodes if node not in idle for parent in network.parents[node]}
+    return [
+        (READ if node in read else IDLE)
+        if node in idle
+        else (COUNTED_ABOVE_IDLE if node in above_idle else COUNTED)
+        for node in nodes
+    ]

@@ -8,11 +8,15 @@ of its inverse P. With d the row less the mean, and m the missing dimensions, th
     distance = d'Pd - (Pd)_m' inv(P_mm) (Pd)_m,        det S_observed = det S * det P_mm,
 
 whatever stands in the missing places of d. So whole rows need no factor, and rows with few gaps a small one.
+
+Rows with equally many gaps take the same steps, so they are worked out side by side, in lanes.
 """
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
+from numpy import uint64 as at
 
 from bnserve.core.allowance import spend
 from bnserve.core.density import Density
@@ -20,6 +24,31 @@ from bnserve.core.kernels import Codes, Floats, Ints, kernel, starts_of, subkern
 
 # A density is often wrong in its tails, so it never makes a class more than this much less probable.
 LEAST_RATIO = 3e-3
+_LANES = 64
+
+
+class _Compiled(NamedTuple):
+    features: Ints  # [dimension] its row of the codes
+    score_starts: Ints  # [dimension] into `scores`
+    scores: Floats
+    matrices: Floats  # [scale or its inverse, matrix, dimension, dimension]
+    log_determinants: Floats  # [matrix]
+    centres: Floats  # [mean or the inverse times it, component, dimension]
+    log_weights: Floats
+    classes: Ints
+    class_shares: Floats
+    freedom: float
+
+
+class _Lanes(NamedTuple):
+    """Scratch space for some rows. The last axis is the lane."""
+
+    rows: Ints
+    points: Floats  # [dimension] the scores, and zero for a gap
+    products: Floats  # [dimension] an inverse times the point
+    block: Ints  # [place] the dimensions of the block that is factorised
+    factor: Floats  # [place x place] its upper triangle, and then a vector that is solved for
+    logs: Floats  # [component] and two more lines, for what is being added up
 
 
 class DensityScorer:
@@ -30,134 +59,200 @@ class DensityScorer:
         columns = [(rows[name], column) for name, table in density.scores.items() for column in table.T]
         precisions = np.linalg.inv(density.scales)
         classes = np.array(density.classes)
-        self._class_shares = np.bincount(classes, density.weights) / density.weights.sum()
         self._steps = density.scales.size * (1 + len(columns) // 24) + 30 * density.means.size
-        self._compiled: tuple[Ints, Ints, Floats, Floats, Floats, Floats, Floats, Floats, Ints, float] = (
+        self._compiled = _Compiled(
             np.array([row for row, _ in columns]),
             starts_of(len(column) for _, column in columns),
             np.concatenate([column for _, column in columns]),
-            np.stack([density.scales, precisions]),
-            np.ascontiguousarray(precisions.transpose(1, 0, 2)).reshape(len(columns), -1),
+            np.array([density.scales, (precisions + precisions.mT) / 2]),
             np.linalg.slogdet(density.scales)[1],
-            np.stack([density.means, (precisions @ density.means[..., np.newaxis])[..., 0]]),
+            np.array([density.means, (precisions @ density.means[..., np.newaxis])[..., 0]]),
             np.log(density.weights),
             classes,
+            np.bincount(classes, density.weights) / density.weights.sum(),
             float(density.degrees_of_freedom),
         )
 
     def log_ratios(self, codes: Codes, least: float = LEAST_RATIO) -> Floats:
         """log(P(class | evidence) / P(class) + least), as `[row, class]`."""
         spend(codes.shape[1] * self._steps)
-        ratios = np.empty((codes.shape[1], len(self._class_shares)))
-        _score(codes, *self._compiled, self._class_shares, least, ratios)
+        ratios = np.zeros((codes.shape[1], len(self._compiled.class_shares)))
+        _score(self._compiled, codes, least, ratios)
         return ratios
 
 
 @kernel
-def _score(
-    codes: Codes,
-    features: Ints,  # [dimension] its row of the codes
-    score_starts: Ints,  # [dimension] into `scores`
-    scores: Floats,
-    matrices: Floats,  # [scale or its inverse, matrix, dimension, dimension]
-    side_by_side: Floats,  # [dimension, matrix x dimension] the inverses again, for one long product
-    log_determinants: Floats,  # [matrix]
-    centres: Floats,  # [mean or the inverse times it, component, dimension]
-    log_weights: Floats,
-    classes: Ints,
-    freedom: float,
-    class_shares: Floats,
-    least: float,
-    ratios: Floats,
+def _score(density: _Compiled, codes: Codes, least: float, ratios: Floats) -> None:
+    width, rows = len(density.features), codes.shape[1]
+    links, latest = np.empty(rows, np.int64), np.empty(width + 1, np.int64)
+    for row in range(rows):
+        links[row] = 0
+    for axis in range(width):
+        column = codes[density.features[axis]]
+        for row in range(rows):
+            links[row] += column[row] >= 0
+    # Each row links to the one before it that has as many dimensions observed.
+    for observed in range(width + 1):
+        latest[observed] = -1
+    widest, most = 0, min(rows, _LANES)
+    for row in range(rows):
+        observed = links[row]
+        links[row], latest[observed] = latest[observed], row
+        widest = max(widest, min(observed, width - observed))
+    lanes = _Lanes(
+        np.empty(most, np.int64),
+        np.empty((width, most)),
+        np.empty((width, most)),
+        np.empty((widest + 1, most), np.int64),
+        np.empty(((widest + 1) * widest, most)),
+        np.empty((len(density.classes) + 2, most)),
+    )
+    for observed in range(width + 1):
+        row = latest[observed]
+        while row >= 0:
+            count = 0
+            while row >= 0 and count < most:
+                lanes.rows[count], row = row, links[row]
+                count += 1
+            _score_lanes(density, codes, observed, lanes, count)
+            _sum_by_class(density, lanes, count, least, ratios)
+
+
+@subkernel
+def _score_lanes(density: _Compiled, codes: Codes, observed: int, lanes: _Lanes, count: int) -> None:
+    """Fill in the log of each component's weight times its density, less a constant."""
+    width, points, products = len(density.features), lanes.points, lanes.products
+    by_inverse = 2 * observed > width
+    size = width - observed if by_inverse else observed
+    _read_rows(density, codes, by_inverse, size, lanes, count)
+    for component in range(len(density.classes)):
+        matrix = min(component, len(density.log_determinants) - 1)
+        if matrix == component:
+            own = density.matrices[np.int64(by_inverse), matrix]
+            _multiply(own, width * by_inverse, points, count, products)
+            _factorise(own, size, density.log_determinants[matrix] * by_inverse, lanes, count)
+        mean, pulled = density.centres[0, component], density.centres[1, component]
+        distances = lanes.logs[component]
+        for lane in range(count):
+            distances[lane] = 0.0
+        for axis in range(width * by_inverse):
+            centre, pull = mean[axis], pulled[axis]
+            for lane in range(count):
+                distances[lane] += (points[axis, lane] - centre) * (products[axis, lane] - pull)
+        values, origin = (products, pulled) if by_inverse else (points, mean)
+        _add_solution(values, origin, size, -1.0 if by_inverse else 1.0, lanes, count, distances)
+        for lane in range(count):
+            tail = (density.freedom + observed) * np.log(1 + max(distances[lane], 0.0) / density.freedom)
+            distances[lane] = density.log_weights[component] - (lanes.logs[-2, lane] + tail) / 2
+
+
+@subkernel
+def _read_rows(
+    density: _Compiled, codes: Codes, by_inverse: bool, size: int, lanes: _Lanes, count: int
 ) -> None:
-    width, count = len(features), len(classes)
-    point, products = np.empty(width), np.empty(side_by_side.shape[1])
-    places = np.empty((2, width + 1), np.int64)  # the observed dimensions, and the missing ones
-    factor, vector, logs = np.empty((width, width)), np.empty(width), np.empty(count)
-    for row in range(codes.shape[1]):
-        observed = 0
-        for axis in range(width):
-            code = codes[features[axis], row]
-            point[axis] = scores[score_starts[axis] + code] if code >= 0 else 0.0
-            places[0, observed] = places[1, axis - observed] = axis
-            observed += code >= 0
-        by_inverse = 2 * observed > width
-        block = places[1, : width - observed] if by_inverse else places[0, :observed]
-        if by_inverse:
-            _multiply(side_by_side, point, products)
-        log_determinant = 0.0
-        for component in range(count):
-            matrix = min(component, len(log_determinants) - 1)
-            if matrix == component:
-                log_determinant = _factorise(matrices[np.int64(by_inverse), matrix], block, factor)
-                log_determinant += log_determinants[matrix] * by_inverse
-            mean, pulled, product = centres[0, component], centres[1, component], products[matrix * width :]
-            for place, axis in enumerate(block):
-                vector[place] = product[axis] - pulled[axis] if by_inverse else point[axis] - mean[axis]
-            distance = _squared_solution(factor, vector, len(block))
-            if by_inverse:
-                distance = -distance
-                for axis in range(width):
-                    distance += (point[axis] - mean[axis]) * (product[axis] - pulled[axis])
-            tail = (freedom + observed) * np.log(1 + max(distance, 0.0) / freedom)
-            logs[component] = log_weights[component] - (log_determinant + tail) / 2
-        _sum_by_class(logs, classes, class_shares, least, ratios[row])
+    for axis in range(len(density.features)):
+        column, scores = codes[density.features[axis]], density.scores[density.score_starts[axis] :]
+        for lane in range(count):
+            code = column[at(lanes.rows[lane])]
+            lanes.points[axis, lane] = scores[at(max(code, 0))] * (code >= 0)
+    for lane in range(count if size else 0):
+        row, place = at(lanes.rows[lane]), 0
+        for axis in range(len(density.features)):
+            lanes.block[at(place), lane] = axis
+            place += (codes[at(density.features[axis]), row] < 0) == by_inverse
 
 
 @subkernel
-def _multiply(matrix: Floats, point: Floats, products: Floats) -> None:
-    for place in range(len(products)):
-        products[place] = 0.0
-    for axis in range(len(point)):
-        value, line = point[axis], matrix[axis]
-        for place in range(len(products)):
-            products[place] += value * line[place]
+def _multiply(matrix: Floats, width: int, points: Floats, count: int, products: Floats) -> None:
+    """A symmetric matrix times each point."""
+    for axis in range(width):
+        for lane in range(count):
+            products[axis, lane] = 0.0
+    if count == 1:  # The longer loop goes inside.
+        for other in range(width):
+            value = points[other, 0]
+            for axis in range(width):
+                products[axis, 0] += matrix[other, axis] * value
+        return
+    for axis in range(width):
+        line, sums = matrix[axis], products[axis]
+        # Four terms at a time, as storing the sums takes longer than adding to them.
+        for first in range(0, width - 3, 4):
+            a, b, c, d = line[first], line[first + 1], line[first + 2], line[first + 3]
+            for lane in range(count):
+                half = sums[lane] + a * points[first, lane] + b * points[first + 1, lane]
+                sums[lane] = half + c * points[first + 2, lane] + d * points[first + 3, lane]
+        for other in range(width - width % 4, width):
+            value = line[other]
+            for lane in range(count):
+                sums[lane] += value * points[other, lane]
 
 
 @subkernel
-def _factorise(matrix: Floats, block: Ints, factor: Floats) -> float:
-    """The upper Cholesky factor of a block, with reciprocals on its diagonal. Gives the log determinant."""
-    size, product, log_determinant = np.uint64(len(block)), 1.0, 0.0
+def _factorise(matrix: Floats, size: int, start: float, lanes: _Lanes, count: int) -> None:
+    """Each block's upper Cholesky factor, with reciprocals on the diagonal; and `start` + log determinant."""
+    factor, block, log_determinants, pivots = lanes.factor, lanes.block, lanes.logs[-2], lanes.logs[-1]
+    for lane in range(count):
+        log_determinants[lane], pivots[lane] = start, 1.0
     for one in range(size):
-        line = factor[one]
+        diagonal = factor[one * size + one]
         for other in range(one, size):
-            line[other] = matrix[np.uint64(block[one]), np.uint64(block[other])]
+            entry = factor[one * size + other]
+            for lane in range(count):
+                entry[lane] = matrix[at(block[one, lane]), at(block[other, lane])]
+            for earlier in range(one):
+                left, right = factor[earlier * size + one], factor[earlier * size + other]
+                for lane in range(count):
+                    entry[lane] -= left[lane] * right[lane]
+            if other == one:
+                for lane in range(count):
+                    pivots[lane] *= entry[lane]
+                    entry[lane] = 1 / np.sqrt(entry[lane])
+            else:
+                for lane in range(count):
+                    entry[lane] *= diagonal[lane]
+        # A log is slow, and the product of a few pivots stays in range.
+        if one % 8 == 7 or one == size - 1:
+            for lane in range(count):
+                log_determinants[lane] += np.log(pivots[lane])
+                pivots[lane] = 1.0
+
+
+@subkernel
+def _add_solution(
+    values: Floats, origin: Floats, size: int, sign: float, lanes: _Lanes, count: int, totals: Floats
+) -> None:
+    """Add `sign` v' inv(block) v by forward substitution, where v is the block's values less the origin."""
+    factor = lanes.factor
+    for one in range(size):
+        solved, diagonal = factor[size * size + one], factor[one * size + one]
+        for lane in range(count):
+            axis = at(lanes.block[one, lane])
+            solved[lane] = values[axis, lane] - origin[axis]
         for earlier in range(one):
-            above, multiple = factor[earlier], factor[earlier, one]
-            for other in range(one, size):
-                line[other] -= multiple * above[other]
-        product *= line[one]
-        reciprocal = 1 / np.sqrt(line[one])
-        for other in range(one, size):
-            line[other] *= reciprocal
-        line[one] = reciprocal
-        if not 1e-100 < product < 1e100:
-            product, log_determinant = 1.0, log_determinant + np.log(product)
-    return log_determinant + np.log(product) if size else 0.0
+            left, right = factor[earlier * size + one], factor[size * size + earlier]
+            for lane in range(count):
+                solved[lane] -= left[lane] * right[lane]
+        for lane in range(count):
+            solved[lane] *= diagonal[lane]
+            totals[lane] += sign * solved[lane] ** 2
 
 
 @subkernel
-def _squared_solution(factor: Floats, vector: Floats, length: int) -> float:
-    """v' inv(block) v, by forward substitution. `vector` is overwritten."""
-    total = 0.0
-    for one in range(np.uint64(length)):
-        solved, line = vector[one] * factor[one, one], factor[one]
-        total += solved * solved
-        for other in range(one + np.uint64(1), np.uint64(length)):
-            vector[other] -= solved * line[other]
-    return total
-
-
-@subkernel
-def _sum_by_class(logs: Floats, classes: Ints, class_shares: Floats, least: float, ratios: Floats) -> None:
-    top, total = -np.inf, 0.0
-    for value in logs:
-        top = max(top, value)
-    for label in range(len(ratios)):
-        ratios[label] = 0.0
-    for component in range(len(logs)):
-        mass = np.exp(logs[component] - top)
-        ratios[classes[component]] += mass
-        total += mass
-    for label in range(len(ratios)):
-        ratios[label] = np.log(ratios[label] / (total * class_shares[label]) + least)
+def _sum_by_class(density: _Compiled, lanes: _Lanes, count: int, least: float, ratios: Floats) -> None:
+    logs, tops, totals = lanes.logs, lanes.logs[-2], lanes.logs[-1]
+    for lane in range(count):
+        tops[lane], totals[lane] = -np.inf, 0.0
+    for component in range(len(density.classes)):
+        for lane in range(count):
+            tops[lane] = max(tops[lane], logs[component, lane])
+    for component in range(len(density.classes)):
+        owner = at(density.classes[component])
+        for lane in range(count):
+            mass = np.exp(logs[component, lane] - tops[lane])
+            ratios[at(lanes.rows[lane]), owner] += mass
+            totals[lane] += mass
+    for lane in range(count):
+        own = ratios[at(lanes.rows[lane])]
+        for label in range(len(own)):
+            own[label] = np.log(own[label] / (totals[lane] * density.class_shares[label]) + least)
