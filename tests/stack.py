@@ -18,6 +18,7 @@ from bnserve_cli.servers import programs
 from bnserve_cli.servers.home import Home
 from bnserve_store.actions.submit import TrainingRequest, submit
 from bnserve_store.errors import Unavailable
+from bnserve_store.jobs.records import lease_key
 from bnserve_store.mlflow.datasets import Upload
 from bnserve_store.settings import Settings, variable_of
 from bnserve_store.store import Store
@@ -25,6 +26,8 @@ from tests.examples import ADD_ONE, PAINT_CSV
 
 # Long enough for kernels to compile on a busy machine. Only a failing test waits this long.
 PATIENCE = 180
+# Timeouts that a busy machine does not reach.
+LONG_TIMEOUTS = {"BNSERVE_MLFLOW_TIMEOUT_SECONDS": "30", "BNSERVE_REDIS_TIMEOUT_SECONDS": "30"}
 
 
 def wait_until(condition, seconds=PATIENCE):
@@ -39,8 +42,15 @@ def wait_until(condition, seconds=PATIENCE):
 
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as server:
+    """A closed connection lingers on it for a minute, in which the system offers it to nobody else."""
+    with socket.create_server(("127.0.0.1", 0)) as server, socket.create_connection(server.getsockname()):
+        server.accept()[0].close()
         return server.getsockname()[1]
+
+
+def answers(url):
+    """Cheap enough to poll: by default httpx reads all trusted certificates for each request."""
+    return httpx.get(url, timeout=PATIENCE, verify=False, trust_env=False).is_success
 
 
 def plain_environment():
@@ -108,7 +118,7 @@ def running_mlflow(folder):
     server.artifacts = home.artifacts
     try:
         search = f"{server.url}/api/2.0/mlflow/registered-models/search"
-        server.wait_until(lambda: httpx.get(search, timeout=PATIENCE).is_success)
+        server.wait_until(lambda: answers(search))
         yield server
     finally:
         server.kill()
@@ -126,9 +136,8 @@ class Stack(ExitStack):
         self.folder = folder
         self._started = 0
         redis_socket = Path(self.enter_context(tempfile.TemporaryDirectory(dir="/tmp")), "redis.sock")
-        # Timeouts that a busy machine does not reach, and no pictures, which take longer than most tests.
-        usual = {"mlflow_timeout_seconds": 30, "redis_timeout_seconds": 5, "reports": False}
-        self._given = {"redis_url": f"unix://{redis_socket}", "mlflow_url": mlflow_url, **usual, **settings}
+        servers = {"redis_url": f"unix://{redis_socket}", "mlflow_url": mlflow_url}
+        self._given = {**servers, "reports": False, **settings}  # pictures take longer than most tests
         self.environment = self._environment()
         self.settings = Settings.from_environment(self.environment)
         self.store = self.new_store()
@@ -152,7 +161,7 @@ class Stack(ExitStack):
         api = self._run(
             programs.role("API", self._environment(port=port, **settings)), f"http://127.0.0.1:{port}"
         )
-        api.wait_until(lambda: httpx.get(f"{api.url}/healthz"))
+        api.wait_until(lambda: answers(f"{api.url}/healthz"))
         return api
 
     def submit(
@@ -167,6 +176,12 @@ class Stack(ExitStack):
     def finished(self, job_id):
         return wait_until(lambda: (job := self.store.jobs.get(job_id)).ended and job)
 
+    def wait_for_renewal(self, job_id):
+        """Until the worker that holds a job next renews its lease."""
+        with self.store.redis.connect() as redis:
+            assert redis.set(lease_key(job_id), "stale", xx=True, keepttl=True)
+            wait_until(lambda: redis.get(lease_key(job_id)) not in (b"stale", None))
+
     def train(self, name, data=PAINT_CSV, **request):
         job = self.finished(self.submit(name, data, **request).id)
         assert job.status == "succeeded", job.error
@@ -175,7 +190,7 @@ class Stack(ExitStack):
     def _environment(self, **settings):
         given = {**self._given, **settings}
         own = {variable_of(name): str(value) for name, value in given.items()}
-        return {**plain_environment(), "TMPDIR": str(self.folder), **own}
+        return {**plain_environment(), **LONG_TIMEOUTS, "TMPDIR": str(self.folder), **own}
 
     def _run(self, program, url=None):
         self._started += 1

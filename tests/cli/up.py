@@ -8,7 +8,7 @@ from contextlib import contextmanager
 import httpx
 
 from bnserve_cli.servers.children import Program
-from tests.stack import PATIENCE, Server, free_port, plain_environment, wait_until
+from tests.stack import LONG_TIMEOUTS, PATIENCE, Server, free_port, plain_environment, wait_until
 
 BNSERVE = [sys.executable, "-c", "from bnserve_cli.main import main; main()"]
 
@@ -29,7 +29,7 @@ class Up(Server):
             str(ui_port),
             *flags,
         ]
-        program = Program("up", command, {**plain_environment(), **variables})
+        program = Program("up", command, {**plain_environment(), **LONG_TIMEOUTS, **variables})
         super().__init__(program, folder / f"up-{port}.log", f"http://127.0.0.1:{port}")
         self.mlflow_url = f"http://127.0.0.1:{ui_port}"
         self.http = httpx.Client(base_url=self.url, timeout=PATIENCE)
@@ -67,7 +67,7 @@ def refusal(*arguments, **variables):
     """What a command says as it refuses to start."""
     ended = subprocess.run(
         [*BNSERVE, *map(str, arguments)],
-        env={**plain_environment(), **variables},
+        env={**plain_environment(), **LONG_TIMEOUTS, **variables},
         capture_output=True,
         text=True,
         timeout=PATIENCE,

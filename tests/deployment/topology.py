@@ -1,7 +1,8 @@
 """The manifests' pods as plain processes.
 
 Each pod has a loopback address, which stands in for its Service's name and for 0.0.0.0, and folders of
-its own, which stand in for its volumes. Commands, variables, ports and probes are the manifests' own.
+its own, which stand in for its volumes. Commands, ports, probes and all variables but two timeouts are
+the manifests' own.
 """
 
 import os
@@ -16,14 +17,12 @@ import tempfile
 from contextlib import ExitStack
 from pathlib import Path
 
-import httpx
-
 from bnserve_cli import Client
 from bnserve_cli.servers.children import Program
 from tests.deployment.manifests import port_number
 from tests.deployment.tools import SEARCH_PATH, tool
 from tests.skipping import unavailable
-from tests.stack import Server
+from tests.stack import LONG_TIMEOUTS, Server, answers
 
 SECRET_KEYS = ("BNSERVE_API_KEY", "REDIS_PASSWORD", "POSTGRES_PASSWORD")
 
@@ -110,7 +109,7 @@ class Pod:
                 return self.execute(*command).returncode == 0
             case {"httpGet": {"path": path, "port": port}}:
                 url = f"http://{self.address}:{port_number(self.container, port)}{path}"
-                return httpx.get(url, trust_env=False).is_success
+                return answers(url)
             case probe:
                 address = (self.address, port_number(self.container, probe["tcpSocket"]["port"]))
                 with socket.socket() as connection:
@@ -132,7 +131,7 @@ class Pod:
 
     def _program(self, container, command=None):
         manifests, given = self.topology.manifests, self.topology.secrets
-        variables = {
+        variables = LONG_TIMEOUTS | {
             name: self._local(value) for name, value in manifests.environment(container, given).items()
         }
         arguments = [self._local(part) for part in command or manifests.command(container, given)]
@@ -142,7 +141,9 @@ class Pod:
             )
         temporary = str(self.volumes.get("/tmp", self.folder))
         inherited = {
-            name: value for name, value in os.environ.items() if name.startswith(("NUMBA_", "OPENBLAS_"))
+            name: value
+            for name, value in os.environ.items()
+            if name.startswith(("NUMBA_", "OPENBLAS_", "PYTHON"))
         }
         variables = {**inherited, "PATH": SEARCH_PATH, "HOME": temporary, "TMPDIR": temporary, **variables}
         return self._plain(arguments, variables)

@@ -9,7 +9,7 @@ from bnserve_store.errors import Unavailable
 from bnserve_store.monitoring import stream
 from bnserve_store.monitoring.periods import Span
 from tests.examples import RED_ROW
-from tests.service.calls import ok, predict
+from tests.service.calls import predict
 from tests.stack import PATIENCE, wait_until
 
 
@@ -17,7 +17,7 @@ from tests.stack import PATIENCE, wait_until
 def own(stack, new_stack, name):
     """A stack with no worker, and a model whose log is on."""
     stack.train(name)
-    own = new_stack(redis_timeout_seconds=0.5)
+    own = new_stack()
     log.set_logging(own.store, name, {"enabled": True})
     return own
 
@@ -34,7 +34,7 @@ def note(notes, loaded, rows=1):
 
 
 def test_frozen_servers_delay_no_prediction_and_lose_none(own, mlflow_server, name):
-    api = own.start_api()
+    api = own.start_api(redis_timeout_seconds=0.5)
     with httpx.Client(base_url=api.url, timeout=PATIENCE, trust_env=False) as http:
 
         def ask():
@@ -45,8 +45,7 @@ def test_frozen_servers_delay_no_prediction_and_lose_none(own, mlflow_server, na
             for _ in range(2):  # so that a message times out, and is sent again
                 ids += [ask() for _ in range(20)]
                 assert http.get(f"/v1/models/{name}/drift").status_code == 503
-        report = wait_until(lambda: (answer := http.get(f"/v1/models/{name}/drift")).is_success and answer)
-        assert ok(report)["rows"] == 41
+        wait_until(lambda: http.get(f"/v1/models/{name}/drift").json().get("rows") == 41)
     assert shelved_ids(own.store, name) == ids
 
     api.kill()

@@ -17,7 +17,7 @@ from tests.proxy import Proxy, Trap
 from tests.stack import Stack, upload, wait_until
 from tests.store.models import chance_of_yes, coin, files_under
 
-LOCK_SECONDS = 3
+LOCK_SECONDS = 4
 
 
 @pytest.fixture(scope="module")
@@ -28,7 +28,7 @@ def proxy(mlflow_server):
 
 @pytest.fixture(scope="module")
 def site(proxy, tmp_path_factory):
-    with Stack(tmp_path_factory.mktemp("races"), proxy.url, lease_seconds=LOCK_SECONDS) as stack:
+    with Stack(tmp_path_factory.mktemp("races"), proxy.url) as stack:
         yield stack
 
 
@@ -67,15 +67,13 @@ def test_of_a_promotion_and_a_delete_of_one_version_the_later_is_refused(site, p
 
 
 def test_a_lock_outlasts_its_term_while_held_and_stops_a_holder_that_has_lost_it(site, name):
-    with site.new_store(lease_seconds=1).locks.hold(name) as confirm:
-        with (
-            pytest.raises(Unavailable, match="Another change"),
-            site.new_store(lease_seconds=1).locks.hold(name),
-        ):
+    locks, waiter = (site.new_store(lease_seconds=LOCK_SECONDS * share).locks for share in (1, 0.55))
+    with locks.hold(name) as confirm:
+        with pytest.raises(Unavailable, match="Another change"), waiter.hold(name):  # after two of its terms
             pass
         confirm()
         with site.redis.frozen():
-            time.sleep(1)
+            time.sleep(LOCK_SECONDS * 0.8)
             with pytest.raises(Unavailable, match="ran out"):
                 confirm()
     with site.store.locks.hold(name) as confirm:
@@ -88,7 +86,8 @@ def test_a_lock_outlasts_its_term_while_held_and_stops_a_holder_that_has_lost_it
 def test_a_first_import_during_which_redis_pauses_serves_after_a_retry(
     site, proxy, pool, name, step, seconds
 ):
-    store, trap = site.new_store(redis_timeout_seconds=0.5), proxy.trap(step, after=True)
+    store = site.new_store(redis_timeout_seconds=1, lease_seconds=LOCK_SECONDS)
+    trap = proxy.trap(step, after=True)
     first = pool.submit(import_version, store, name, coin(0.3))
     trap.wait()
     with site.redis.frozen():

@@ -28,7 +28,7 @@ def proxy(mlflow_server):
 @pytest.fixture(scope="module")
 def site(proxy, tmp_path_factory):
     with Stack(tmp_path_factory.mktemp("site"), proxy.url) as stack:
-        stack.api = stack.start_api(mlflow_timeout_seconds=2, redis_timeout_seconds=1)
+        stack.api = stack.start_api()
         with httpx.Client(base_url=stack.api.url, timeout=PATIENCE) as stack.http:
             yield stack
 
@@ -98,21 +98,33 @@ def load_on(url, ref):
         one.result()
 
 
+@pytest.fixture(scope="module")
+def impatient(site):
+    """A client of an API that soon gives up on a silent server."""
+    api = site.start_api(mlflow_timeout_seconds=1, redis_timeout_seconds=0.5)
+    with httpx.Client(base_url=api.url, timeout=PATIENCE) as http:
+        yield http
+
+
 @pytest.mark.parametrize("kind", ["redis down", "redis frozen", "mlflow down", "mlflow frozen"])
-def test_loaded_models_answer_through_an_outage_and_all_recovers(site, proxy, name, kind):
-    with load_on(site.api.url, name) as served, outage(site, proxy, kind):
-        refused = train(site.http, name)
+def test_loaded_models_answer_through_an_outage_and_all_recovers(site, impatient, proxy, name, kind):
+    def refusal():
+        refused = train(impatient, name)
         assert (refused.status_code, refused.headers["Retry-After"]) == (503, "2")
-        assert kind.split()[0] in refused.json()["detail"].lower()
+        return refused.json()["detail"].lower()
+
+    wait_until(lambda: predict(impatient, name).is_success)
+    with load_on(impatient.base_url, name) as served, outage(site, proxy, kind):
+        wait_until(lambda: kind.split()[0] in refusal())  # on a busy machine the other may be late too
         before = len(served)
         wait_until(lambda: len(served) > before + 20)
-    wait_until(lambda: train(site.http, name).status_code == 202)
+    wait_until(lambda: train(impatient, name).status_code == 202)
     wait_until(lambda: set_alias(site.store, name, "champion", 2))
-    wait_until(lambda: version_served(site.http, name) == 2)
+    wait_until(lambda: version_served(impatient, name) == 2)
 
 
 def test_a_prediction_touches_neither_redis_nor_mlflow(site, proxy, name):
-    store = site.new_store()
+    store = site.new_store(redis_timeout_seconds=PATIENCE, mlflow_timeout_seconds=PATIENCE)
     store.close()  # and with it the refreshing, which is the only other traffic
     store.cache.get(name)
     with (
@@ -122,7 +134,7 @@ def test_a_prediction_touches_neither_redis_nor_mlflow(site, proxy, name):
         outage(site, proxy, "mlflow frozen"),
     ):
         answer = pool.submit(lambda: chance_of_yes(store.cache.get(name)))
-        assert answer.result(store.settings.redis_timeout_seconds / 2) == pytest.approx(CHANCES[1])
+        assert answer.result(PATIENCE / 2) == pytest.approx(CHANCES[1])
 
 
 def test_without_redis_an_alias_is_still_followed_and_a_cold_model_loads(site, proxy, mlflow_client, name):

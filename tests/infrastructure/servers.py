@@ -6,12 +6,11 @@ import sys
 import threading
 from contextlib import contextmanager, suppress
 
-import httpx
 import redis
 
 from bnserve_cli.servers.children import Program
 from tests.deployment.tools import run, tool
-from tests.stack import PATIENCE, Server, free_port, plain_environment
+from tests.stack import Server, answers, free_port, plain_environment
 
 
 class Authority:
@@ -101,9 +100,7 @@ def stock_mlflow(folder, *flags, tls=None, **variables):
     server = Server(program, folder / "mlflow.log", f"{'https' if tls else 'http'}://127.0.0.1:{port}")
     server.artifacts = folder / "artifacts"
     try:
-        server.wait_until(
-            lambda: httpx.get(f"{server.url}/health", timeout=PATIENCE, verify=False).is_success
-        )
+        server.wait_until(lambda: answers(f"{server.url}/health"))
         yield server
     finally:
         server.kill()

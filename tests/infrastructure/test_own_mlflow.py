@@ -3,7 +3,9 @@
 import errno
 import os
 import shutil
+import signal
 import sqlite3
+import subprocess
 import sys
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -12,7 +14,6 @@ import httpx
 import pytest
 
 from bnserve.errors import BnserveError
-from bnserve_cli.servers import programs
 from bnserve_cli.servers.mlflow_database import bring_up_to_date
 from bnserve_store.errors import Unsuitable
 from bnserve_store.mlflow.server import MlflowServer
@@ -22,13 +23,25 @@ from tests.deployment.tools import attempt
 from tests.examples import LAMP_BIF, PAINT_CSV, RED_ROW
 from tests.infrastructure.servers import stock_mlflow
 from tests.skipping import unavailable
-from tests.stack import PATIENCE, Server, free_port, plain_environment, wait_until
+from tests.stack import PATIENCE, free_port, wait_until
 from tests.upgrade.homes import succeed
 
 OLD_MLFLOW = Path(sys.prefix, "old-mlflow")
 KEYS = {"BNSERVE_API_KEY": "admin-key", "BNSERVE_API_KEYS": "other-key:predict+train"}
 PAINT = {"target": "y", "learner": "naive_bayes"}
 SEARCH = "/api/2.0/mlflow/registered-models/search"
+DIE_WHILE_MIGRATING = """
+import signal, sys
+from sqlalchemy import Engine, event
+from bnserve_cli.servers.mlflow_database import bring_up_to_date
+
+@event.listens_for(Engine, "before_cursor_execute")
+def die_at_the_end_of_a_step(connection, cursor, statement, *_):
+    if statement.startswith("UPDATE alembic_version"):
+        signal.raise_signal(signal.SIGKILL)
+
+bring_up_to_date(sys.argv[1])
+"""
 
 
 @pytest.fixture(scope="module")
@@ -81,11 +94,8 @@ def test_too_old_an_mlflow_is_refused_at_start(old_mlflow, new_redis):
 def test_a_kill_in_the_middle_of_a_migration_leaves_the_database_as_it_was(old_mlflow, tmp_path):
     database = Path(shutil.copy(old_mlflow.database, tmp_path))
     before = content_of(database)
-    mlflow = Server(programs.mlflow(free_port(), database, tmp_path, plain_environment()), tmp_path / "log")
-    try:
-        mlflow.wait_until(lambda: "Updating database tables" in mlflow.log.read_text())
-    finally:
-        mlflow.kill()
+    killed = subprocess.run([sys.executable, "-c", DIE_WHILE_MIGRATING, f"sqlite:///{database}"])
+    assert killed.returncode == -signal.SIGKILL
     assert (tmp_path / "mlflow.db.migrating").exists()
     assert content_of(database) == before
 

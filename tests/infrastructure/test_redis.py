@@ -123,7 +123,7 @@ def test_the_api_and_the_worker_follow_a_failover(new_redis, new_stack, name):
     follow(second, first)
     with Address(first.port) as address:
         url = f"redis://127.0.0.1:{address.port}"
-        stack = new_stack(redis_url=url, redis_timeout_seconds=2, lease_seconds=6)
+        stack = new_stack(redis_url=url, redis_timeout_seconds=3, lease_seconds=6)
         worker = stack.start_worker()
         before = stack.train(name)
 

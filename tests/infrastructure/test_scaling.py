@@ -1,10 +1,6 @@
 """An autoscaler stops a worker as Kubernetes does: with SIGTERM, and with SIGKILL after the grace period."""
 
-import time
-
 from tests.deployment.manifests import render
-
-LEASE = 2
 
 
 def test_keda_gives_a_busy_worker_more_time_than_any_job_takes():
@@ -12,13 +8,14 @@ def test_keda_gives_a_busy_worker_more_time_than_any_job_takes():
 
 
 def test_a_stopped_worker_keeps_its_job_to_the_end_and_takes_no_other(new_stack, proxy, name):
-    stack = new_stack(proxy.url, lease_seconds=LEASE)
+    stack = new_stack(proxy.url)
     trap = proxy.trap("runs/create")
     busy = stack.start_worker()
     job = stack.submit(name)
     trap.wait()
     busy.process.terminate()
-    time.sleep(1.5 * LEASE)
+    for _ in range(3):
+        stack.wait_for_renewal(job.id)
     waiting = stack.submit(name)
     assert list(stack.store.jobs.unheld()) == [waiting.id]
     trap.release()

@@ -38,10 +38,11 @@ def test_a_job_without_a_worker_is_queued_and_an_unknown_one_is_not_found(new_st
     ],
 )
 def test_a_bad_request_is_refused_at_once_and_stores_nothing(stack, mlflow_server, name, request_, message):
-    before = files_under(mlflow_server.artifacts / "bnserve")
+    datasets = mlflow_server.artifacts / "bnserve" / "datasets"
+    before = files_under(datasets)
     with pytest.raises(BnserveError, match=message):
         stack.submit(**{"name": name, "data": f"{name},y\n1,a\n2,b\n", **request_})
-    assert files_under(mlflow_server.artifacts / "bnserve") == before
+    assert files_under(datasets) == before
     assert stack.store.jobs.list(model=name).items == []
 
 

@@ -13,7 +13,7 @@ from bnserve_store.actions.evaluate import evaluate_version
 from bnserve_store.errors import NotFound
 from bnserve_store.mlflow.run_content import RunContent, safe_key
 from tests.examples import ADD_ONE, PAINT_CSV, RED_ROW_YES, paint_rows
-from tests.stack import upload, wait_until
+from tests.stack import PATIENCE, upload, wait_until
 from tests.store.models import SWAPPED_CSV, chance_of_yes, files_under
 
 exactly = lambda value: pytest.approx(value, abs=1e-9)  # noqa: E731
@@ -84,8 +84,10 @@ def test_a_number_that_is_an_unseen_category_stays_in_the_job_too(stack, mlflow_
 def test_the_first_requests_of_mlflows_pages_do_not_fail_each_other(mlflow_server):
     def ask(number):
         if number % 2:
-            return httpx.post(f"{mlflow_server.url}/graphql", json={"query": "{ __typename }"}, timeout=60)
-        return httpx.get(f"{mlflow_server.url}/ajax-api/3.0/mlflow/assistant/config", timeout=60)
+            return httpx.post(
+                f"{mlflow_server.url}/graphql", json={"query": "{ __typename }"}, timeout=PATIENCE
+            )
+        return httpx.get(f"{mlflow_server.url}/ajax-api/3.0/mlflow/assistant/config", timeout=PATIENCE)
 
     with ThreadPoolExecutor(4) as threads:
         assert {answer.status_code for answer in threads.map(ask, range(40))} == {200}
