@@ -2,13 +2,18 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
+# Many images set this. Each server that starts would then compile all its libraries again.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test lint benchmarks constraints
 
 demo: $(INSTALLED)
 	$(BIN)/bnserve up --demo --home .bnserve $(ARGS)
 
+# Files keep their order, so that a folder's servers start once. Two processes leave no core for more threads.
 test: $(INSTALLED)-dev .venv/old-mlflow
-	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile $(ARGS)
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 \
+		$(BIN)/python -m pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 lint: $(INSTALLED)-dev
 	$(BIN)/ruff check .

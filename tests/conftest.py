@@ -1,3 +1,4 @@
+import gc
 import os
 import uuid
 from contextlib import ExitStack
@@ -11,6 +12,16 @@ settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=60, suppress_health_check=[HealthCheck.too_slow]
 )
 settings.load_profile("seeded")
+
+
+def pytest_collection_modifyitems(items):
+    """The engine's tests come first, so that the servers find the kernels compiled."""
+    items.sort(key=lambda item: not item.nodeid.startswith("tests/engine/"))
+
+
+def pytest_collection_finish():
+    """Each walk of the collector over all the imported libraries would pause every thread for a second."""
+    gc.freeze()
 
 
 @pytest.fixture(scope="session")
@@ -32,6 +43,11 @@ def stack(servers, mlflow_server, tmp_path_factory):
     with servers.Stack(tmp_path_factory.mktemp("stack"), mlflow_server.url) as shared:
         shared.worker = shared.start_worker(wait=False)
         yield shared
+
+
+@pytest.fixture(scope="session")
+def api(stack):
+    return stack.start_api()
 
 
 @pytest.fixture

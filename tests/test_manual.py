@@ -21,8 +21,8 @@ def examples(page, language):
 
 
 @pytest.fixture(scope="module")
-def url(stack):
-    return stack.start_api().url
+def url(api):
+    return api.url
 
 
 def run_examples(pages, url, folder):

@@ -6,9 +6,9 @@ from click.testing import CliRunner
 from bnserve_cli import Client
 from bnserve_cli.main import main
 from tests.examples import PAINT_CSV
-from tests.service.conftest import api, http, lamp, paint
+from tests.service.conftest import http, lamp, paint
 
-__all__ = ["api", "http", "lamp", "paint"]
+__all__ = ["http", "lamp", "paint"]
 
 
 @pytest.fixture

@@ -9,11 +9,6 @@ from tests.stack import PATIENCE
 
 
 @pytest.fixture(scope="session")
-def api(stack):
-    return stack.start_api()
-
-
-@pytest.fixture(scope="session")
 def http(api):
     with httpx.Client(base_url=api.url, timeout=PATIENCE, trust_env=False) as client:
         yield client

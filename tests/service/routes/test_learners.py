@@ -1,21 +1,11 @@
 """The learners through the HTTP API, a real worker and MLflow."""
 
-import httpx
 import pytest
 
 from tests.engine.learning.tables import mixed
-from tests.stack import PATIENCE
 
 ROWS = mixed(200).to_csv(index=False)
 HIDDEN = {"arcs": [["H", name] for name in ("weight", "visits", "ward")], "hidden": {"H": 2}}
-
-
-@pytest.fixture(scope="module")
-def http(stack):
-    api = stack.start_api()
-    with httpx.Client(base_url=api.url, timeout=PATIENCE, trust_env=False) as client:
-        yield client
-    api.kill()
 
 
 @pytest.fixture(scope="module")
