@@ -36,7 +36,8 @@ def test_a_file_can_be_sent_with_the_other_fields_left_alone(
         for field in typed:
             row = form.locator(f'[data-property-name="{field}"], [data-param-name="{field}"]')
             row.locator("input[type=text]").fill("y" if field == "target" else name)
-        page.wait_for_timeout(500)  # the page takes in what was typed after 350 ms
+        # The page takes in what was typed after 350 ms. Its own timers fire in order, however late.
+        page.evaluate("new Promise((done) => setTimeout(done, 400))")
         with page.expect_response(lambda response: response.request.method == "POST") as sent:
             form.get_by_role("button", name="Execute").click()
         assert sent.value.status == status, sent.value.text() + form.locator("pre.curl").inner_text()

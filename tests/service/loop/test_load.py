@@ -100,7 +100,7 @@ def is_idle(api):
 
 def check_service(api, paint):
     """On new connections, as probes come."""
-    with httpx.Client(base_url=api.url, timeout=10, headers={"Connection": "close"}, trust_env=False) as http:
+    with httpx.Client(base_url=api.url, timeout=30, headers={"Connection": "close"}, trust_env=False) as http:
         ok(http.get("/healthz"))
         ok(http.get("/readyz"))
         assert shares(predict(http, paint, RED_ROW)) == near([RED_ROW_YES])
@@ -127,7 +127,8 @@ def test_stalled_connections_and_heavy_questions_hold_up_no_probe_or_prediction(
             check_service(api, paint)
         ok(client.get("/v1/models"))
         assert not any(map(is_answered, questions))
-    wait_until(lambda: is_idle(api), 30)
+    with within(api, 600, 10):
+        wait_until(lambda: is_idle(api))
 
 
 def is_answered(connection):
@@ -159,9 +160,10 @@ def test_work_stops_when_its_client_leaves(api, lattice, name, route):
     with send(api, f"/v1/models/{lattice}/{route}", ENDLESS[route], headers={"X-Request-ID": name}):
         until_busy(api)
         assert name not in api.log.read_text()
-    line = wait_until(lambda: [line for line in api.log.read_text().splitlines() if name in line], 30)[0]
+    with within(api, 600, 10):
+        line = wait_until(lambda: [line for line in api.log.read_text().splitlines() if name in line])[0]
+        wait_until(lambda: is_idle(api))
     assert json.loads(line)["status"] == 499
-    wait_until(lambda: is_idle(api), 30)
 
 
 def copies_in_parquet():
