@@ -13,6 +13,7 @@ from bnserve.data.encoding.encoder import Data, GapRule
 from bnserve.drawing.svg import network_svg
 from bnserve.drawing.tornado import ChartedDecisionSensitivity, ChartedSensitivity
 from bnserve.errors import LimitError
+from bnserve.inference.amounts import Points
 from bnserve.inference.footprint import compiled_bytes
 from bnserve.inference.influence.advice import Advice, decide
 from bnserve.inference.influence.diagram import Diagram
@@ -24,10 +25,11 @@ from bnserve.inference.prediction import Predictions, Predictor
 from bnserve.inference.questions import description, queries
 from bnserve.inference.questions.cases import CaseReader, Likelihoods, Row
 from bnserve.inference.questions.effects import Effect, effect
-from bnserve.inference.questions.explanation import Explainer, Explanation
+from bnserve.inference.questions.explanation import Explainer, Explanation, NumberExplanation
 from bnserve.inference.questions.imputation import Imputer
 from bnserve.inference.questions.most_probable import MostProbable, most_probable
 from bnserve.inference.questions.next_test import Adviser, NextTests
+from bnserve.inference.questions.number_tests import NumberTests
 from bnserve.inference.questions.sampling import sample
 from bnserve.inference.sensitivity.analysis import sensitivity
 from bnserve.monitoring.drift import Drift, DriftMonitor
@@ -66,8 +68,10 @@ class BayesNet:
         interval: float | None = None,
         reasons: int = 0,
         rarity: bool = False,
+        quantiles: Points | None = None,
+        above: Points | None = None,
     ) -> Predictions:
-        """The class and its posterior for each row, with whatever is unobserved summed out.
+        """Each row's class and posterior, or its mean and quantiles. Whatever is unobserved is summed out.
 
         Args:
             rows: A table, or a list of rows.
@@ -75,13 +79,18 @@ class BayesNet:
             costs: `costs[true][predicted]`. The class is then the one of least expected cost.
             class_prior: Each class's share of a population unlike the training rows.
             interval: The level of a credible interval for each posterior, such as 0.9.
-            reasons: How many features to name for each row: those that moved its class's odds the most.
+            reasons: How many features to name for each row: those that moved its odds or its mean the most.
             rarity: Whether to tell how unusual each row is.
+            quantiles: For a numeric target, their levels, from 0 to 1. By default 0.05, 0.5 and 0.95.
+            above: For a numeric target, limits. The answer has the chance of more than each.
 
         Raises:
-            BnserveError: A row cannot be read or is impossible, or the model has no counts for an interval.
+            BnserveError: A row cannot be read or is impossible, the model has no counts for an interval,
+                or an option is for the other kind of target.
         """
-        return self._predictor.predict(rows, gaps, costs, _as_mapping(class_prior), interval, reasons, rarity)
+        return self._predictor.predict(
+            rows, gaps, costs, _as_mapping(class_prior), interval, reasons, rarity, quantiles, above
+        )
 
     def query(
         self,
@@ -92,6 +101,8 @@ class BayesNet:
         do: Row | None = None,
         joint: Iterable[str] | None = None,
         interval: float | None = None,
+        quantiles: Points | None = None,
+        above: Points | None = None,
     ) -> queries.Answer:
         """The posteriors of the targets, or of every node, and log P(evidence).
 
@@ -102,9 +113,12 @@ class BayesNet:
             do: A state for each node that is set, as an experiment would set it.
             joint: Nodes whose posterior is wanted together.
             interval: The level of a credible interval for each posterior, such as 0.9.
+            quantiles: The levels for each numeric node, as in `predict`; and so are the limits in `above`.
         """
         asked = self._interval_request(interval)
-        return queries.query(self._mixture, self._reader, evidence, likelihoods, targets, do, joint, asked)
+        return queries.query(
+            self._mixture, self._reader, evidence, likelihoods, targets, do, joint, asked, quantiles, above
+        )
 
     def query_batch(
         self,
@@ -113,13 +127,22 @@ class BayesNet:
         *,
         do: Row | None = None,
         interval: float | None = None,
+        quantiles: Points | None = None,
+        above: Points | None = None,
     ) -> list[queries.Answer]:
         """An answer for each case, which is `{"evidence": ..., "likelihoods": ...}` with either optional.
 
         The other parameters are those of `query`, and hold for every case.
         """
         return queries.query_batch(
-            self._mixture, self._reader, cases, targets, do, self._interval_request(interval)
+            self._mixture,
+            self._reader,
+            cases,
+            targets,
+            do,
+            self._interval_request(interval),
+            quantiles,
+            above,
         )
 
     def most_probable(
@@ -146,6 +169,8 @@ class BayesNet:
         likelihoods: Likelihoods | None = None,
         *,
         baseline: Any = None,
+        quantiles: Points | None = None,
+        above: Points | None = None,
     ) -> Effect:
         """The outcome's posterior if the treatment is set to each of its states, and the differences.
 
@@ -155,12 +180,13 @@ class BayesNet:
             evidence: What is known of the case, as in `query`.
             likelihoods: As in `query`.
             baseline: The treatment's state that the others are compared with. By default, its first.
+            quantiles: For a numeric outcome, as in `predict`; and so is `above`.
 
         Raises:
             BnserveError: The model's arcs are not causal, or they and its data leave the effect open.
         """
         case = self._reader.one(evidence, likelihoods)
-        return effect(self._mixture, self._reader, treatment, outcome, case, baseline)
+        return effect(self._mixture, self._reader, treatment, outcome, case, baseline, quantiles, above)
 
     def sensitivity(
         self,
@@ -199,6 +225,7 @@ class BayesNet:
         likelihoods: Likelihoods | None = None,
         *,
         do: Row | None = None,
+        numbers: bool = False,
     ) -> pd.DataFrame:
         """Rows of states drawn given the evidence. The frame's `attrs` hold `exact` and `warnings`.
 
@@ -206,12 +233,14 @@ class BayesNet:
             rows: How many to draw.
             evidence: As in `query`; and so are `likelihoods` and `do`.
             seed: The same seed gives the same rows.
+            numbers: Whether a numeric node gives a number from within its bin, and not the bin's name.
         """
-        case, settings = self._reader.one(evidence, likelihoods), self._reader.settings(do)
-        return sample(self._mixture, case, rows, seed, settings)
+        return sample(self._mixture, self._reader, rows, seed, evidence, likelihoods, do, numbers)
 
-    def explain(self, row: Row, *, gaps: GapRule = "model", label: Any = None) -> Explanation:
-        """What each observed feature does to the odds of a class, and how unusual the row is.
+    def explain(
+        self, row: Row, *, gaps: GapRule = "model", label: Any = None
+    ) -> Explanation | NumberExplanation:
+        """What each observed feature does to the odds of a class or to the mean, and how unusual the row is.
 
         Args:
             row: The features' values, read as `predict` reads them.
@@ -234,8 +263,10 @@ class BayesNet:
         costs: Mapping[str, float] | None = None,
         *,
         gaps: GapRule = "model",
-    ) -> NextTests:
+    ) -> NextTests | NumberTests:
         """The unobserved features, ranked by expected information about the targets per unit of cost.
+
+        For a numeric target they are ranked by how far they would cut its error, in its own units.
 
         Args:
             row: What is known so far.
@@ -300,7 +331,7 @@ class BayesNet:
         return ChartedDecisionSensitivity(**vars(found))
 
     def drift(self, rows: Data) -> Drift:
-        """How these rows differ from those of training, and the accuracy to expect on them."""
+        """How these rows differ from those of training, and the accuracy or the error to expect on them."""
         return self.drift_of_blocks([rows])
 
     def drift_of_blocks(self, blocks: Iterable[Data]) -> Drift:
@@ -377,7 +408,7 @@ class BayesNet:
 
     @cached_property
     def _adviser(self) -> Adviser:
-        return Adviser(self._mixture, self._reader)
+        return Adviser(self._mixture, self._reader, self._predictor if self.model.numeric_target else None)
 
     @cached_property
     def _description(self) -> description.Description:

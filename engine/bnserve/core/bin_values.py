@@ -6,6 +6,7 @@ import numpy as np
 
 from bnserve.core.column import CodedColumn, Column
 from bnserve.core.kernels import Floats, Ints, is_finite
+from bnserve.core.network import Variable
 
 LEAST, MEAN, GREATEST = range(3)
 
@@ -49,13 +50,25 @@ def assumed_values(
         high = min(last + (last - cuts[-2]), 0.0 if last < 0 else np.inf) if len(cuts) > 1 else last
     if len(cuts):
         low, high = min(low, first), max(high, last)
-    edges = np.nan_to_num([low, *cuts, high])
-    return np.column_stack([edges[:-1], edges[:-1] / 2 + edges[1:] / 2, edges[1:]])
+    # A cut belongs to the lower bin.
+    least, greatest = np.nan_to_num([[low, *np.nextafter(cuts, np.inf)], [*cuts, high]])
+    greatest = np.maximum(least, greatest)
+    if column is not None and column.whole:
+        has_whole = np.ceil(least) <= greatest
+        least, greatest = np.where(has_whole, [np.ceil(least), np.floor(greatest)], [least, greatest])
+    return np.column_stack([least, (least / 2 + greatest / 2).clip(least, greatest), greatest])
 
 
-def are_bin_values(values: Floats, cuts: Sequence[float] | None) -> bool:
-    """Whether there are three finite numbers for each bin, and all are in rising order."""
-    if cuts is None or not is_finite(values, (len(cuts) + 1, 3)):
+def atoms(numbers: Sequence[float]) -> Floats:
+    """For states that each stand for one number."""
+    return np.repeat(np.array(numbers, np.float64), 3).reshape(-1, 3)
+
+
+def are_bin_values(values: Floats, variable: Variable) -> bool:
+    """Whether each bin has three finite numbers, all in rising order. With no cuts, each state is an atom."""
+    if not is_finite(values, (len(variable.states) - variable.gap_state, 3)):
         return False
+    if variable.cuts is None:
+        return bool((values == values[:, :1]).all())
     in_turn = values.ravel()
     return bool((in_turn[1:] >= in_turn[:-1]).all())

@@ -288,7 +288,7 @@ def _check_numbers(model: Model) -> None:
     if not 0 < model.design_effect < np.inf:
         raise BnserveError("The model's design effect is not a positive number.")
     for name, values in model.bin_values.items():
-        if name not in model.index or not are_bin_values(values, model.variables[model.index[name]].cuts):
+        if name not in model.index or not are_bin_values(values, model.variables[model.index[name]]):
             raise BnserveError(f"The model's values of {quote(name)} need three rising numbers for each bin.")
     if not model.numeric_target:
         return

@@ -1,4 +1,4 @@
-"""How the features of a row share the move of a class's log odds, from the prior to the posterior.
+"""How the features of a row share the move from the prior to the posterior: of a class's log odds, or a mean.
 
 The shares are Shapley values (Shapley 1953): a feature's is the mean, over every order in which the features
 could become known, of the change that it makes when its turn comes. Features whose turn has not come are
@@ -22,8 +22,8 @@ _MOST_SETS = 256
 _MOST_NETWORK_SETS = 1_200
 _BLOCK_CELLS = 2**21
 
-# From `codes[feature, row]` to `log_posteriors[row, class]`.
-LogPosteriors = Callable[[Codes], Floats]
+# From `codes[feature, row]` and each row's class to the figure whose move is shared.
+Figure = Callable[[Codes, Ints], Floats]
 
 
 class Reason(NamedTuple):
@@ -58,10 +58,8 @@ class Reasons:
 class Apportioner:
     """Takes int16 `codes[feature, row]` and a class for each row, and gives `contributions[row, feature]`."""
 
-    def __init__(
-        self, log_posteriors: LogPosteriors, variables: Sequence[Variable], networks: int, classes: int
-    ) -> None:
-        self._log_posteriors, self._variables, self._classes = log_posteriors, variables, classes
+    def __init__(self, figure: Figure, variables: Sequence[Variable], networks: int, classes: int) -> None:
+        self._figure, self._variables, self._classes = figure, variables, classes
         self._state_starts = starts_of(len(variable.states) for variable in variables)
         self._block = max(1, _BLOCK_CELLS // max(len(variables), networks * classes))
         self._most_exact = max(3, int(np.log2(min(_MOST_SETS, _MOST_NETWORK_SETS / networks))))
@@ -87,7 +85,7 @@ class Apportioner:
         chances = np.array([*(1 / (count * comb(count - 1, size)) for size in range(count)), 0.0])
         sizes = sets.sum(axis=1, keepdims=True)
         factors = np.where(sets, chances[sizes - 1], -chances[sizes])
-        return np.asarray(self.log_odds(codes, labels, observed, sets) @ factors)
+        return np.asarray(self.figures(codes, labels, observed, sets) @ factors)
 
     def from_orders(self, codes: Codes, labels: Ints, observed: Ints, pairs: int) -> Floats:
         """An estimate from each of some seeded orders, taken with its reverse, as `[row, pair, place]`."""
@@ -97,10 +95,10 @@ class Apportioner:
         )
         turns = np.stack([turns, count - 1 - turns], axis=1)
         sets = turns[:, :, np.newaxis] < np.arange(count + 1)[:, np.newaxis]
-        odds = self.log_odds(codes, labels, observed, sets.reshape(-1, count)).reshape(
+        figures = self.figures(codes, labels, observed, sets.reshape(-1, count)).reshape(
             -1, pairs, 2, count + 1
         )
-        return np.asarray(np.take_along_axis(np.diff(odds), turns[np.newaxis], axis=-1).mean(axis=2))
+        return np.asarray(np.take_along_axis(np.diff(figures), turns[np.newaxis], axis=-1).mean(axis=2))
 
     def from_both_ends(self, codes: Codes, labels: Ints, observed: Ints) -> Floats:
         """An estimate from what each feature changes when it comes first, and when it comes last.
@@ -110,40 +108,40 @@ class Apportioner:
         """
         count = observed.shape[1]
         sets = np.vstack([np.ones(count, np.bool_), ~np.eye(count, dtype=np.bool_)])
-        odds, (prior, alone) = (
-            self.log_odds(codes, labels, observed, sets),
+        figures, (prior, alone) = (
+            self.figures(codes, labels, observed, sets),
             self._alone(codes, labels, observed),
         )
-        first, last = alone - prior, odds[:, :1] - odds[:, 1:]
+        first, last = alone - prior, figures[:, :1] - figures[:, 1:]
         shares, doubts = (first + last) / 2, np.abs(first - last) + 1e-12
-        left = odds[:, :1] - prior - shares.sum(axis=1, keepdims=True)
+        left = figures[:, :1] - prior - shares.sum(axis=1, keepdims=True)
         return np.asarray(shares + left * doubts / doubts.sum(axis=1, keepdims=True))
 
-    def log_odds(self, codes: Codes, labels: Ints, observed: Ints, sets: Flags) -> Floats:
+    def figures(self, codes: Codes, labels: Ints, observed: Ints, sets: Flags) -> Floats:
         """Those of each row's class as `[row, set]`, given the observed features in `sets[set, place]`."""
-        odds = np.empty(len(labels) * len(sets))
-        for first in range(0, len(odds), self._block):
-            rows, chosen = np.divmod(np.arange(first, min(first + self._block, len(odds))), len(sets))
+        figures = np.empty(len(labels) * len(sets))
+        for first in range(0, len(figures), self._block):
+            rows, chosen = np.divmod(np.arange(first, min(first + self._block, len(figures))), len(sets))
             given = codes.take(rows, axis=1)
             columns, places = np.nonzero(~sets[chosen])
             given[observed[rows[columns], places], columns] = UNOBSERVED
-            odds[first : first + self._block] = against_the_rest(self._log_posteriors(given), labels[rows])
-        return odds.reshape(len(labels), len(sets))
+            figures[first : first + self._block] = self._figure(given, labels[rows])
+        return figures.reshape(len(labels), len(sets))
 
     def _alone(self, codes: Codes, labels: Ints, observed: Ints) -> tuple[Floats, Floats]:
-        """The log odds given nothing, and given each feature alone. Each state that occurs is scored once."""
+        """The figure given nothing, and given each feature alone. Each state that occurs is scored once."""
         states = self._state_starts[observed] + np.take_along_axis(codes.T, observed, axis=1)
         # One line for each pair of a state and a class that occurs. State 0 here stands for nothing known.
         states = np.column_stack([np.zeros_like(labels), states + 1])
         pairs, places = np.unique(states * self._classes + labels[:, np.newaxis], return_inverse=True)
-        odds = np.empty(len(pairs))
+        figures = np.empty(len(pairs))
         for first in range(0, len(pairs), self._block):
             flat, own = np.divmod(pairs[first : first + self._block], self._classes)
             features = np.searchsorted(self._state_starts[1:], flat)
             given = np.full((len(codes), len(flat)), UNOBSERVED, np.int16)
             given[features, np.arange(len(flat))] = flat - 1 - self._state_starts[features]
-            odds[first : first + self._block] = against_the_rest(self._log_posteriors(given), own)
-        return odds[places[:, :1]], odds[places[:, 1:]]
+            figures[first : first + self._block] = self._figure(given, own)
+        return figures[places[:, :1]], figures[places[:, 1:]]
 
     def _by_number_observed(self, codes: Codes) -> Iterator[tuple[Ints, Ints]]:
         """Blocks of rows that have equally many features, with those features as `[row, place]`."""

@@ -1,4 +1,4 @@
-"""Rows in, classes and posteriors out: the one path of every prediction."""
+"""Rows in, classes or numbers out: the one path of every prediction."""
 
 from collections.abc import Mapping
 from functools import cached_property
@@ -13,11 +13,12 @@ from bnserve.core.notices import Notice, in_words
 from bnserve.data.blocks import Block
 from bnserve.data.encoding.encoder import Data, Encoder, GapRule
 from bnserve.errors import BnserveError, quote
+from bnserve.inference.amounts import Amounts, NumberLine, Points, limits_of, quantile_levels
 from bnserve.inference.approximate.importance import TOO_RARE
 from bnserve.inference.classify.class_scores import ClassScorer, TooWide
 from bnserve.inference.classify.decisions import Classes, decide, decide_with_actions, keeping_positives
 from bnserve.inference.classify.pooling import Pool
-from bnserve.inference.contributions import Apportioner, Reasons
+from bnserve.inference.contributions import Apportioner, Reasons, against_the_rest
 from bnserve.inference.intervals.credible import Intervals, half_width, reweighed
 from bnserve.inference.mixture import Mixture
 from bnserve.inference.rarity import Rarity
@@ -28,11 +29,15 @@ _SCORES_A_BLOCK = 2**20
 class Predictions(NamedTuple):
     """Classes are positions in the model's `labels`. `gaps` and `unseen` count cells that were summed out.
 
-    The last three are there on request: `intervals[row, class]` is `(low, high)`, `reasons[row]` speak for
-    the row's own class, and `rarity[row]` is as in an explanation.
+    Three fields are there on request: `intervals[row, class]` is `(low, high)`, `reasons[row]` speak for
+    the row's own class or mean, and `rarity[row]` is as in an explanation.
 
     Where the costs name `actions`, a row's answer may be one of those. `decisions` are positions in the
     labels and then the actions, and `choices` are the classes that would be taken without them.
+
+    A numeric target has `amounts`, which are also `mean`, `quantiles` and `above`. It has too many bins to
+    keep a posterior for each, so `posteriors` has no columns. Its `choices` are the bins that hold the means,
+    and its `standard_errors` have one column, for the mean.
     """
 
     posteriors: Floats
@@ -48,10 +53,28 @@ class Predictions(NamedTuple):
     intervals: Floats | None = None
     reasons: Reasons | None = None
     rarity: Floats | None = None
+    amounts: Amounts | None = None
+
+    @property
+    def mean(self) -> Floats:
+        return self._numbers().mean
+
+    @property
+    def quantiles(self) -> Floats:
+        return self._numbers().quantiles
+
+    @property
+    def above(self) -> Floats:
+        return self._numbers().above
 
     @property
     def warnings(self) -> tuple[str, ...]:
         return in_words(self.notices)
+
+    def _numbers(self) -> Amounts:
+        if self.amounts is None:
+            raise AttributeError("The target is a class, so its predictions have `choices` and `posteriors`.")
+        return self.amounts
 
 
 class Predictor:
@@ -86,7 +109,12 @@ class Predictor:
     @cached_property
     def apportioner(self) -> Apportioner:
         sizes = len(self.model.members), self.scorer.classes
-        return Apportioner(lambda codes: self.log_posteriors(codes)[0], self.scorer.variables, *sizes)
+        return Apportioner(self._figure, self.scorer.variables, *sizes)
+
+    @cached_property
+    def line(self) -> NumberLine:
+        """Of a numeric target."""
+        return NumberLine.of(self.model, self._target.name)
 
     @cached_property
     def rarity(self) -> Rarity:
@@ -106,9 +134,15 @@ class Predictor:
         interval: float | None = None,
         reasons: int = 0,
         rarity: bool = False,
+        quantiles: Points | None = None,
+        above: Points | None = None,
     ) -> Predictions:
         if reasons != 0 and (isinstance(reasons, bool) or not isinstance(reasons, Integral) or reasons < 0):
             raise BnserveError(f"`reasons` must be how many to give a row, such as 3, not {quote(reasons)}.")
+        if self.model.numeric_target:
+            refuse_unfit(self.model, costs=costs, class_prior=class_prior, interval=interval)
+            return self._numbers(rows, gaps, quantile_levels(quantiles), limits_of(above), reasons, rarity)
+        refuse_unfit(self.model, quantiles=quantiles, above=above)
         width = None if interval is None else half_width(interval)
         matrix, actions = (
             (self.model.costs, self.model.actions) if costs is None else self.classes.costs(costs)
@@ -144,6 +178,24 @@ class Predictor:
             self.rarity.of_rows(self.mixture.on_features(encoded.codes)) if rarity else None,
         )
 
+    def amounts(
+        self, codes: Codes, quantiles: Points | None = None, above: Points | None = None, first_row: int = 0
+    ) -> tuple[Amounts, Floats | None]:
+        """A numeric target's answers for coded rows, and each mean's standard error if it was sampled."""
+        rows, parts, errors = codes.shape[1], [], None
+        levels, limits = quantile_levels(quantiles), limits_of(above)
+        for first in range(0, rows or 1, self._block):
+            block = slice(first, first + self._block)
+            posteriors, block_errors = self.posteriors(codes[:, block], first_row + first)
+            parts.append(self.line.amounts(posteriors, levels, limits))
+            if block_errors is not None:
+                errors = np.zeros((rows, 1)) if errors is None else errors
+                errors[block, 0] = self.line.error_of_mean(posteriors, block_errors)
+        if len(parts) == 1:
+            return parts[0], errors
+        mean, by_level, by_limit = (np.concatenate([part[at] for part in parts]) for at in range(3))
+        return Amounts(mean, by_level, by_limit, levels, limits), errors
+
     def posteriors(self, codes: Codes, first_row: int = 0) -> tuple[Floats, Floats | None]:
         """`posterior[row, class]` for coded rows, and its standard errors if it had to be sampled."""
         return self._answers(codes, first_row, None)[:2]
@@ -152,6 +204,35 @@ class Predictor:
         """Their logs, free of underflow, and whether they were sampled."""
         log_joint, errors = self.log_joint(codes)
         return self.pool.log_posteriors(log_joint, codes), errors is not None
+
+    def _numbers(
+        self, rows: Data, gaps: GapRule, levels: Points, limits: Points, reasons: int, rarity: bool
+    ) -> Predictions:
+        encoded = self.encoder.encode(rows, gaps)
+        codes, first_row = encoded.codes, rows.first_row if isinstance(rows, Block) else 0
+        amounts, errors = self.amounts(codes, levels, limits, first_row)
+        bins = self.line.bins_of(amounts.mean)
+        return Predictions(
+            np.empty((len(bins), 0)),
+            bins,
+            errors is None,
+            errors,
+            encoded.warnings,
+            encoded.gaps,
+            encoded.unseen,
+            encoded.readings,
+            actions=(),
+            decisions=bins,
+            reasons=self.apportioner.reasons(codes, np.zeros_like(bins), reasons) if reasons else None,
+            rarity=self.rarity.of_rows(self.mixture.on_features(codes)) if rarity else None,
+            amounts=amounts,
+        )
+
+    def _figure(self, codes: Codes, labels: Ints) -> Floats:
+        """What contributions add up to a move of: each row's mean, or else the log odds of its class."""
+        if self.model.numeric_target:
+            return self.amounts(codes, ())[0].mean
+        return against_the_rest(self.log_posteriors(codes)[0], labels)
 
     def _answers(
         self, codes: Codes, first_row: int, width: float | None
@@ -193,6 +274,20 @@ class Predictor:
         with np.errstate(invalid="ignore", divide="ignore"):
             scale = ratios / (posteriors @ ratios)[:, np.newaxis]
             return posteriors * scale, None if errors is None else errors * scale
+
+
+def refuse_unfit(model: Model, **options: object) -> None:
+    """These options are for the other kind of target, so none may be given."""
+    for name, value in options.items():
+        if value is None:
+            continue
+        if model.numeric_target:
+            advice = " For an interval, ask for `quantiles`, such as [0.05, 0.95]." * (name == "interval")
+            raise BnserveError(f"`{name}` is for classes, but {quote(model.target)} is a number.{advice}")
+        raise BnserveError(
+            f"`{name}` is for a numeric target, but this model predicts {quote(model.target)} as a class. "
+            "`query` takes it for any numeric node."
+        )
 
 
 def refuse_impossible(answers: Floats, rows: range | Ints, where: str) -> None:

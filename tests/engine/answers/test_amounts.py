@@ -9,6 +9,7 @@ import pytest
 from bnserve import BnserveError, learn_network
 from bnserve.core.bin_values import are_bin_values, assumed_values, values_in_bins
 from bnserve.core.column import CodedColumn, Column
+from bnserve.core.network import Variable
 from bnserve.formats.stored import dump_model, load_model
 from bnserve.inference.amounts import NumberLine
 
@@ -58,11 +59,11 @@ def test_each_bin_gets_its_least_mean_and_greatest_value():
     coded = CodedColumn(column, np.array([0, 1, -1, 2, 3, 3], np.int8), lows=levels, highs=levels)
     values = values_in_bins(coded, (2, 3), np.arange(5), np.array([3, 1, 9, 4, 1.0]))
     assert values == pytest.approx(np.array([[1, 1.25, 2], [2, 2.5, 3], [5, 10, 30]]))
-    assert are_bin_values(values_in_bins(coded, (2, 3), np.array([2])), (2, 3))
+    assert are_bin_values(values_in_bins(coded, (2, 3), np.array([2])), Variable("x", tuple("abc"), (2, 3)))
 
 
 def test_an_open_bin_is_as_wide_as_its_neighbour_but_keeps_its_sign():
-    assert assumed_values((10, 50)).tolist() == [[0, 5, 10], [10, 30, 50], [50, 70, 90]]
+    assert assumed_values((10, 50)) == pytest.approx(np.array([[0, 5, 10], [10, 30, 50], [50, 70, 90]]))
 
 
 def test_bin_values_are_stored_and_checked():

@@ -12,6 +12,7 @@ from bnserve.core.model import Model
 from bnserve.data.encoding.encoder import Encoder
 from bnserve.errors import BnserveError, quote, quote_all, suggest
 from bnserve.inference.evidence import Evidence
+from bnserve.inference.questions.numeric_nodes import NumericNodes
 
 Row = Mapping[str, Any]
 Likelihoods = Mapping[str, Mapping[Any, float] | Sequence[float]]
@@ -21,6 +22,7 @@ class CaseReader:
     def __init__(self, model: Model) -> None:
         self._model = model
         self.encoder = Encoder(model.columns, model.variables)
+        self.numeric = NumericNodes(model)
 
     def node(self, name: object) -> int:
         index = self._model.index

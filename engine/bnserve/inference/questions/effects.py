@@ -1,6 +1,6 @@
 """What each state of a treatment would do to an outcome, beside what is seen where it occurs."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -9,6 +9,7 @@ from bnserve.core.kernels import Floats
 from bnserve.core.model import Model
 from bnserve.core.network import reachable
 from bnserve.errors import BnserveError, LimitError, quote, quote_all
+from bnserve.inference.amounts import ByPoint, Points
 from bnserve.inference.causal.interventions import intervene
 from bnserve.inference.evidence import Columns, Evidence
 from bnserve.inference.mixture import Mixture
@@ -23,6 +24,9 @@ class Effect:
 
     `posteriors` are for setting the treatment, and `differences` are those less the `baseline`'s. `observed`
     are for seeing it, and lack the states that cannot be seen. Only an inexact answer has errors.
+
+    A numeric outcome also has `means`, `mean_differences` and `observed_means`; and, for setting the
+    treatment, its `quantiles` and its chances of being `above` the limits that were asked for.
     """
 
     treatment: str
@@ -34,10 +38,22 @@ class Effect:
     exact: bool
     standard_errors: Posteriors | None
     warnings: tuple[str, ...]
+    means: dict[str, float] = field(default_factory=dict)
+    mean_differences: dict[str, float] = field(default_factory=dict)
+    observed_means: dict[str, float] = field(default_factory=dict)
+    quantiles: dict[str, ByPoint] = field(default_factory=dict)
+    above: dict[str, ByPoint] = field(default_factory=dict)
 
 
 def effect(
-    mixture: Mixture, reader: CaseReader, treatment: str, outcome: str, case: Evidence, baseline: Any
+    mixture: Mixture,
+    reader: CaseReader,
+    treatment: str,
+    outcome: str,
+    case: Evidence,
+    baseline: Any,
+    quantiles: Points | None,
+    above: Points | None,
 ) -> Effect:
     model, cause, result = mixture.model, reader.node(treatment), reader.node(outcome)
     treated, affected = model.variables[cause], model.variables[result]
@@ -72,18 +88,29 @@ def effect(
             "weak arcs, so the effect may not be zero. To estimate it, name that arc in `required`."
         )
     warnings += [sampling_warning(min(sampled))] if sampled else []
-    return Effect(
+    possible = np.flatnonzero(seen.log_evidence > -np.inf).tolist()
+    answer = Effect(
         treatment=treated.name,
         outcome=affected.name,
         baseline=options[first],
         posteriors=named(done.posteriors),
         differences=named(done.posteriors - done.posteriors[first]),
-        observed={
-            options[row]: observed[options[row]] for row in np.flatnonzero(seen.log_evidence > -np.inf)
-        },
+        observed={options[row]: observed[options[row]] for row in possible},
         exact=not sampled,
         standard_errors=None if done.errors is None else named(done.errors.posteriors),
         warnings=tuple(warnings),
+    )
+    found = reader.numeric.amounts(columns, np.vstack([done.posteriors, seen.posteriors]), quantiles, above)
+    if found is None:
+        return answer
+    amounts, (means, seen_means) = found[1], found[1].mean.reshape(2, -1).tolist()
+    return replace(
+        answer,
+        means=dict(zip(options, means, strict=True)),
+        mean_differences={option: mean - means[first] for option, mean in zip(options, means, strict=True)},
+        observed_means={options[row]: seen_means[row] for row in possible},
+        quantiles=dict(zip(options, amounts.by_level(), strict=False)),
+        above=dict(zip(options, amounts.by_limit(), strict=False)) if amounts.limits else {},
     )
 
 

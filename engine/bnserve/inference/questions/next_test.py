@@ -19,8 +19,10 @@ from bnserve.inference.classify.pooling import log_sum
 from bnserve.inference.evidence import Columns, Evidence
 from bnserve.inference.exact.junction_tree import check_steps
 from bnserve.inference.mixture import Mixture
+from bnserve.inference.prediction import Predictor
 from bnserve.inference.questions.cases import CaseReader, Row, is_amount
 from bnserve.inference.questions.conflicts import check_possible
+from bnserve.inference.questions.number_tests import NumberRanker, NumberTests
 from bnserve.inference.questions.queries import MAX_ANSWER_CELLS, Posteriors, by_state, sampling_warning
 from bnserve.inference.solver import Errors
 
@@ -66,7 +68,8 @@ class NextTests:
 
 
 class Adviser:
-    def __init__(self, mixture: Mixture, reader: CaseReader) -> None:
+    def __init__(self, mixture: Mixture, reader: CaseReader, predictor: Predictor | None) -> None:
+        self._predictor = predictor
         self._mixture, self._reader, self._model = mixture, reader, mixture.model
         names = {column.name for column in self._model.columns} or set(self._model.index)
         names -= self._model.decisions
@@ -78,13 +81,16 @@ class Adviser:
         names: Iterable[str] | None,
         costs: Mapping[str, float] | None,
         gaps: GapRule,
-    ) -> NextTests:
+    ) -> NextTests | NumberTests:
         mixture, targets = self._mixture, Columns.of(self._mixture.sizes, self._targets(names))
         encoded = self._reader.encoder.encode([row], gaps)
         case = Evidence(encoded.codes)
         case.codes[list(targets.nodes)] = UNOBSERVED
         tests = Columns.of(mixture.sizes, self._candidates(case, targets))
         prices, unpriced = self._prices(costs, tests)
+        warnings = (*in_words(encoded.warnings), *unpriced)
+        if self._model.numeric_target and targets.nodes == (mixture.class_node,):
+            return self._for_number(case, tests, prices, warnings)
         self._check_size(case, targets, tests)
         now = mixture.marginals(mixture.pooled(case), Columns.of(mixture.sizes, targets.nodes + tests.nodes))
         check_possible(mixture, case, now)
@@ -103,8 +109,27 @@ class Adviser:
             tests=tuple(sorted(ranked, key=lambda test: -test.score)),
             exact=not errors,
             standard_error=max((float(part.posteriors.max(initial=0)) for part in errors), default=None),
-            warnings=(*in_words(encoded.warnings), *unpriced, *doubts),
+            warnings=(*warnings, *doubts),
         )
+
+    def _for_number(
+        self, case: Evidence, tests: Columns, prices: list[float], warnings: tuple[str, ...]
+    ) -> NumberTests:
+        assert self._predictor is not None
+        mixture, features = self._mixture, self._mixture.feature_nodes.tolist()
+        if tests.width * len(self._model.labels) > MAX_JOINT_CELLS:
+            raise LimitError(f"Ranking {tests.width:,} outcomes is past the limit. Give more of the row.")
+        now = mixture.marginals(mixture.pooled(case), tests)
+        check_possible(mixture, case, now)
+        ranker = NumberRanker(self._predictor, case.codes[features])
+        if now.errors:
+            ranker.errors.append(float(now.errors.posteriors.max(initial=0)))
+            warnings += (sampling_warning(now.errors.effective_samples.min()),)
+        ranked = [
+            ranker.test(features.index(node), cost, now.posteriors[0, tests.span(node)])
+            for node, cost in zip(tests.nodes, prices, strict=True)
+        ]
+        return ranker.answer(ranked, warnings)
 
     def _targets(self, names: Iterable[str] | None) -> list[int]:
         if names is not None and (nodes := self._reader.nodes(names)):

@@ -1,7 +1,7 @@
 """Posteriors of any nodes, given evidence and likelihoods."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,6 +9,7 @@ import numpy as np
 from bnserve.core.kernels import Floats
 from bnserve.core.network import Variable
 from bnserve.errors import BnserveError, LimitError
+from bnserve.inference.amounts import ByPoint, Points, limits_of, quantile_levels
 from bnserve.inference.causal.interventions import intervene
 from bnserve.inference.evidence import Columns, Evidence
 from bnserve.inference.exact.junction_tree import check_steps
@@ -32,6 +33,8 @@ class Answer:
 
     `joint` has a level of states for each node that it was asked for, in that order.
     `intervals` have `(low, high)` for each of the `posteriors`, on request.
+    Each numeric node that is neither observed nor set has its mean in `means`, its `quantiles` by level, and
+    its chances of being `above` the limits that were asked for.
     """
 
     posteriors: Posteriors
@@ -42,6 +45,9 @@ class Answer:
     warnings: tuple[str, ...] = ()
     joint: dict[str, Any] | None = None
     intervals: dict[str, dict[str, tuple[float, float]]] | None = None
+    means: dict[str, float] = field(default_factory=dict)
+    quantiles: dict[str, ByPoint] = field(default_factory=dict)
+    above: dict[str, ByPoint] = field(default_factory=dict)
 
 
 class IntervalRequest(NamedTuple):
@@ -58,6 +64,8 @@ def query(
     do: Row | None = None,
     joint: Iterable[str] | None = None,
     interval: IntervalRequest | None = None,
+    quantiles: Points | None = None,
+    above: Points | None = None,
 ) -> Answer:
     together = [] if joint is None else reader.nodes(joint, "`joint`")
     asked = _nodes(reader, targets) or together
@@ -67,7 +75,8 @@ def query(
     pooled = mixture.pooled(case)
     found = mixture.marginals(pooled, columns)
     check_possible(mixture, case, found)
-    answer = _answer([mixture.model.variables[node] for node in columns.nodes], found, 0, warnings)
+    (numbers,) = reader.numeric.by_name(columns, found.posteriors, case.codes, quantiles, above)
+    answer = _answer([mixture.model.variables[node] for node in columns.nodes], found, 0, warnings, numbers)
     if interval is not None:
         (answer,) = _with_intervals([answer], interval, mixture, settings, case, columns, found)
     return _with_joint(answer, mixture, pooled, together) if together else answer
@@ -80,13 +89,18 @@ def query_batch(
     targets: Iterable[str] | None,
     do: Row | None = None,
     interval: IntervalRequest | None = None,
+    quantiles: Points | None = None,
+    above: Points | None = None,
 ) -> list[Answer]:
     if not isinstance(cases, list | tuple):
         raise BnserveError("The cases must be a list of objects with `evidence` and `likelihoods`.")
     asked = _nodes(reader, targets)
     columns = _columns(mixture, asked)
     held = max(mixture.every_state.width, len(mixture.model.members) * len(mixture.model.labels))
-    most = max(1, min(MAX_ANSWER_CELLS // columns.width, MAX_CASE_CELLS // held))
+    quantiles, above = _checked(quantiles, above)
+    points = len(quantiles or ()) + len(above or ())
+    cells = columns.width + points * sum(node in reader.numeric.by_node for node in columns.nodes)
+    most = max(1, min(MAX_ANSWER_CELLS // cells, MAX_CASE_CELLS // held))
     if len(cases) > most:
         raise LimitError(
             f"There are {len(cases):,} cases; with this model and these targets one call takes {most:,}. "
@@ -98,7 +112,8 @@ def query_batch(
     found = mixture.marginals(mixture.pooled(evidence), columns)
     check_possible(mixture, evidence, found)
     variables = [mixture.model.variables[node] for node in columns.nodes]
-    answers = [_answer(variables, found, row, warnings) for row in range(len(cases))]
+    numbers = reader.numeric.by_name(columns, found.posteriors, evidence.codes, quantiles, above)
+    answers = [_answer(variables, found, row, warnings, own) for row, own in enumerate(numbers)]
     if interval is not None:
         return _with_intervals(answers, interval, mixture, settings, evidence, columns, found)
     return answers
@@ -115,6 +130,12 @@ def sampling_warning(effective_samples: float) -> str:
     return (
         "The network is too densely connected for exact inference with this evidence. The answer is "
         f"from importance sampling, and is worth about {effective_samples:,.0f} exact draws.{doubt}"
+    )
+
+
+def _checked(quantiles: Points | None, above: Points | None) -> tuple[tuple[float, ...] | None, ...]:
+    return None if quantiles is None else quantile_levels(quantiles), None if above is None else limits_of(
+        above
     )
 
 
@@ -154,11 +175,13 @@ def _with_joint(answer: Answer, mixture: Mixture, case: Evidence, nodes: list[in
     return replace(answer, joint=nested(variables, found.posteriors.tolist()))
 
 
-def _answer(variables: list[Variable], found: Marginals, row: int, warnings: tuple[str, ...]) -> Answer:
+def _answer(
+    variables: list[Variable], found: Marginals, row: int, warnings: tuple[str, ...], numbers: dict[str, Any]
+) -> Answer:
     posteriors, log_probability = by_state(variables, found.posteriors[row]), float(found.log_evidence[row])
     errors = found.errors
     if errors is None or errors.effective_samples[row] == np.inf:
-        return Answer(posteriors, log_probability, warnings=warnings)
+        return Answer(posteriors, log_probability, warnings=warnings, **numbers)
     return Answer(
         posteriors,
         log_probability,
@@ -166,4 +189,5 @@ def _answer(variables: list[Variable], found: Marginals, row: int, warnings: tup
         standard_errors=by_state(variables, errors.posteriors[row]),
         log_probability_error=float(errors.log_evidence[row]),
         warnings=(*warnings, sampling_warning(errors.effective_samples[row])),
+        **numbers,
     )
