@@ -26,7 +26,7 @@ from bnserve.errors import BnserveError, warn
 from bnserve.evaluation.kinds import CLASS, NUMBER, TargetKind
 from bnserve.evaluation.labelled import held_out_batch
 from bnserve.functions import train_frame
-from bnserve.inference.amounts import DEFAULT_QUANTILES, Amounts, NumberLine
+from bnserve.inference.amounts import DEFAULT_QUANTILES
 from bnserve.inference.prediction import Predictions
 from bnserve.learning.validation.on_table import Provenance
 
@@ -299,29 +299,25 @@ class BayesNetRegressor(RegressorMixin, _Estimator):  # type: ignore[misc]
 
     def predict(self, X: Any) -> Floats:
         """Each row's mean."""
-        return self._amounts(X, ()).mean
+        return self._predict(X, quantiles=()).mean
 
     def predict_quantiles(self, X: Any, quantiles: Sequence[float] = DEFAULT_QUANTILES) -> Floats:
         """`[row, quantile]`, for levels from 0 to 1."""
-        return self._amounts(X, quantiles).quantiles
+        return self._predict(X, quantiles=quantiles).quantiles
 
     def predict_above(self, X: Any, limits: Sequence[float]) -> Floats:
         """`[row, limit]`: the chance that the target is more than each limit."""
-        return self._amounts(X, (), limits).above
+        return self._predict(X, quantiles=(), above=limits).above
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R², with `y` read as in `fit`: rows with no number are left out."""
-        means, given, model = self._amounts(X, ()).mean, _as_series(y), self.network_.model
+        means, given, model = self._predict(X, quantiles=()).mean, _as_series(y), self.network_.model
         check_consistent_length(means, given, sample_weight)
         truth = target_numbers(model, given.to_frame(model.target))
         if not (scored := ~np.isnan(truth)).any():
             raise BnserveError("No row has a number, so there is nothing to score.")
         weights = None if sample_weight is None else np.asarray(sample_weight)[scored]
         return float(r2_score(truth[scored], means[scored], sample_weight=weights))
-
-    def _amounts(self, X: Any, quantiles: Any, above: Any = ()) -> Amounts:
-        posteriors, model = self._predict(X).posteriors, self.network_.model
-        return NumberLine.of(model, model.target_variable.name).amounts(posteriors, quantiles, above)
 
 
 def _unused_name(name: str, taken: Collection[str]) -> str:

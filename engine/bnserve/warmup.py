@@ -16,6 +16,7 @@ from bnserve.data.options import ColumnOverride
 from bnserve.data.reading import read_blocks
 from bnserve.data.schema.coding import code_frame
 from bnserve.evaluation.folds import Evaluation
+from bnserve.inference import amounts
 from bnserve.learning.learners.table import LEARNERS
 from bnserve.learning.spec import TrainingSpec
 from bnserve.learning.train import train
@@ -38,6 +39,7 @@ _MANY_BINS = ColumnOverride(cuts=tuple(np.linspace(-3, 3, 256).tolist()))
 def warm_up() -> None:
     """Train every learner on a small made-up table, and question each model in every way."""
     lookup.warm_up()
+    amounts.warm_up()
     table = _table()
     plain, wide = code_frame(table, {}, "class"), code_frame(table, {"number": _MANY_BINS}, "class")
     for name in [name for name in LEARNERS if name != "auto"]:
@@ -52,6 +54,7 @@ def warm_predictions() -> None:
     """Only what a server needs in order to predict, which takes no training."""
     lookup.warm_up()
     tally.warm_up()
+    amounts.warm_up()
     net = _small_net()
     net.predict([dict.fromkeys("bcde", "on")])
     net.predict([{"b": "on"}, {}])

@@ -10,8 +10,10 @@ from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 import numpy as np
 import pyarrow as pa
 
+from bnserve.bayes_net import BayesNet
 from bnserve.core.kernels import Flags, Floats, Ints
 from bnserve.core.model import Model
+from bnserve.core.notices import Notice
 from bnserve.data.encoding.encoder import Encoder
 from bnserve.data.encoding.numbers import target_numbers
 from bnserve.data.writing import prediction_batch
@@ -50,6 +52,10 @@ class TargetKind(ABC, Generic[_Rows]):
     @abstractmethod
     def answers(self, model: Model, posteriors: Floats) -> Floats:
         """What is kept of `posteriors[row, state]`, in a form that all models of the target share."""
+
+    @abstractmethod
+    def predict(self, net: BayesNet, rows: Any) -> tuple[Floats, tuple[Notice, ...]]:
+        """Those answers for a table, and the warnings."""
 
     @abstractmethod
     def base_rate(self, truth: Any, weights: Floats | None, classes: int) -> Floats:
@@ -102,6 +108,10 @@ class _Class(TargetKind[HeldOut]):
 
     def answers(self, model: Model, posteriors: Floats) -> Floats:
         return posteriors
+
+    def predict(self, net: BayesNet, rows: Any) -> tuple[Floats, tuple[Notice, ...]]:
+        found = net.predict(rows)
+        return found.posteriors, found.notices
 
     def base_rate(self, truth: Ints, weights: Floats | None, classes: int) -> Floats:
         counts = np.bincount(truth, weights, classes) + 0.5
@@ -156,6 +166,10 @@ class _Number(TargetKind[HeldOutNumbers]):
     def answers(self, model: Model, posteriors: Floats) -> Floats:
         amounts = NumberLine.of(model, model.target_variable.name).amounts(posteriors, LEVELS)
         return np.column_stack([amounts.mean, amounts.quantiles])
+
+    def predict(self, net: BayesNet, rows: Any) -> tuple[Floats, tuple[Notice, ...]]:
+        found = net.predict(rows, quantiles=LEVELS)
+        return np.column_stack([found.mean, found.quantiles]), found.notices
 
     def base_rate(self, truth: Floats, weights: Floats | None, classes: int) -> Floats:
         return mean_and_quantiles(truth, weights)

@@ -50,10 +50,10 @@ def score_rows(
     warnings: list[Notice] = []
     parts, unseen = [], 0
     for block in blocks:
-        predictions, truths = net.predict(block), read_truths(block)
-        parts.append((truths.values, truths.known, kind.answers(model, predictions.posteriors)))
+        (answered, notices), truths = kind.predict(net, block), read_truths(block)
+        parts.append((truths.values, truths.known, answered))
         tried.add(block, truths.known)
-        warnings += predictions.notices
+        warnings += notices
         unseen += truths.unseen
     if not any(known.any() for _, known, _ in parts):
         raise BnserveError(f"No row has {kind.a_value} in the column {quote(target.name)}.")

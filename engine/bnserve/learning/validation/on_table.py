@@ -123,7 +123,7 @@ def report_on_table(
         elif provenance.regression is not None:
             regressed = np.concatenate(bystander.regressed)[scored.rows]
             rivals.append(Rival(kind.regression_name, regressed, regression_note(provenance.regression)))
-        prior = kind.answers(model, net.predict([{}]).posteriors)
+        prior, _ = kind.predict(net, [{}])
         rivals.append(Rival("base_rate", prior.repeat(len(scored.rows), axis=0)))
     setting = Setting(model, asked.interval, event, provenance.training_rows, used.weight, used.group)
     return TableReport(*assemble(scored, setting, divisions, rivals), scored, warnings)
