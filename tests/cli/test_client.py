@@ -16,7 +16,6 @@ from tests.service.calls import near
 PAINT = pd.DataFrame(paint_rows())
 
 
-@pytest.mark.filterwarnings("ignore::bnserve.errors.BnserveWarning")
 def test_a_frame_trains_and_keeps_its_labels_and_categories(client, name):
     frame = PAINT.assign(y=(PAINT["y"] == "yes").astype(int), size=PAINT["size"].astype("category"))
     job = client.train(frame, name=name, target="y", learner="naive_bayes", options={"smoothing": 1})
@@ -29,7 +28,6 @@ def test_a_frame_trains_and_keeps_its_labels_and_categories(client, name):
     assert client.jobs(model=name).columns.tolist() == ["id", "model", "status"]
 
 
-@pytest.mark.filterwarnings("ignore::bnserve.errors.BnserveWarning")
 def test_pandas_own_types_give_the_model_that_python_gives(client, name):
     rng = np.random.default_rng(0)
     y = np.arange(120) % 2
@@ -52,7 +50,6 @@ def test_pandas_own_types_give_the_model_that_python_gives(client, name):
     assert client.predict(name, frame.to_dict("records"))["posterior_1"].tolist() == near(expected)
 
 
-@pytest.mark.filterwarnings("ignore::bnserve.errors.BnserveWarning")
 def test_arrow_streams_train_and_are_scored(client, name):
     table = pl.DataFrame(paint_rows())
     client.train(table, name=name, target="y", learner="naive_bayes", options={"smoothing": 1})

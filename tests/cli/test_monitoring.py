@@ -6,8 +6,6 @@ import pytest
 from bnserve_cli import ApiError
 from tests.customers import customers
 
-pytestmark = pytest.mark.filterwarnings("ignore::bnserve.errors.BnserveWarning")
-
 
 @pytest.fixture
 def rows(client, name):

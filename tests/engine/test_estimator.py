@@ -10,8 +10,6 @@ from bnserve import BayesNetClassifier, BnserveError, learn_network
 from bnserve.errors import BnserveWarning
 from tests.engine.tables import fit, paint_table, spiral
 
-pytestmark = pytest.mark.filterwarnings("ignore::bnserve.errors.BnserveWarning")
-
 
 def unmet_checks(estimator):
     drawn = {"check_sample_weight_equivalence_on_dense_data": "It draws rows at random, as a forest does."}
@@ -107,6 +105,7 @@ def test_what_is_no_table_is_named():
         learn_network(table, "expert", network="paint.bif")
 
 
+@pytest.mark.filterwarnings("ignore:X does not have valid feature names")
 def test_frames_match_by_name_and_arrays_by_position():
     table = spiral(0, 300)
     X, model = table.drop(columns="y"), fit(table, learner="tan")

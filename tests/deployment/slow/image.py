@@ -73,7 +73,6 @@ def test_it_is_not_root_and_cannot_write_to_its_root(topology):
     assert b"Read-only file system" in api.execute("touch", "/artifacts/file").stderr
 
 
-@pytest.mark.filterwarnings("ignore::bnserve.errors.BnserveWarning")
 def test_no_request_compiles_a_kernel(topology):
     one, other = map(topology.client, topology.apis)
     for table in ("uci/crx.csv", "uci/vote.csv", "raw/bank.csv"):

@@ -8,7 +8,6 @@ from bnserve.functions import train_frame
 from tests.engine.causal.examples import drug, net_of, second
 from tests.shared_data import data_path
 
-pytestmark = pytest.mark.filterwarnings("ignore::bnserve.errors.BnserveWarning")
 ARCS = [["severe", "drug"], ["severe", "death"], ["drug", "death"]]
 
 

@@ -121,7 +121,6 @@ def smoking(*arcs, without=()):
     return learn_network(tally(seen, 1e6).drop(columns=list(without)), "expert", options=options, weight="n")
 
 
-@pytest.mark.filterwarnings("ignore::bnserve.errors.BnserveWarning")
 def test_the_front_door_identifies_an_effect_that_a_hidden_cause_confounds():
     net = smoking(["smoking", "tar"], ["tar", "cancer"])
     assert chances(net.effect("smoking", "cancer"), "yes") == pytest.approx([0.19, 0.21], abs=1e-3)
@@ -196,7 +195,6 @@ def test_a_search_answers_only_where_it_has_settled_the_directions():
     assert effect.posteriors == {state: pytest.approx(seen) for state, seen in effect.observed.items()}
 
 
-@pytest.mark.filterwarnings("ignore::bnserve.errors.BnserveWarning")
 @pytest.mark.parametrize("suffix", ["bif", "yaml"])
 @pytest.mark.parametrize("learner", ["tan", "bayesian_search"])
 def test_a_trip_through_a_file_settles_nothing(tmp_path, learner, suffix):

@@ -12,8 +12,6 @@ from bnserve import BayesNetClassifier, learn_network
 from bnserve.errors import LimitError
 from tests.engine.data.tools import code, contents, read, score
 
-pytestmark = pytest.mark.filterwarnings("ignore::bnserve.errors.BnserveWarning")
-
 SURVEY = pd.DataFrame(
     {
         "health": [3, 1, 2, 9],

@@ -14,8 +14,6 @@ from bnserve.data.schema.coding import code_frame
 from bnserve.errors import BnserveError
 from tests.engine.data.tools import code, column_of, contents, encoder_for, read, score, workbook
 
-pytestmark = pytest.mark.filterwarnings("ignore::bnserve.errors.BnserveWarning")
-
 MEASURED = [f"{20 + row * 0.37:.2f}" for row in range(60)]
 
 

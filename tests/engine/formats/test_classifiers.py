@@ -18,8 +18,6 @@ from tests.engine.formats.files import NETWORK_FORMATS, READABLE_FORMATS, read, 
 from tests.engine.formats.peers import peer_posteriors
 from tests.examples import LAMP_BIF
 
-pytestmark = pytest.mark.filterwarnings("ignore::bnserve.errors.BnserveWarning")
-
 
 @cache
 def patients():

@@ -49,7 +49,6 @@ def test_another_population_changes_the_actions(model, rows):
     assert answers.tolist() == cheapest(found.posteriors[:, 1]) and "yes" in answers
 
 
-@pytest.mark.filterwarnings("ignore::bnserve.errors.BnserveWarning")
 @pytest.mark.parametrize("suffix", ["json", "bif", "yaml"])
 def test_actions_are_stored_exported_and_part_of_the_rule(model, tmp_path, suffix):
     write_network(model, tmp_path / f"model.{suffix}")

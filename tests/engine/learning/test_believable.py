@@ -8,8 +8,6 @@ from bnserve import read_network, read_table
 from tests.engine.tables import fit
 from tests.shared_data import data_path
 
-pytestmark = pytest.mark.filterwarnings("ignore::bnserve.errors.BnserveWarning")
-
 
 @pytest.fixture(scope="module")
 def biopsies():
