@@ -9,6 +9,7 @@ from collections.abc import Container, Set
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import lru_cache
+from os import SEEK_END
 from types import SimpleNamespace
 from typing import IO, Any, TypeVar, cast
 from wsgiref.types import WSGIEnvironment
@@ -110,7 +111,7 @@ class Call:
 
         def read(size: int) -> bytes:
             """Werkzeug limits each field, but not their sum."""
-            if body.tell() - sum(file.tell() for file in spools) > forms.MOST_FORM_BYTES:
+            if body.tell() - sum(file.seek(0, SEEK_END) for file in spools) > forms.MOST_FORM_BYTES:
                 raise RequestEntityTooLarge
             return body.read(size)
 
@@ -122,6 +123,8 @@ class Call:
             raise LimitError(forms.FORM_LIMIT) from None
         except ValueError:
             raise BadRequest("The multipart body is malformed or incomplete.") from None
+        for file in spools:
+            file.seek(0)
         if strays := files.keys() - {"file"}:
             raise BnserveError(f"The file's field must be named 'file', not {quote(min(strays, key=str))}.")
         if len(files.getlist("file")) > 1:

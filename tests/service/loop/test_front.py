@@ -16,6 +16,7 @@ import pyarrow.parquet
 import pytest
 import uvicorn
 
+from bnserve_service.api.forms import MOST_FORM_BYTES
 from bnserve_service.app import create_app
 from bnserve_service.loop import connection
 from bnserve_service.loop.front import Front
@@ -128,6 +129,14 @@ def test_a_full_disk_is_named_and_predictions_go_on(site, paint, monkeypatch):
     for answer in (upload, long_answer):
         refused(answer, 503, "disk is full")
     assert shares(predict(site.http, paint, *[RED_ROW] * 5000))[-1] == near(RED_ROW_YES)
+
+
+def test_the_limit_on_a_forms_fields_does_not_count_its_file(site, paint):
+    path, note = f"/v1/models/{paint}/predict", "x" * 100_000
+    count = 2 * MOST_FORM_BYTES // len(note)
+    table = f"{','.join(RED_ROW)},note\n" + f"{','.join(map(str, RED_ROW.values()))},{note}\n" * count
+    assert shares(ok(site.http.post(path, files={"file": table.encode()}))) == near([RED_ROW_YES] * count)
+    refused(site.http.post(path, data={"keep": [note] * count}, files={"file": b"a"}), 413, "A form")
 
 
 def test_a_silent_client_is_let_go(site, monkeypatch):
