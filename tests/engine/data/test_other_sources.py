@@ -80,6 +80,7 @@ STREAMS = {
 
 
 @pytest.mark.parametrize("kind", STREAMS)
+@pytest.mark.filterwarnings("error::DeprecationWarning", "ignore:Arrow output on a DB-API result")
 def test_an_arrow_stream_trains_and_scores_as_a_frame_does(kind):
     frame, stream = ROWS.to_pandas(), STREAMS[kind]
     expected = BayesNetClassifier("tan").fit(frame, CLASSES).predict_proba(frame)

@@ -35,7 +35,7 @@ def frame_arrays(frame: pd.DataFrame) -> Iterable[Any]:
 
 def arrow_table(data: Any) -> pa.Table | None:
     """The rows of anything but a DataFrame that offers Arrow's stream interface, or of a database cursor."""
-    fetch = getattr(type(data), "fetch_record_batch", None) or getattr(type(data), "to_arrow_reader", None)
+    fetch = getattr(type(data), "to_arrow_reader", None) or getattr(type(data), "fetch_record_batch", None)
     if isinstance(data, pd.DataFrame | pd.Series) or not (fetch or hasattr(type(data), "__arrow_c_stream__")):
         return None
     try:
