@@ -52,7 +52,7 @@ class Fitted:
     """What a learner gives: the parts of a `Model` that it decides, and what it has to report.
 
     `Entrant.fit` fills in the `learner`, `options` and `seconds` that made it. A learner that held rows out
-    on its way gives their `validation`.
+    on its way gives their `validation`, or an `understudy` by which it can be judged without a second fit.
     """
 
     variables: tuple[Variable, ...]
@@ -64,6 +64,15 @@ class Fitted:
     options: Mapping[str, Any] = field(default_factory=dict)
     seconds: float = 0.0
     validation: Validation | None = None
+    understudy: "Understudy | None" = None
+
+
+@dataclass(frozen=True, eq=False)
+class Understudy:
+    """A lesser model of the same kind, which has not counted the rows of the first of the `folds`."""
+
+    fitted: Fitted
+    folds: Folds
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from bnserve.core.pooling import Pooling
 from bnserve.errors import BnserveError
 from bnserve.evaluation.comparison import choose, still_hopeful
 from bnserve.learning.learners.table import LEARNERS
@@ -26,7 +27,7 @@ def test_it_keeps_the_ensemble_and_drops_the_hopeless():
 
 
 def test_the_last_candidate_runs_every_fold_only_to_be_evaluated():
-    table, options = spiral(0, 1000), {"candidates": ["ensemble", "naive_bayes"]}
+    table, options = spiral(0, 1000), {"candidates": ["aode", "naive_bayes"]}
     quick, evaluated = fit(table, options=options), fit(table, options=options, evaluation={})
     assert "log_loss_std" not in quick.leaderboard_[0].scores.metrics
     chosen, dropped = quick.leaderboard_
@@ -35,9 +36,61 @@ def test_the_last_candidate_runs_every_fold_only_to_be_evaluated():
     compared = [line.scores.metrics for line in evaluated.leaderboard_]
     assert [(one["folds"], one["log_loss_difference"]) for one in compared] == [(5, 0), (1, behind)]
     assert "log_loss" not in quick.metrics_
-    assert (
-        evaluated.metrics_["log_loss"] == fit(table, learner="ensemble", evaluation={}).metrics_["log_loss"]
-    )
+    assert evaluated.metrics_["log_loss"] == fit(table, learner="aode", evaluation={}).metrics_["log_loss"]
+
+
+@pytest.fixture
+def ensemble_fits(monkeypatch):
+    """The number of rows in each fit of the ensemble."""
+    rows, ensemble = [], LEARNERS["ensemble"]
+
+    def learn(problem, *others):
+        rows.append(len(problem.rows))
+        return ensemble.learn(problem, *others)
+
+    monkeypatch.setitem(LEARNERS, "ensemble", replace(ensemble, learn=learn))
+    return rows
+
+
+def test_an_unopposed_ensemble_is_fitted_once_and_is_the_model_that_a_race_gives(ensemble_fits):
+    table = spiral(0, 1000)
+    quick = fit(table)
+    assert ensemble_fits == [1000]
+    line = quick.leaderboard_[0]
+    assert "quarter of its members" in line.note
+    assert line.scores.metrics["parameters"] == quick.metrics_["parameters"]
+    assert quick.predict_proba(table).tolist() == fit(table, evaluation={}).predict_proba(table).tolist()
+
+
+def test_the_understudy_is_scored_on_rows_that_it_has_not_counted():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.normal(size=(600, 30))).add_prefix("x").assign(y=np.arange(600) % 2)
+    (line,) = fit(table, options={"candidates": ["ensemble"]}).leaderboard_
+    assert "quarter of its members" in line.note
+    assert line.scores.metrics["log_loss"] > np.log(2) - 0.02
+
+
+def test_a_rival_that_beats_the_understudy_gets_a_race_and_may_win_it(ensemble_fits, monkeypatch):
+    def deaf(fitted):
+        pooling = Pooling(0 * fitted.pooling.exponents, 0 * fitted.pooling.bias, fitted.pooling.densities)
+        return replace(fitted, pooling=pooling)
+
+    def learn(*arguments):
+        fitted = ensemble.learn(*arguments)
+        understudy = replace(fitted.understudy, fitted=deaf(fitted.understudy.fitted))
+        return replace(deaf(fitted), understudy=understudy)
+
+    ensemble = LEARNERS["ensemble"]
+    monkeypatch.setitem(LEARNERS, "ensemble", replace(ensemble, learn=learn))
+    assert fit(spiral(0, 500), options={"candidates": ["ensemble", "kdb"]}).learner_ == "kdb"
+    assert ensemble_fits == [500, *[400] * 5]
+
+
+def test_folds_in_time_get_a_race(ensemble_fits):
+    table = spiral(0, 400).assign(day=np.arange(400))
+    model = fit(table, evaluation={"folds": 0, "time": "day"})
+    assert len(ensemble_fits) > 1
+    assert model.leaderboard_[0].note == ""
 
 
 def test_the_race_seldom_drops_a_candidate_that_would_win_and_soon_drops_an_equal():
@@ -90,6 +143,9 @@ def test_a_failed_candidate_is_reported_and_survived(monkeypatch):
     ]
     with pytest.raises(MemoryError):
         fit(spiral(0, 300), options={"candidates": ["tan"]})
+    monkeypatch.setitem(LEARNERS, "ensemble", replace(LEARNERS["ensemble"], learn=fail))
+    model = fit(spiral(0, 300), options={"candidates": ["ensemble", "aode"]})
+    assert statuses(model) == {"aode": "chosen", "ensemble": "failed"}
 
 
 def test_without_time_it_gives_a_model_and_says_so():

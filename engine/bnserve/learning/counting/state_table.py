@@ -59,6 +59,11 @@ class StateTable:
         return self.target
 
     @cached_property
+    def true_cells(self) -> Ints:
+        """Where each row's own class is in a flat `[class, row]`."""
+        return np.asarray(self.codes[self.class_node] * np.int64(self.rows) + np.arange(self.rows))
+
+    @cached_property
     def sizes(self) -> Ints:
         return np.array([len(variable.states) for variable in self.variables], dtype=np.int64)
 

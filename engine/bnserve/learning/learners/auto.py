@@ -1,7 +1,8 @@
 """`auto`: compare learners on shared folds, and leave the default only for a real gain."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from itertools import compress
 from typing import Literal
 
@@ -9,7 +10,7 @@ import numpy as np
 
 from bnserve.core.kernels import Floats, Ints
 from bnserve.core.options import option, parse, schema_of
-from bnserve.errors import BnserveError, quote, quote_all
+from bnserve.errors import BnserveError, Cancelled, quote, quote_all
 from bnserve.evaluation.comparison import choose, row_losses, still_hopeful
 from bnserve.evaluation.folds import Folds, cross_fitting_parts
 from bnserve.evaluation.kinds import NUMBER
@@ -26,6 +27,9 @@ CANDIDATES = ("ensemble", "kdb", "tan", "aode", "naive_bayes", "selective_naive_
 MOST_TRAINING_ROWS = 200_000
 # The others see a number only through a few wide bins, so that racing them would seldom pay.
 _CANDIDATES_FOR_A_NUMBER = ("ensemble",)
+_UNDERSTATED = (
+    "Scored with a quarter of its members and no correctors. For its own metrics, ask for an evaluation."
+)
 
 Metric = Literal["log_loss", "brier_score", "accuracy", "balanced_accuracy", "pinball_loss", "rmse", "mae"]
 
@@ -57,10 +61,20 @@ def learn(
         options = replace(options, candidates=_CANDIDATES_FOR_A_NUMBER)
         if not problem.wants_held_out:
             return entrants_of(options, learners)[0].fit(problem, control)
-    entrants, comparing = entrants_of(options, learners), validation_part(control)
-    winner, validation = entrants[0], TOO_FEW_ROWS
+    entrants, first = entrants_of(options, learners), None
+    judge = _Judge(problem, metric, options.hidden_share)
+    if entrants[0].learner.name == "ensemble" and not problem.wants_held_out:
+        # It is nearly always kept, so it is fitted first, and races only if a rival beats its understudy.
+        first = _fit_unless_it_fails(entrants[0], problem, control.part(0, 0.6).with_time_share(0.6))
+        heat = control.step(0.6, 0.7, "evaluate").with_time_share(0.5)
+        if first is not None and (board := _unopposed(judge, entrants, first, heat)):
+            return replace(first, validation=Validation(leaderboard=board))
+        control = control.part(0.7, 1)
+    winner, validation, comparing = entrants[0], TOO_FEW_ROWS, validation_part(control)
     if (folds := problem.folds(comparing.rng())) is not None:
-        winner, validation = _race(problem, folds, entrants, metric, options.hidden_share, comparing)
+        winner, validation = _race(judge, folds, entrants, comparing)
+    if first is not None and winner is entrants[0]:
+        return replace(first, validation=validation)
     return replace(winner.fit(problem, control.part(VALIDATION_SHARE, 1)), validation=validation)
 
 
@@ -80,48 +94,113 @@ def entrants_of(options: AutoOptions, learners: Mapping[str, Learner]) -> list[E
     return entrants
 
 
+@dataclass(frozen=True)
+class _Judge:
+    problem: TrainingProblem
+    metric: str
+    hidden_share: float
+
+    def losses(self, predictions: Sequence[Predicted]) -> Floats:
+        losses = row_losses(predictions, self.metric, self.hidden_share)
+        return losses / self.problem.kind.loss_unit(losses[0], predictions[0])
+
+    def hopeful(self, trials: Sequence[Trial], done: float) -> list[Trial]:
+        """Those that may yet be chosen, when this share of the folds is done."""
+        predictions = _on_shared_folds(self.problem, trials)
+        hopes = still_hopeful(self.losses(predictions), _sizes(trials), done, predictions[0])
+        return list(compress(trials, hopes))
+
+    def board(
+        self, trials: Sequence[Trial], winner: Trial, finalists: Sequence[Trial]
+    ) -> tuple[Candidate, ...]:
+        @cache
+        def scores_of(trial: Trial, folds: tuple[int, ...]) -> Scores:
+            return self.problem.kind.score(trial.held_out(self.problem, folds), self.problem.classes)
+
+        lines = [self._line(scores_of, each, winner, each in finalists) for each in trials]
+        return _ranked(lines, self.metric)
+
+    def _line(
+        self,
+        scores_of: Callable[[Trial, tuple[int, ...]], Scores],
+        trial: Trial,
+        winner: Trial,
+        finalist: bool,
+    ) -> Candidate:
+        name, options = trial.entrant.learner.name, trial.entrant.plain_options
+        if trial.failure:
+            return Candidate(name, options, "failed", Scores(), str(trial.failure) or repr(trial.failure))
+        if not trial.results:
+            return Candidate(name, options, "skipped", Scores(), "There was no time left for it.")
+        # Metrics on other folds do not compare, so the differences are on those that both ran.
+        own, best = (scores_of(each, _shared_folds([trial, winner])).metrics for each in (trial, winner))
+        compared = [metric for metric in self.problem.kind.compared if metric in own]
+        differences = {f"{metric}_difference": own[metric] - best[metric] for metric in compared}
+        scores = scores_of(trial, _shared_folds([trial]))
+        metrics = {**scores.metrics, **trial.size, **differences, "folds": len(trial.results)}
+        scores = replace(scores, metrics=metrics)
+        if not finalist:
+            return Candidate(
+                name, options, "dropped", scores, _standing(trial, winner, self.metric, differences)
+            )
+        return Candidate(name, options, "chosen" if trial is winner else "finished", scores)
+
+
+def _fit_unless_it_fails(entrant: Entrant, problem: TrainingProblem, control: Control) -> Fitted | None:
+    """A failure is left to the race, which reports it and goes on with the others."""
+    try:
+        return entrant.fit(problem, control)
+    except Cancelled:
+        raise
+    except Exception:
+        return None
+
+
+def _unopposed(
+    judge: _Judge, entrants: list[Entrant], first: Fitted, control: Control
+) -> tuple[Candidate, ...] | None:
+    """The leaderboard, if no rival has any hope against the understudy of the `first` entrant's fit."""
+    if (understudy := first.understudy) is None:
+        return None
+    stand_in = replace(entrants[0].learner, learn=lambda *_: understudy.fitted)
+    leader, *_ = trials = [Trial(each) for each in (replace(entrants[0], learner=stand_in), *entrants[1:])]
+    run_trials(judge.problem, understudy.folds, [0], trials, control, MOST_TRAINING_ROWS)
+    if leader.failure or len(judge.hopeful(_working(trials), 1 / understudy.folds.count)) > 1:
+        return None
+    leader.results[0].size.update(judge.problem.model_of(first).size, fit_seconds=first.seconds)
+    chosen, *others = judge.board(trials, leader, [leader])
+    return replace(chosen, note=_UNDERSTATED), *others
+
+
 def _race(
-    problem: TrainingProblem,
-    folds: Folds,
-    entrants: list[Entrant],
-    metric: str,
-    hidden_share: float,
-    control: Control,
+    judge: _Judge, folds: Folds, entrants: list[Entrant], control: Control
 ) -> tuple[Entrant, Validation]:
     """Race the candidates fold by fold. The last one left runs on only if every fold is to be scored.
 
     The held-out predictions are not the winner's own: each part comes from the choice of the other parts.
     """
-
-    def losses_of(predictions: Sequence[Predicted]) -> Floats:
-        losses = row_losses(predictions, metric, hidden_share)
-        return losses / problem.kind.loss_unit(losses[0], predictions[0])
-
-    trials = [Trial(entrant) for entrant in entrants]
+    problem, trials = judge.problem, [Trial(entrant) for entrant in entrants]
     running, fold = trials, 0
     while fold < folds.count and (fold == 0 or len(running) > 1):
         part = control.part(1 - 0.5**fold, 1 - 0.5 ** (fold + 1))
         run_trials(problem, folds, [fold], running, part, MOST_TRAINING_ROWS)
         running, fold = _working(running), fold + 1
         if fold < folds.count:
-            predictions = _on_shared_folds(problem, running)
-            losses = losses_of(predictions)
-            hopeful = still_hopeful(losses, _sizes(running), fold / folds.count, predictions[0])
-            running = list(compress(running, hopeful))
+            running = judge.hopeful(running, fold / folds.count)
     if problem.wants_held_out:
         part = control.part(1 - 0.5**fold, 1)
         run_trials(problem, folds, range(fold, folds.count), running, part, MOST_TRAINING_ROWS)
 
     finalists = _working(running)
     predictions = _on_shared_folds(problem, finalists)
-    losses = losses_of(predictions)
+    losses = judge.losses(predictions)
     sizes = _sizes(finalists)
     winner = finalists[choose(losses, sizes, predictions[0])]
 
     chosen = np.empty(len(predictions[0].rows), np.int64)
     for rows in cross_fitting_parts(predictions[0]):
         chosen[rows] = choose(losses[:, ~rows], sizes, predictions[0].take(~rows))
-    board = _ranked([_line(problem, each, winner, each in finalists, metric) for each in trials], metric)
+    board = judge.board(trials, winner, finalists)
     return winner.entrant, Validation(folds, _spliced(predictions, chosen), None, board)
 
 
@@ -152,34 +231,13 @@ def _working(trials: Sequence[Trial]) -> list[Trial]:
     return working
 
 
-def _on_shared_folds(problem: TrainingProblem, trials: Sequence[Trial]) -> list[Predicted]:
+def _shared_folds(trials: Sequence[Trial]) -> tuple[int, ...]:
     """Time may run out within a fold, so that some trials lack it."""
-    shared = sorted(set.intersection(*(set(trial.results) for trial in trials)))
-    return [trial.held_out(problem, shared) for trial in trials]
+    return tuple(sorted(set.intersection(*(set(trial.results) for trial in trials))))
 
 
-def _line(problem: TrainingProblem, trial: Trial, winner: Trial, finalist: bool, metric: str) -> Candidate:
-    learner, options = trial.entrant.learner, trial.entrant.plain_options
-    if trial.failure:
-        return Candidate(learner.name, options, "failed", Scores(), str(trial.failure) or repr(trial.failure))
-    if not trial.results:
-        return Candidate(learner.name, options, "skipped", Scores(), "There was no time left for it.")
-    scores = problem.kind.score(trial.held_out(problem), problem.classes)
-    differences = _differences(problem, trial, winner)
-    scores = replace(scores, metrics={**scores.metrics, **trial.size, **differences})
-    if not finalist:
-        return Candidate(
-            learner.name, options, "dropped", scores, _standing(trial, winner, metric, differences)
-        )
-    return Candidate(learner.name, options, "chosen" if trial is winner else "finished", scores)
-
-
-def _differences(problem: TrainingProblem, trial: Trial, winner: Trial) -> dict[str, float]:
-    """Its metrics less the winner's, on the folds that both ran. Metrics on other folds do not compare."""
-    kind, both = problem.kind, _on_shared_folds(problem, [trial, winner])
-    own, rival = (kind.score(each, problem.classes).metrics for each in both)
-    differences = {f"{name}_difference": own[name] - rival[name] for name in kind.compared if name in own}
-    return {**differences, "folds": len(trial.results)}
+def _on_shared_folds(problem: TrainingProblem, trials: Sequence[Trial]) -> list[Predicted]:
+    return [trial.held_out(problem, _shared_folds(trials)) for trial in trials]
 
 
 def _standing(dropped: Trial, winner: Trial, metric: str, differences: Mapping[str, float]) -> str:

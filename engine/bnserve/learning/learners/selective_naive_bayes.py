@@ -137,7 +137,7 @@ class _FeatureSearch:
 
     def _merits(self, tries: Singles) -> list[Merit]:
         odds = odds_of(tries)
-        right = of_true_class(odds, self._sample.codes[self._sample.class_node]) == 1
+        right = of_true_class(odds, self._sample) == 1
         accuracies = mean_over_rows(right, self._sample).round(12)
         log_scores = -mean_log_loss(odds, self._sample).round(6)
         return list(zip(accuracies.tolist(), log_scores.tolist(), strict=True))

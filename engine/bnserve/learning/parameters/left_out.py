@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from bnserve.core.kernels import Codes, Counts, Floats, Ints, kernel
+from bnserve.core.kernels import Counts, Floats, Ints, kernel
 from bnserve.learning.counting.families import cells_of, count_family
 from bnserve.learning.counting.state_table import StateTable
 
@@ -96,10 +96,9 @@ def posteriors_of(scores: NDArray[Any]) -> NDArray[Any]:
     return np.divide(odds, odds.sum(axis=-2, keepdims=True), out=odds)  # type: ignore[no-any-return]
 
 
-def of_true_class(values: NDArray[Any], labels: Codes) -> NDArray[Any]:
+def of_true_class(values: NDArray[Any], sample: StateTable) -> NDArray[Any]:
     """`[..., class, row]` to `[..., row]`."""
-    rows = len(labels)
-    return values.reshape(*values.shape[:-2], -1).take(labels * np.int64(rows) + np.arange(rows), axis=-1)
+    return values.reshape(*values.shape[:-2], -1).take(sample.true_cells, axis=-1)
 
 
 def mean_over_rows(values: NDArray[Any], sample: StateTable) -> Floats:
@@ -109,7 +108,7 @@ def mean_over_rows(values: NDArray[Any], sample: StateTable) -> Floats:
 
 
 def mean_log_loss(odds: NDArray[Any], sample: StateTable) -> Floats:
-    chances = of_true_class(odds, sample.codes[sample.class_node]) / odds.sum(axis=-2)
+    chances = of_true_class(odds, sample) / odds.sum(axis=-2)
     return -mean_over_rows(np.log(np.maximum(chances, _LEAST_CHANCE)), sample)
 
 

@@ -18,7 +18,7 @@ from bnserve.inference.classify.pooling import share_known
 from bnserve.learning.learners.ensemble.bags import Bagging, Scorer, evidence_of
 from bnserve.learning.learners.ensemble.correctors import Corrector, corrections
 from bnserve.learning.parameters.counted import state_shares
-from bnserve.learning.parameters.left_out import Singles, of_true_class, posteriors_of
+from bnserve.learning.parameters.left_out import Singles, posteriors_of
 
 BACKBONE, MEMBERS, LINEAR, CLUSTERED, CORRECTORS = range(5)
 # The shares known at which the exponents are fitted. Between them they are interpolated.
@@ -179,7 +179,7 @@ def _fit(
             bias_nearness @ residuals.T,
         )
         pulled = pulls @ (values - start)
-        loss = pulled @ (values - start) - judged.weights @ np.log(of_true_class(posteriors, judged.labels))
+        loss = pulled @ (values - start) - judged.weights @ np.log((posteriors * judged.is_true).sum(axis=0))
         return float(loss), np.concatenate([by_exponent, by_bias], axis=None) + 2 * pulled
 
     bounds = [(0, most) for most in highest.ravel()] + [(None, None)] * (len(start) - usual.size)

@@ -18,7 +18,7 @@ from bnserve.inference.classify.densities import DensityScorer
 from bnserve.learning.control import Control
 from bnserve.learning.counting.families import count_family
 from bnserve.learning.counting.state_table import StateTable
-from bnserve.learning.learners.ensemble.bags import Bagging, Scorer, density_scorer, evidence_of
+from bnserve.learning.learners.ensemble.bags import Bagging, evidence_of
 
 _MOST_ROWS = 30_000
 _MOST_RANKED = 300
@@ -50,10 +50,10 @@ class DensityFitter:
         self._bagging, self._fit = bagging, fit
         self._scores = cache(partial(state_scores, bagging.data))
 
-    def on_bags(self, control: Control) -> list[Scorer]:
+    def on_bags(self, control: Control) -> list[Density]:
         """Empty if the table has no feature that suits it."""
         fitted = control.map(lambda bag: self._on(bag.states, bag.information, control), self._bagging.bags)
-        return [density_scorer(self._bagging.data, one) for one in fitted if one] if all(fitted) else []
+        return [one for one in fitted if one] if all(fitted) else []
 
     def on_all(self, control: Control) -> Density:
         density = self._on(self._bagging.data, self._bagging.information, control)
@@ -127,7 +127,7 @@ class Points:
 
     def take(self, rows: Ints, shares: Floats | float = 1.0) -> "Points":
         codes, weights = self.codes.take(rows, axis=1), self.weights[rows] * shares
-        return Points(self.scores, codes, self.values[rows], self.observed[rows], weights)
+        return Points(self.scores, codes, self.values.take(rows, 0), self.observed.take(rows, 0), weights)
 
     def mean(self, guess: Floats) -> Floats:
         """The guess counts as one row."""
@@ -135,9 +135,10 @@ class Points:
 
     def scatter(self, means: Floats) -> tuple[Floats, Floats]:
         """For each pair of dimensions, the sum of products about the means, and the rows that have both."""
-        residuals = (self.values - means) * self.observed
-        whole = np.full((self.width, self.width), self.weights.sum())
-        pairs = whole if self.observed.all() else (self.observed.T * self.weights) @ self.observed
+        residuals, pairs = self.values - means, np.full((self.width, self.width), self.weights.sum())
+        if self.codes.min(initial=0) < 0:
+            residuals *= self.observed
+            pairs = (self.observed.T * self.weights) @ self.observed
         return (residuals.T * self.weights) @ residuals, pairs
 
 
@@ -223,7 +224,7 @@ def fit_mixture(points: Points, mean: Floats, pooled: Floats, most: int, rng: np
 def _estimate(points: Points, memberships: Floats, mean: Floats, scale: Floats) -> Density:
     """The components from `memberships[row, component]`, each shrunk to what they have in common."""
     means, sums = [], []
-    for shares in memberships.T:
+    for shares in np.ascontiguousarray(memberships.T):
         rows = np.flatnonzero(shares > _LEAST_MEMBERSHIP)
         own = points.take(rows, shares[rows])
         means.append(own.mean(mean))

@@ -8,36 +8,39 @@
 | `correctors` | What the others, blended, still get wrong |
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from bnserve.core.density import Density
 from bnserve.core.kernels import Floats
 from bnserve.core.model import Member, state_map
-from bnserve.core.network import Network, Variable
+from bnserve.core.network import Network
 from bnserve.core.options import option
 from bnserve.core.pooling import Blend, Pooling
+from bnserve.evaluation.folds import TRAINING_ONLY, Folds
 from bnserve.learning.control import Control
 from bnserve.learning.counting.families import count_family
 from bnserve.learning.counting.state_table import StateTable
 from bnserve.learning.discretize.binning import numeric_variable
 from bnserve.learning.learners.ensemble.backbone import fit_backbone, search_backbone
-from bnserve.learning.learners.ensemble.bags import Bagging, network_scorer
+from bnserve.learning.learners.ensemble.bags import BAGS, Bagging, density_scorer, network_scorer
 from bnserve.learning.learners.ensemble.blending import (
     CORRECTORS,
     KNOTS,
+    LINEAR,
     Sources,
     blend_partial_rows,
     blend_whole_rows,
 )
-from bnserve.learning.learners.ensemble.correctors import fit_correctors
+from bnserve.learning.learners.ensemble.correctors import Corrector, fit_correctors
 from bnserve.learning.learners.ensemble.densities import DensityFitter, fit_clustered, fit_linear
 from bnserve.learning.learners.ensemble.members import draw_members
 from bnserve.learning.parameters.counted import state_shares
 from bnserve.learning.problem import TrainingProblem
-from bnserve.learning.results import Fitted, Report
+from bnserve.learning.results import Fitted, Report, Understudy
 
 # The bins of a number are no wider than this, in standard deviations of a density's scores.
 _SCORE_STEP = 0.15
@@ -69,49 +72,77 @@ def learn(problem: TrainingProblem, options: EnsembleOptions, control: Control) 
 
     fitting = control.step(0.5, 1.0, "tables")
     fitters = [DensityFitter(bagging, fit) for fit in (fit_linear, fit_clustered)]
+    backbones = [fit_backbone(graph, fitting.part(0, 0), bag.rows) for bag in bagging.bags]
+    on_bags = [fitter.on_bags(fitting.part(0, 0)) for fitter in fitters]
     sources = Sources(
-        backbone=[
-            network_scorer(data, [fit_backbone(graph, fitting.part(0, 0), bag.rows)]) for bag in bagging.bags
-        ],
+        backbone=[network_scorer(data, [backbone]) for backbone in backbones],
         members=[network_scorer(data, networks) for networks in drawn.on_bags],
-        densities=[fitter.on_bags(fitting.part(0, 0)) for fitter in fitters],
+        densities=[[density_scorer(data, density) for density in own] for own in on_bags],
     )
     exponents, bias, posteriors = blend_whole_rows(bagging, sources, drawn.left_out)
     correctors = fit_correctors(bagging.scored, posteriors, options.max_correctors, fitting.part(0.2, 0.8))
     exponents, biases = blend_partial_rows(bagging, sources, correctors, exponents, bias, control.rng(3))
 
-    backbone = fit_backbone(graph, fitting.part(0.9, 1))
+    used = [kind for kind in range(len(fitters)) if exponents[:, LINEAR + kind].any()]
+    pooled = partial(_pooled, bagging, exponents, biases)
+    whole = pooled(
+        fit_backbone(graph, fitting.part(0.9, 1)),
+        drawn.networks,
+        {kind: fitters[kind].on_all(fitting.part(1, 1)) for kind in used},
+        correctors,
+    )
+    first_bag = pooled(backbones[0], drawn.on_bags[0], {kind: on_bags[kind][0] for kind in used}, ())
+    powers = dict(zip(_POWERS, exponents[-1, :CORRECTORS].tolist(), strict=True))
+    return replace(
+        _on_common_bins(data, whole),
+        report=Report({"members": len(drawn.networks), "correctors": len(correctors), **powers}),
+        understudy=_understudy(problem, bagging, first_bag),
+    )
+
+
+def _pooled(
+    bagging: Bagging,
+    exponents: Floats,
+    biases: Floats,
+    backbone: Network,
+    members: Sequence[Network],
+    densities: Mapping[int, Density],
+    correctors: Sequence[Corrector],
+) -> Fitted:
+    """The sources as a model on the fine grid, under `exponents[knot, source]` and `biases[knot, class]`."""
+    data, count = bagging.data, len(members)
     of_backbone, of_members, *of_densities, of_correctors = exponents.T
-    networks = [backbone, *drawn.networks, *(corrector.network for corrector in correctors)]
-    count = len(drawn.networks)
     of_networks = np.array([of_backbone, *[of_members / count] * count, *[of_correctors] * len(correctors)]).T
-    used = [
-        (fitter.on_all(fitting.part(1, 1)), own)
-        for fitter, own in zip(fitters, of_densities, strict=True)
-        if own.any()
-    ]
 
     # Each network's posterior holds its own class prior. The bias takes those out, and puts in the table's.
-    priors = [network.tables[network.index[problem.spec.target or ""]] for network in networks[: 1 + count]]
+    target = data.variables[data.class_node].name
+    priors = [network.tables[network.index[target]] for network in (backbone, *members)]
     priors += [corrector.class_prior for corrector in correctors]
-    biases += np.log(state_shares(data, data.class_node)) - of_networks @ np.log(priors)
-    of_all = np.column_stack([of_networks, *(own for _, own in used)])
-    *partial, whole = map(Blend, KNOTS.tolist(), of_all, biases)
+    biases = biases + (np.log(state_shares(data, data.class_node)) - of_networks @ np.log(priors))
+    of_all = np.column_stack([of_networks, *(of_densities[kind] for kind in densities)])
+    *partly, whole = map(Blend, KNOTS.tolist(), of_all, biases)
 
-    variables, shares, densities = _on_common_bins(data, networks, [density for density, _ in used])
     names = [data.variables[node].name for node in data.features]
     information = dict(zip(names, bagging.information.tolist(), strict=True))
-    pooling = Pooling(whole.exponents, whole.bias, densities, tuple(partial), information)
-    members = (Member(backbone), *(Member(network, 0.0) for network in networks[1:]))
-    powers = dict(zip(_POWERS, exponents[-1, :CORRECTORS].tolist(), strict=True))
-    report = Report({"members": count, "correctors": len(correctors), **powers})
-    return Fitted(variables, members, shares, pooling, report)
+    pooling = Pooling(whole.exponents, whole.bias, tuple(densities.values()), tuple(partly), information)
+    others = (*members, *(corrector.network for corrector in correctors))
+    return Fitted(data.variables, (Member(backbone), *(Member(one, 0.0) for one in others)), pooling=pooling)
 
 
-def _on_common_bins(
-    data: StateTable, networks: Sequence[Network], densities: Sequence[Density]
-) -> tuple[tuple[Variable, ...], dict[str, Floats], tuple[Density, ...]]:
-    """Each variable on all the cuts that are needed, each state's share, and the densities on those."""
+def _understudy(problem: TrainingProblem, bagging: Bagging, first_bag: Fitted) -> Understudy | None:
+    """Bags cannot stand for the folds of a tally, whose rows they part, or for folds in time."""
+    lacking = np.count_nonzero(bagging.absent_from == 0)
+    if problem.training.tallied or problem.training.times is not None or lacking in (0, bagging.data.rows):
+        return None
+    numbers = np.full(bagging.data.rows, TRAINING_ONLY)
+    numbers[bagging.scored_rows] = bagging.absent_from
+    return Understudy(first_bag, Folds(problem.training, numbers, BAGS, "the ensemble's bags"))
+
+
+def _on_common_bins(data: StateTable, fitted: Fitted) -> Fitted:
+    """With each variable on only the cuts that are needed, each state's share, and the densities on those."""
+    assert fitted.pooling is not None
+    networks, densities = [member.network for member in fitted.members], fitted.pooling.densities
     used: dict[str, set[float]] = {}
     for variable in (variable for network in networks for variable in network.variables):
         used.setdefault(variable.name, set()).update(variable.cuts or ())
@@ -131,4 +162,6 @@ def _on_common_bins(
             columns = [np.bincount(states, counts * column) / merged for column in scores[fine.name].T]
             scores[fine.name] = np.column_stack(columns)
     rebinned = (replace(one, scores={name: scores[name] for name in one.scores}) for one in densities)
-    return tuple(variables), shares, tuple(rebinned)
+    return Fitted(
+        tuple(variables), fitted.members, shares, replace(fitted.pooling, densities=tuple(rebinned))
+    )

@@ -123,7 +123,7 @@ def _draw_states(bag: Bag, depths: tuple[int, int], most_cells: int, rng: np.ran
 def _squared_error(scores: Singles, sample: StateTable) -> Floats:
     """The mean over the rows, less a constant."""
     odds = odds_of(scores * _SOFTENING)
-    totals, truth = odds.sum(axis=-2), of_true_class(odds, sample.codes[sample.class_node])
+    totals, truth = odds.sum(axis=-2), of_true_class(odds, sample)
     squares = np.einsum("...cr,...cr->...r", odds, odds)
     return mean_over_rows((squares / totals - 2 * truth) / totals, sample)
 
