@@ -14,6 +14,8 @@ Flags = NDArray[np.bool_]
 Codes = NDArray[np.integer[Any]]
 # Whole numbers, or floats where rows have weights.
 Counts = NDArray[Any]
+# A named tuple as a plain one, which numba takes from Python in half the time.
+Fields = tuple[Any, ...]
 
 UNOBSERVED = -1
 

@@ -10,7 +10,7 @@ import numpy as np
 from numpy import uint64 as at
 from numpy.typing import NDArray
 
-from bnserve.core.kernels import Codes, Flags, Floats, Ints, kernel, subkernel
+from bnserve.core.kernels import Codes, Fields, Flags, Floats, Ints, kernel, subkernel
 
 # From here on, a loop over the classes is long enough to be the inner one.
 MANY_CLASSES = 8
@@ -36,11 +36,9 @@ class FlatFamilies(NamedTuple):
 
 
 @kernel
-def add_whole_families(
-    layout: FlatFamilies, codes: Codes, limits: Ints, scores: Floats, pending: Flags
-) -> bool:
+def add_whole_families(families: Fields, codes: Codes, limits: Ints, scores: Floats, pending: Flags) -> bool:
     """Score each family that a row has whole. `pending[member, row]` marks where the others matter."""
-    members, rows, _ = scores.shape
+    layout, (members, rows, _) = FlatFamilies(*families), scores.shape
     for feature in range(len(limits)):
         highest = np.int16(-1)
         for row in range(rows):

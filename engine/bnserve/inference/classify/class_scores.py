@@ -38,29 +38,33 @@ class ClassScorer:
         self.classes = len(model.labels)
         self._members = len(model.members)
         self._sizes = np.array([len(variable.states) for variable in self.variables], dtype=np.int64)
-        self._layout = _lay_out(model, model.target)
+        # Under a response the networks have no say, and their target has bins of its own.
+        self._layout = None if model.response else _lay_out(model, model.target)
+        self._fields = tuple(self._layout or ())
 
     def log_joint(self, codes: Codes) -> Floats:
         """log P(class, evidence) as `[member, row, class]`, less any term that cannot change the class."""
         if codes.dtype != np.int16 or codes.ndim != 2 or len(codes) != len(self.variables):
             raise AssertionError("The codes do not fit the model.")
         codes, rows = np.ascontiguousarray(codes), codes.shape[1]
+        scores = np.zeros((self._members, rows, self.classes))
+        if self._layout is None:
+            return scores
         spend(rows * len(self._layout.sizes) * self.classes)
-        scores = np.zeros((self._members, codes.shape[1], self.classes))
         pending = np.zeros(scores.shape[:2], np.bool_)
-        if add_whole_families(self._layout, codes, self._sizes, scores, pending):
+        if add_whole_families(self._fields, codes, self._sizes, scores, pending):
             if self._plan is None:
                 spend()
                 raise TooWide
             spend(rows * self._plan.row_cells)
-            add_summed_out(self._layout, self._plan, codes, scores, pending, stop_flag())
+            add_summed_out(self._fields, tuple(self._plan), codes, scores, pending, stop_flag())
             spend(0)
         return scores
 
     @cached_property
     def _plan(self) -> Plan | None:
         spend()
-        layout = self._layout
+        layout = FlatFamilies(*self._fields)
         axes, axis_starts = layout.axis_nodes.tolist(), layout.axis_starts.tolist()
         orders, ranks = [], []
         bucket = messages = entries = row_cells = 0

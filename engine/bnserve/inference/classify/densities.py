@@ -20,7 +20,7 @@ from numpy import uint64 as at
 
 from bnserve.core.allowance import spend
 from bnserve.core.density import Density
-from bnserve.core.kernels import Codes, Floats, Ints, kernel, starts_of, subkernel
+from bnserve.core.kernels import Codes, Fields, Floats, Ints, kernel, starts_of, subkernel
 
 # A density is often wrong in its tails, so it never makes a class more than this much less probable.
 LEAST_RATIO = 3e-3
@@ -60,7 +60,7 @@ class DensityScorer:
         precisions = np.linalg.inv(density.scales)
         classes = np.array(density.classes)
         self._steps = density.scales.size * (1 + len(columns) // 24) + 30 * density.means.size
-        self._compiled = _Compiled(
+        compiled = _Compiled(
             np.array([row for row, _ in columns]),
             starts_of(len(column) for _, column in columns),
             np.concatenate([column for _, column in columns]),
@@ -72,17 +72,19 @@ class DensityScorer:
             np.bincount(classes, density.weights) / density.weights.sum(),
             float(density.degrees_of_freedom),
         )
+        self._fields, self._classes = tuple(compiled), len(compiled.class_shares)
 
     def log_ratios(self, codes: Codes, least: float = LEAST_RATIO) -> Floats:
         """log(P(class | evidence) / P(class) + least), as `[row, class]`."""
         spend(codes.shape[1] * self._steps)
-        ratios = np.zeros((codes.shape[1], len(self._compiled.class_shares)))
-        _score(self._compiled, codes, least, ratios)
+        ratios = np.zeros((codes.shape[1], self._classes))
+        _score(self._fields, codes, least, ratios)
         return ratios
 
 
 @kernel
-def _score(density: _Compiled, codes: Codes, least: float, ratios: Floats) -> None:
+def _score(fields: Fields, codes: Codes, least: float, ratios: Floats) -> None:
+    density = _Compiled(*fields)
     width, rows = len(density.features), codes.shape[1]
     links, latest = np.empty(rows, np.int64), np.empty(width + 1, np.int64)
     for row in range(rows):

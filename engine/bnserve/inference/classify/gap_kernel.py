@@ -18,7 +18,7 @@ import numpy as np
 from numpy import uint64 as at
 from numpy.typing import NDArray
 
-from bnserve.core.kernels import Codes, Flags, Floats, Ints, kernel, subkernel
+from bnserve.core.kernels import Codes, Fields, Flags, Floats, Ints, kernel, subkernel
 from bnserve.inference.classify.class_kernel import MANY_CLASSES, FlatFamilies
 
 _TINY = 1e-250
@@ -65,9 +65,10 @@ _PATTERN, _ROW = range(2)
 
 @kernel
 def add_summed_out(
-    layout: FlatFamilies, plan: Plan, codes: Codes, scores: Floats, pending: Flags, stopped: Flags
+    families: Fields, planned: Fields, codes: Codes, scores: Floats, pending: Flags, stopped: Flags
 ) -> None:
     """Add to `scores[member, row, class]` wherever `pending[member, row]` is set, until `stopped[0]` is."""
+    layout, plan = FlatFamilies(*families), Plan(*planned)
     members, rows, classes = scores.shape
     work = _Work(
         np.empty((plan.nodes, 4), np.int64),
