@@ -6,9 +6,14 @@ from pathlib import Path
 from tests.stack import wait_until
 
 HOMES = Path(__file__).parent
-# Links to MLflow then do not depend on its port. Nothing connects to this address.
-LINKS = {"BNSERVE_MLFLOW_PUBLIC_URL": "http://mlflow.example", "BNSERVE_REPORTS": "false"}
-PENDING = "pending"  # the model whose two jobs are still queued
+SETTINGS = {
+    "BNSERVE_MLFLOW_PUBLIC_URL": "http://mlflow.example",  # for links only, which then hold no port
+    "BNSERVE_REPORTS": "false",
+    **{
+        f"BNSERVE_{kind}_RETENTION_SECONDS": str(100 * 365 * 24 * 3600) for kind in ("JOB", "INLINE", "DRIFT")
+    },
+}
+PENDING = "pending"  # how the names of the models with queued jobs begin
 
 
 def patients(seed, rows=300, scan_only_if_ill=False):
