@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, TypeAlias
 
 import pyarrow as pa
@@ -46,7 +47,7 @@ class Block:
     def column(self, name: str) -> pa.Array:
         """A column to carry along to the output: in its own type if the file declares one, else as text."""
         rows = self.rows
-        columns = {name: [row.get(name) for row in rows]} if isinstance(rows, Sequence) else columns_of(rows)
+        columns = {name: [row.get(name) for row in rows]} if isinstance(rows, Sequence) else self._columns
         if name not in columns:
             raise BnserveError(f"The file has no column {quote(name)}. {suggest(name, columns)}")
         cells = columns[name]
@@ -58,6 +59,10 @@ class Block:
         if NESTED in texts:
             raise BnserveError(f"Column {quote(name)} holds lists or objects, so it cannot be carried along.")
         return pa.array(texts, pa.string())
+
+    @cached_property
+    def _columns(self) -> Mapping[str, Any]:
+        return columns_of(self.rows)
 
 
 def row_count(rows: Rows) -> int:
