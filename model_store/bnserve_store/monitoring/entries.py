@@ -92,7 +92,7 @@ def span_of_id(prediction_id: str) -> Span:
 def table_of(lines: Iterable[bytes]) -> pa.Table:
     records = []
     for line in lines:
-        now, first, version, request_id, labels, options, ids, *answer, rows = json.loads(line)
+        now, first, version, request_id, labels, options, ids, *answer, rows = read_json(line)
         choices, posteriors, actions = answer
         if isinstance(rows, dict):
             rows = [dict(zip(rows, cells, strict=True)) for cells in zip(*rows.values(), strict=True)]
@@ -114,6 +114,11 @@ def table_of(lines: Iterable[bytes]) -> pa.Table:
             for at, row in enumerate(rows)
         ]
     return pa.table(list(zip(*records, strict=True)) or [[]] * len(PREDICTIONS), PREDICTIONS)
+
+
+def read_json(text: str | bytes) -> Any:
+    """JSON of the log. What orjson could not write starts with a space, as it could not read that either."""
+    return json.loads(text) if text[:1].isspace() else orjson.loads(text)
 
 
 def style_in(options: Mapping[str, Any]) -> Style:
@@ -143,7 +148,7 @@ def _json(value: object) -> bytes:
     try:
         return orjson.dumps(value, default=to_cell, option=orjson.OPT_PASSTHROUGH_DATETIME)
     except orjson.JSONEncodeError:  # an integer beyond 64 bits, broken Unicode, or hundreds of levels
-        return json.dumps(_shallow(value, _MOST_LEVELS), default=to_cell).encode()
+        return b" " + json.dumps(_shallow(value, _MOST_LEVELS), default=to_cell).encode()
 
 
 def _shallow(value: object, levels: int) -> object:

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from bnserve_store.actions.monitoring import log
-from bnserve_store.monitoring.entries import EntryWriter, table_of
+from bnserve_store.monitoring.entries import EntryWriter, read_json, table_of
 from bnserve_store.monitoring.periods import DAY, Span
 from tests.customers import customers
 from tests.service.calls import PARQUET, bearer, ok, predict, refused
@@ -83,7 +83,7 @@ def test_what_orjson_cannot_write_is_logged_too(stack, paint):
     found = stack.store.cache.get(paint).net.predict([{}])
     ids, line = EntryWriter().entry(1, ["no", "yes"], rows, found, {}, None, "id")
     (row,) = table_of([line]).to_pylist()
-    assert (ids, row["id"], json.loads(row["inputs"])["big"]) == (["?"], "?", 10**30)
+    assert (ids, row["id"], read_json(row["inputs"])["big"]) == (["?"], "?", 10**30)
 
 
 def test_the_log_comes_in_pages_and_as_a_table(http, logged, name):
@@ -105,6 +105,38 @@ def test_the_log_comes_in_pages_and_as_a_table(http, logged, name):
     assert table["fee"][:70].tolist() == rows["fee"].tolist()
     assert table["posterior_yes"][:70].tolist() == pytest.approx([one["posterior"]["yes"] for one in answers])
     assert table["note"][70:].tolist() == ["'=1+1"] * 3
+
+
+def test_the_table_of_versions_with_other_classes_says_what_the_pages_say(http, logged, name):
+    train_on(http, name, customers(300, 2).replace({"left": {"no": "zzz"}}), promote="never")
+    for ref, fee, paid in (
+        (name, 20, True),
+        (f"{name}:2", "21.5", 1),
+        (name, 90.0, None),
+        (f"{name}:2", 95, "y"),
+    ):
+        predict(http, ref, {"customer": f"at {fee}", "fee": fee, "paid": paid})
+    ok(http.post(f"{logged}/outcomes", json={"rows": [{"id": "at 20", "left": "no"}]}))
+    table = pd.read_parquet(
+        io.BytesIO(http.get(f"{logged}/predictions", headers={"Accept": PARQUET}).content)
+    )
+    rows = {row["prediction_id"]: row.dropna() for _, row in table.iterrows()}
+    for one in ok(http.get(f"{logged}/predictions"))["items"]:
+        row = rows[one["id"]]
+        assert (row["class"], row["version"], row.get("outcome")) == (
+            one["class"],
+            one["version"],
+            one["outcome"],
+        )
+        assert row.filter(like="posterior_").to_dict() == {
+            f"posterior_{k}": p for k, p in one["posterior"].items()
+        }
+    assert {(row["fee"], row.get("paid")) for row in rows.values()} == {
+        ("20", "true"),
+        ("21.5", "1"),
+        ("90", None),
+        ("95", "y"),
+    }
 
 
 def test_reading_the_log_takes_its_own_scope(guarded, paint):

@@ -1,8 +1,7 @@
 """Logged predictions as users read them: one by its id, a page of them, or a table."""
 
-import json
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
@@ -12,9 +11,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from bnserve.core.column import Cell
+from bnserve.core.kernels import Floats, Ints
+from bnserve.data.cells.converting import from_objects
 from bnserve.data.cells.meaning import cell_text, text_of
+from bnserve.data.files.opened import block_rows
 from bnserve_store.actions.monitoring.log import PredictionLog, missing_prediction
-from bnserve_store.monitoring.entries import TIME, span_of_id
+from bnserve_store.monitoring.entries import PREDICTIONS, read_json, span_of_id
 from bnserve_store.monitoring.periods import Span
 from bnserve_store.monitoring.shelf import within
 from bnserve_store.records import Page, bad_page, time_text
@@ -90,46 +92,61 @@ def list_predictions(
 def prediction_batches(store: Store, name: str, wanted: LogFilter) -> Iterator[pa.RecordBatch]:
     """Oldest first. Inputs are text, as callers and versions need not agree on a column's type."""
     log = PredictionLog.up_to_date(store, name)
-    labels, inputs = dict[str, None](), dict[str, None]()
-    for table in log.tables(wanted.span):
-        for row in table.filter(wanted.condition(log)).select(["classes", "inputs"]).to_pylist():
-            labels.update(dict.fromkeys(map(text_of, parsed_labels(row["classes"]))))
-            inputs.update(dict.fromkeys(json.loads(row["inputs"])))
-    outcomes = _outcomes(log, None)
-    yield _batch([], [], labels, inputs)
-    for table in log.tables(wanted.span):
+    labels, inputs = dict[str, None](), dict[str, Any]()
+    for table in log.tables(wanted.span, ["id", "time", "version", "classes", "inputs"]):
         table = table.filter(wanted.condition(log))
-        yield _batch(
-            [_logged(row, outcomes) for row in table.to_pylist()], table["time"].to_pylist(), labels, inputs
-        )
+        for classes in table["classes"].unique().to_pylist():
+            labels.update(dict.fromkeys(map(text_of, parsed_labels(classes))))
+        for row in map(read_json, table["inputs"].to_pylist()):
+            inputs.update(row)
+    outcomes = _outcomes(log, None)
+    yield _batch(pa.RecordBatch.from_pylist([], PREDICTIONS), outcomes, labels, inputs)
+    for table in log.tables(wanted.span):
+        for rows in table.filter(wanted.condition(log)).to_batches(
+            block_rows(4 * (len(labels) + len(inputs)))
+        ):
+            yield _batch(rows, outcomes, labels, inputs)
 
 
 @lru_cache(maxsize=64)
 def parsed_labels(classes: str) -> Sequence[Cell]:
-    return tuple(json.loads(classes))
+    return tuple(read_json(classes))
 
 
 def _batch(
-    rows: Sequence[LoggedPrediction],
-    times: Sequence[Any],
-    labels: Mapping[str, None],
-    inputs: Mapping[str, None],
+    rows: pa.RecordBatch, outcomes: Mapping[int, str], labels: Collection[str], inputs: Iterable[str]
 ) -> pa.RecordBatch:
+    choices, posteriors = _in_all_classes(rows, list(labels))
     columns = {
-        "prediction_id": pa.array([row.id for row in rows], pa.string()),
-        "time": pa.array(times, TIME),
-        "version": pa.array([row.version for row in rows], pa.int32()),
-        "class": pa.array([text_of(row.predicted) for row in rows], pa.string()),
+        "prediction_id": rows["id"],
+        "time": rows["time"],
+        "version": rows["version"],
+        "class": pc.coalesce(rows["action"], pa.array(list(labels), pa.string()).take(choices)),
         **{
-            f"posterior_{label}": pa.array([row.posterior.get(label) for row in rows], pa.float64())
-            for label in labels
+            f"posterior_{label}": pa.array(column, from_pandas=True)
+            for label, column in zip(labels, posteriors, strict=True)
         },
-        "outcome": pa.array([row.outcome for row in rows], pa.string()),
+        "outcome": pa.array(map(outcomes.get, rows["serial"].to_pylist()), pa.string()),
     }
+    records = list(map(read_json, rows["inputs"].to_pylist()))
     for name in inputs:
-        cells = pa.array([cell_text(row.inputs.get(name)) for row in rows], pa.string())
-        columns[f"input_{name}" if name in columns else name] = cells
+        cells = from_objects([record.get(name) for record in records]).indexed()
+        texts = pa.array([*map(cell_text, cells.values), None], pa.string())
+        columns[f"input_{name}" if name in columns else name] = texts.take(cells.codes % np.int64(len(texts)))
     return pa.RecordBatch.from_pydict(columns)
+
+
+def _in_all_classes(rows: pa.RecordBatch, labels: Sequence[str]) -> tuple[Ints, Floats]:
+    """Each row's place in `labels`, and `posteriors[label, row]`: NaN if its version lacks the class."""
+    choices, posteriors = np.empty(len(rows), np.int64), np.full((len(labels), len(rows)), np.nan)
+    for classes in rows["classes"].unique().to_pylist():
+        own = np.flatnonzero(pc.equal(rows["classes"], classes))
+        places = np.array([labels.index(text_of(label)) for label in parsed_labels(classes)])
+        choices[own] = places[rows["choice"].to_numpy()[own]]
+        posteriors[np.ix_(places, own)] = (
+            rows["posterior"].take(own).flatten().to_numpy().reshape(len(own), -1).T
+        )
+    return choices, posteriors
 
 
 def _outcomes(log: PredictionLog, ids: Sequence[str] | None) -> Mapping[int, str]:
@@ -144,8 +161,8 @@ def _logged(row: Mapping[str, Any], outcomes: Mapping[int, str]) -> LoggedPredic
         time=time_text(row["time"].timestamp()),
         version=row["version"],
         request_id=row["request_id"],
-        inputs=json.loads(row["inputs"]),
-        options={name: value for name, value in json.loads(row["options"]).items() if name != "style"},
+        inputs=read_json(row["inputs"]),
+        options={name: value for name, value in read_json(row["options"]).items() if name != "style"},
         predicted=row["action"] or labels[row["choice"]],
         posterior=dict(zip(map(text_of, labels), row["posterior"], strict=True)),
         outcome=outcomes.get(row["serial"]),

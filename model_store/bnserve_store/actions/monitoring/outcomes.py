@@ -22,7 +22,7 @@ from bnserve.data.encoding.states import GAP, UNSEEN
 from bnserve.errors import BnserveError, quote, quote_all
 from bnserve_store.actions.monitoring.log import PredictionLog, hold_log
 from bnserve_store.mlflow.datasets import Dataset, Upload
-from bnserve_store.monitoring.entries import OUTCOMES, id_text, style_in
+from bnserve_store.monitoring.entries import OUTCOMES, id_text, read_json, style_in
 from bnserve_store.monitoring.periods import Span
 from bnserve_store.process.scratch import scratch_file
 from bnserve_store.store import Store
@@ -97,7 +97,7 @@ def dataset_of_log(store: Store, name: str, span: Span, filename: str | None = N
         for table in log.tables(span, ["time", "serial", "inputs", "options"]) if by_serial else ():
             for row in table.drop_columns("time").to_pylist():
                 if row["serial"] in by_serial:
-                    cells = _unstyled(model, json.loads(row["inputs"]), style_in(json.loads(row["options"])))
+                    cells = _unstyled(model, read_json(row["inputs"]), style_in(read_json(row["options"])))
                     file.write(json.dumps({**cells, model.target: by_serial[row["serial"]]}).encode() + b"\n")
         if not file.tell():
             raise BnserveError(f"No prediction in the log of {quote(name)} has an outcome, in that time.")

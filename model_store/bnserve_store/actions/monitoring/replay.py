@@ -1,6 +1,5 @@
 """A version on a model's logged traffic, beside what was served: how often they differ, and who was right."""
 
-import json
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -27,7 +26,7 @@ from bnserve_store.actions.submit import load_pinned
 from bnserve_store.comparison.paired_test import paired_difference
 from bnserve_store.comparison.row_hashes import TrainingRows, training_rows
 from bnserve_store.jobs.records import Job, Order, Pin, stored_spec
-from bnserve_store.monitoring.entries import style_in
+from bnserve_store.monitoring.entries import read_json, style_in
 from bnserve_store.monitoring.periods import Span
 from bnserve_store.store import Store
 
@@ -116,8 +115,8 @@ class _Replayer:
     def add(self, table: pa.Table) -> None:
         frame = table.to_pandas()
         for (classes, options), alike in frame.groupby(["classes", "options"], sort=False):
-            served, asked = list(map(text_of, parsed_labels(classes))), json.loads(options)
-            block = Block(list(map(json.loads, alike["inputs"])), style=style_in(asked))
+            served, asked = list(map(text_of, parsed_labels(classes))), read_json(options)
+            block = Block(list(map(read_json, alike["inputs"])), style=style_in(asked))
             asked.pop("style", None)
             for span, found in self._answers(block, asked, range(len(alike))):
                 some = alike.iloc[span]
