@@ -108,7 +108,7 @@ def retrain(seed: int) -> Retraining:
 
     seen = TrainingRows.of(blocks(champion_rows), hashed_features(champion.model))
     contest = hold_contest(
-        Champion(BayesNet(champion.model), champion.scores.metrics["auc"], seen),
+        Champion(BayesNet(champion.model), champion.scores.metrics, seen),
         Challenger(challenger, list(rows), blocks(rows)),
     )
     before, after = (

@@ -6,7 +6,7 @@ import pytest
 from sklearn.model_selection import GridSearchCV
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from bnserve import BayesNetClassifier, BnserveError, learn_network
+from bnserve import BayesNetClassifier, BayesNetRegressor, BnserveError, learn_network
 from bnserve.errors import BnserveWarning
 from tests.engine.tables import fit, paint_table, spiral
 
@@ -17,7 +17,8 @@ def unmet_checks(estimator):
 
 
 @parametrize_with_checks(
-    [BayesNetClassifier(), BayesNetClassifier("tan")], expected_failed_checks=unmet_checks
+    [BayesNetClassifier(), BayesNetClassifier("tan"), BayesNetRegressor(), BayesNetRegressor("tan")],
+    expected_failed_checks=unmet_checks,
 )
 def test_scikit_learns_checks(estimator, check):
     check(estimator)

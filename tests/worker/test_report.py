@@ -28,6 +28,7 @@ from bnserve_worker.shareable import shareable
 from tests.engine.drawing.pictures import texts_in
 from tests.engine.evaluation.tables import SITES, clinic
 from tests.engine.inference.networks import lamp
+from tests.engine.numeric.tables import stays
 from tests.examples import PAINT_CSV
 from tests.stack import upload, wait_until
 
@@ -186,6 +187,19 @@ def test_the_card_shows_subgroups_and_periods_without_their_cells():
     assert all(name in files["model-card.html"] for name in (">F<", "group 3 of 3", "period 5 of 5"))
     assert {"F", "M"} <= set(texts_in(files["calibration-by-subgroup-1.svg"]))
     assert not [cell for cell in (*SITES, "2022-") for text in files.values() if cell in text]
+
+
+def test_a_number_has_its_own_charts_and_card():
+    table = stays(300).replace({"surgical": "<b>$x$"})
+    trained = trained_on(table.assign(y=table["y"] * 1000), evaluation={"subgroups": ["ward"]})
+    files, metrics = report_of(trained), trained.scores.metrics
+    by_part = [f"{one}-by-{by}" for one in ("pinball-loss", "cover") for by in ("subgroup-1", "known")]
+    charts = ["predicted-observed", "calibration", "pinball-loss", "rmse", "mae", "interval-width-by-known"]
+    assert files.keys() == OF_A_TARGET | {f"{name}.svg" for name in (*charts, *by_part)}
+    assert {"<b>$x$", "medical"} <= set(texts_in(files["cover-by-subgroup-1.svg"]))
+    card = files["model-card.html"]
+    assert f"({metrics['rmse_low']:,.0f} to {metrics['rmse_high']:,.0f})" in card
+    assert "(a number)" in card and "Linear regression" in card and "<b>$x$" not in card
 
 
 def test_a_run_holds_no_cell_that_a_learner_or_a_failed_candidate_quotes():

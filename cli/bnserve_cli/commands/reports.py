@@ -9,11 +9,12 @@ if TYPE_CHECKING:
 
 Json = dict[str, Any]
 
-HEADLINE = ("accuracy", "log_loss", "auc")
-
-_BY_LEVEL = ("log_loss", "auc", "calibration_error", "calibration_slope")
+# A table leaves out the columns that hold nothing, so each list has those of a class and of a number.
+HEADLINE = ("accuracy", "log_loss", "auc", "pinball_loss", "rmse", "cover")
+_OF_A_NUMBER = ("pinball_loss", "rmse", "mae", "cover", "interval_width")
+_BY_LEVEL = ("log_loss", "auc", "calibration_error", "calibration_slope", *_OF_A_NUMBER)
+_BY_PART = ("auc", "calibration_in_the_large", "calibration_slope", *_OF_A_NUMBER, "log_likelihood")
 _ABOUT_A_METRIC = ("_std", "_low", "_high")
-_BY_PART = ["auc", "calibration_in_the_large", "calibration_slope"]
 _PER_CLASS = ("sensitivity", "specificity", "precision", "f1")
 _LONGEST_VALUE = 20
 
@@ -41,7 +42,7 @@ def show_scores(terminal: "Terminal", scores: Json) -> None:
         terminal.table(["metric", "value", "spread", level], rows)
     if report:
         _show_comparisons(terminal, report)
-    if levels := [name.removeprefix("log_loss_known_") for name in metrics if "log_loss_known_" in name]:
+    if levels := dict.fromkeys(name.partition("_known_")[2] for name in metrics if "_known_" in name):
         terminal.line()
         rows = [
             [level.replace("pct", "%"), *(metrics.get(f"{name}_known_{level}") for name in _BY_LEVEL)]
@@ -57,19 +58,16 @@ def show_scores(terminal: "Terminal", scores: Json) -> None:
 
 def _show_comparisons(terminal: "Terminal", report: Json) -> None:
     """The baselines, and the subgroups and periods."""
+    overall = report["overall"]["metrics"]
     if baselines := report["baselines"]:
         terminal.line()
+        other, loss = ("rmse", "pinball_loss") if "pinball_loss" in overall else ("auc", "log_loss")
         rows = [
-            [
-                one["name"],
-                one["metrics"].get("auc"),
-                one["metrics"]["log_loss"],
-                _interval(one["gains"], "log_loss"),
-            ]
+            [one["name"], one["metrics"].get(other), one["metrics"][loss], _interval(one["gains"], loss)]
             for one in baselines
         ]
-        terminal.table(["baseline", "auc", "log_loss", "our log_loss is less by"], rows)
-    main, *others = ["log_likelihood"] if report["event"] is None else _BY_PART
+        terminal.table(["baseline", other, loss, f"our {loss} is less by"], rows)
+    main, *others = [name for name in _BY_PART if name in overall] or _BY_PART
     for breakdown in (one for one in report["breakdowns"] if one["column"] is not None):
         terminal.line()
         rows = [
@@ -89,7 +87,10 @@ def _show_comparisons(terminal: "Terminal", report: Json) -> None:
 
 def _interval(metrics: Mapping[str, float], name: str) -> str | None:
     low, high = metrics.get(f"{name}_low"), metrics.get(f"{name}_high")
-    return None if low is None else f"{low:.3f} to {high:.3f}"
+    if low is None or high is None:
+        return None
+    style = ".3f" if 0.001 <= max(abs(low), abs(high)) < 1e5 else ".3g"
+    return f"{low:{style}} to {high:{style}}"
 
 
 def show_job(terminal: "Terminal", job: Json) -> None:

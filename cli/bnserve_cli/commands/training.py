@@ -29,7 +29,7 @@ _STATUSES = ["queued", "running", "succeeded", "failed", "cancelled"]
 @client_command()
 @click.argument("files", nargs=-1, type=INPUT_FILE)
 @click.option("--name", required=True, help="The model's name.")
-@click.option("--target", help="The class column.")
+@click.option("--target", help="The column to predict: a class or a number.")
 @click.option("--learner", help="See `bnserve learners`.  [default: auto]")
 @pair_option("-O", "--option", "options", metavar="NAME=VALUE", help="A learner's option; may repeat.")
 @list_option("--dataset", metavar="ID", help="Train on an uploaded dataset too; may repeat.")

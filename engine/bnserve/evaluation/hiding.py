@@ -58,6 +58,5 @@ class Hiding:
             predictor.scorer.log_joint(np.ascontiguousarray(shown[:, :: codes.shape[1]]))
         except TooWide:
             return {}
-        posteriors, _ = predictor.posteriors(shown)
-        answers = kind_of(predictor.model).answers(predictor.model, posteriors)
+        answers = kind_of(predictor.model).answers(predictor, shown)
         return dict(zip(levels, np.split(answers, len(levels)), strict=True))

@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from bnserve.bayes_net import BayesNet
-from bnserve.core.kernels import Flags, Floats, Ints
+from bnserve.core.kernels import Codes, Flags, Floats, Ints
 from bnserve.core.model import Model
 from bnserve.core.notices import Notice
 from bnserve.data.encoding.encoder import Encoder
@@ -24,8 +24,8 @@ from bnserve.evaluation.report.records import Part, RivalName, ValidationReport
 from bnserve.evaluation.report.setting import Rival, Setting
 from bnserve.evaluation.results import LEVELS, HeldOut, HeldOutNumbers, PartlyKnown, Predicted, Scores
 from bnserve.evaluation.rows import Rows
-from bnserve.inference.amounts import NumberLine
 from bnserve.inference.classify.decisions import decide
+from bnserve.inference.prediction import Predictor
 
 _Rows = TypeVar("_Rows", bound=Predicted)
 
@@ -50,8 +50,8 @@ class TargetKind(ABC, Generic[_Rows]):
     regression_name: ClassVar[RivalName]
 
     @abstractmethod
-    def answers(self, model: Model, posteriors: Floats) -> Floats:
-        """What is kept of `posteriors[row, state]`, in a form that all models of the target share."""
+    def answers(self, predictor: Predictor, codes: Codes) -> Floats:
+        """For coded rows, in a form that all models of the target share."""
 
     @abstractmethod
     def predict(self, net: BayesNet, rows: Any) -> tuple[Floats, tuple[Notice, ...]]:
@@ -106,8 +106,8 @@ class _Class(TargetKind[HeldOut]):
     compared = ("accuracy", "balanced_accuracy", "auc", "log_loss", "brier_score")
     regression_name = "logistic_regression"
 
-    def answers(self, model: Model, posteriors: Floats) -> Floats:
-        return posteriors
+    def answers(self, predictor: Predictor, codes: Codes) -> Floats:
+        return predictor.posteriors(codes)[0]
 
     def predict(self, net: BayesNet, rows: Any) -> tuple[Floats, tuple[Notice, ...]]:
         found = net.predict(rows)
@@ -163,8 +163,8 @@ class _Number(TargetKind[HeldOutNumbers]):
     compared = (*criteria, "cover")
     regression_name = "linear_regression"
 
-    def answers(self, model: Model, posteriors: Floats) -> Floats:
-        amounts = NumberLine.of(model, model.target_variable.name).amounts(posteriors, LEVELS)
+    def answers(self, predictor: Predictor, codes: Codes) -> Floats:
+        amounts, _ = predictor.amounts(codes, LEVELS)
         return np.column_stack([amounts.mean, amounts.quantiles])
 
     def predict(self, net: BayesNet, rows: Any) -> tuple[Floats, tuple[Notice, ...]]:

@@ -24,17 +24,18 @@ def score_numbers(held_out: HeldOutNumbers) -> Scores:
 
 
 def measure_numbers(rows: HeldOutNumbers) -> dict[str, float]:
-    """`r2` is NaN where all the true values are equal."""
+    """`r2` and `skill` are NaN where all the true values are equal."""
     shares = rows.row_weights / rows.row_weights.sum()
     squared = squared_errors(rows) @ shares
     variance = (rows.truth - rows.truth @ shares) ** 2 @ shares
     return {
         "pinball_loss": pinball_losses(rows) @ shares,
+        "skill": skill_and_influence(rows)[0],
         "rmse": sqrt(squared),
         "mae": absolute_errors(rows) @ shares,
         "r2": 1 - squared / variance if variance > 0 and np.ptp(rows.truth) else np.nan,
         "bias": (rows.means - rows.truth) @ shares,
-        "cover": is_covered(rows) @ shares,
+        "cover": np.average(is_covered(rows), weights=rows.weights),
         "interval_width": interval_widths(rows) @ shares,
     }
 
@@ -42,6 +43,16 @@ def measure_numbers(rows: HeldOutNumbers) -> dict[str, float]:
 def pinball_losses(rows: HeldOutNumbers) -> Floats:
     levels, misses = LEVELS[_IN_PINBALL_LOSS], rows.truth[:, np.newaxis] - rows.quantiles[:, _IN_PINBALL_LOSS]
     return np.asarray(np.maximum(levels * misses, (levels - 1) * misses).mean(axis=1))
+
+
+def skill_and_influence(rows: HeldOutNumbers) -> tuple[float, Floats]:
+    """The share of pinball loss saved on these rows' own quantiles, and each row's influence on it."""
+    overall = mean_and_quantiles(rows.truth, rows.weights)[np.newaxis]
+    losses = np.array([pinball_losses(rows), pinball_losses(rows.with_answers(overall))])
+    own, base = np.average(losses, axis=1, weights=rows.weights)
+    if not base > 0:
+        return np.nan, np.zeros(len(rows.truth))
+    return float(1 - own / base), (own / base * losses[1] - losses[0]) / base
 
 
 def squared_errors(rows: HeldOutNumbers) -> Floats:

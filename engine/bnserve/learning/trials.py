@@ -143,7 +143,7 @@ def _try(
         return FoldResult(testing, row_log_likelihoods(Mixture(model), codes, set_nodes), size)
     predictor = Predictor(model)
     codes = evidence_codes(problem.columns, predictor.scorer.variables, testing.positions)
-    answers = problem.kind.answers(model, predictor.posteriors(codes)[0])
+    answers = problem.kind.answers(predictor, codes)
     by_level = hiding.answers(predictor, codes[:, places])
     return FoldResult(testing, answers, size, PartlyKnown(places, by_level) if by_level else None)
 

@@ -67,7 +67,7 @@ def _settings(training: Mapping[str, Any]) -> dict[str, Any]:
 
 def _decision(net: BayesNet, training: Mapping[str, Any]) -> DecisionSummary | None:
     model, report = net.model, training.get("validation") or {}
-    if model.target is None:
+    if model.target is None or model.numeric_target:
         return None
     states, named = model.target_variable.states, training.get("request", {}).get("positive_class")
     if model.positive_class is not None:

@@ -25,7 +25,7 @@ from bnserve_store.records import given_fields, to_json
 from bnserve_store.store import Store
 
 _FINDINGS_FILE = "evaluation.json"
-_REGRESSION_FILE = "logistic-regression.json"
+_REGRESSION_FILE = "regression.json"
 # Rows are said to have been trained on if so many standard errors more match than would by chance.
 _BEYOND_CHANCE = 4
 

@@ -31,8 +31,8 @@ def read_held_out(store: Store, version: Version) -> list[pa.RecordBatch]:
     except NotFound:
         pass
     raise NotFound(
-        f"{quote(version.ref)} has no held-out predictions. A classifier gets them when its training is "
-        "evaluated, and loses them when the dataset is deleted or expires."
+        f"{quote(version.ref)} has no held-out predictions. A model with a target gets them when its "
+        "training is evaluated, and loses them when the dataset is deleted or expires."
     )
 
 

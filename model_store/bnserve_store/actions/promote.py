@@ -127,7 +127,7 @@ def _as_contestant(store: Store, champion: Loaded, challenger: Challenger) -> Ch
     version, model, rows = champion.version, champion.net.model, None
     if model.target is not None:
         rows = training_rows(store.datasets, store.runs, version, model, challenger.column_names)
-    return Champion(champion.net, version.metrics.get("auc"), rows)
+    return Champion(champion.net, version.metrics, rows)
 
 
 def _refuse_changes(store: Store, route: Route, alias: str, successor: Loaded) -> None:

@@ -12,6 +12,7 @@ import numpy as np
 from bnserve.core.kernels import Ints
 from bnserve.core.model import Model
 from bnserve.errors import BnserveError, quote, quote_all
+from bnserve.evaluation.kinds import kind_of
 from bnserve.inference.classify.decisions import Classes
 
 
@@ -21,6 +22,9 @@ def changed_question(old: Model, new: Model) -> str | None:
         if new.target != old.target:
             target = "no target" if new.target is None else f"another target, {quote(new.target)}"
             return f"It has {target}, where callers now get {quote(old.target)}."
+        if (kind := kind_of(new)) is not kind_of(old):
+            return f"It predicts a {kind.noun}, where callers now get a {kind_of(old).noun}."
+    if old.target is not None and not old.numeric_target:
         positions = class_positions(old, new)
         if lost := [label for label, position in zip(old.labels, positions, strict=True) if position < 0]:
             return f"It has different classes, and lacks {quote_all(lost)}."

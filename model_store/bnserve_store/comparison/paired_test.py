@@ -13,7 +13,7 @@ from scipy.special import stdtrit
 
 from bnserve.core.kernels import Floats
 from bnserve.evaluation.comparison import mean_and_error
-from bnserve.evaluation.results import HeldOut
+from bnserve.evaluation.results import Scored
 
 # A few rows may all miss a model's rare and costly mistakes. So the error allows for one such row, unseen.
 _UNSEEN_LOSS = 2.0
@@ -28,7 +28,7 @@ class Difference:
     high: float
 
 
-def independent_rows(rows: HeldOut) -> float:
+def independent_rows(rows: Scored) -> float:
     """How many independent rows would tell as much. For groups, this is Kish's effective sample size."""
     if rows.groups is None or not len(rows.groups):
         return float(rows.row_weights.sum())
@@ -36,9 +36,12 @@ def independent_rows(rows: HeldOut) -> float:
     return float(sizes.sum() ** 2 / (sizes @ sizes))
 
 
-def paired_difference(differences: Floats, rows: HeldOut) -> Difference:
-    """`differences` has one for each of the `rows`, which must be worth more than one independent row."""
+def paired_difference(differences: Floats, rows: Scored, unit: float = 1.0) -> Difference:
+    """`differences` has one for each of the `rows`, which must be worth more than one independent row.
+
+    The `unit` of the losses is as in `TargetKind.loss_unit`.
+    """
     count = independent_rows(rows)
     mean, error = map(float, mean_and_error(differences, rows.weights, rows.groups))
-    margin = float(stdtrit(count - 1, 0.975)) * hypot(error, _UNSEEN_LOSS / count)
+    margin = float(stdtrit(count - 1, 0.975)) * hypot(error, _UNSEEN_LOSS * unit / count)
     return Difference(mean, mean - margin, mean + margin)

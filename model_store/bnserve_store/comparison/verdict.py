@@ -1,11 +1,11 @@
 """Whether a challenger is better than the champion, from their predictions for the same labelled rows.
 
-1. Compare the log losses on the rows that are new to the champion. Where that settles nothing, compare them
-   on all held-out rows. Those flatter the champion, so a win there is safe too. Each of the two tests lets
-   a model that is no better through at most 2.5% of the time.
-2. Labels that have become noisy reward the timid model that learnt from them. What gives that away is an AUC
-   below the one that the champion had. A challenger far below it stays out. One that is a little below it
-   must also beat the champion as it would answer if it knew of the noise.
+1. Compare the log losses, or a number's pinball losses, on the rows that are new to the champion. Where that
+   settles nothing, compare them on all held-out rows. Those flatter the champion, so a win there is safe
+   too. Each of the two tests lets a model that is no better through at most 2.5% of the time.
+2. Labels that have become noisy reward the timid model that learnt from them. What gives that away is an AUC,
+   or a skill, below the one that the champion had. A challenger far below it stays out. One that is a little
+   below it must also beat the champion as it would answer if it knew of the noise.
 """
 
 from collections.abc import Mapping
@@ -15,39 +15,51 @@ from typing import Any
 import numpy as np
 
 from bnserve.core.kernels import Flags, Floats
-from bnserve.evaluation.metrics import log_losses, score
-from bnserve.evaluation.results import HeldOut
+from bnserve.evaluation.comparison import LOSSES
+from bnserve.evaluation.results import Predicted
+from bnserve_store.comparison.measures import Measure
 from bnserve_store.comparison.paired_test import Difference, independent_rows, paired_difference
 
 FEWEST_ROWS = 20
-# Far worse: it keeps less than this share of the champion's lead over a coin flip.
+# Far worse: it keeps less than this share of the champion's lead over chance.
 _LEAST_SHARE_OF_SKILL = 2 / 3
-_COIN_FLIP_AUC = 0.5
-_EM_STEPS = 100
 
 
 @dataclass(frozen=True, eq=False)
 class Contest:
     """Each array has an entry for each row that the `challenger` held out, which has the weights and groups.
 
-    `champion_chances` are what the champion gave to the true class. `new` marks the rows whose features it
-    never saw, and `freshness` reweighs the rows so that they stand for fresh ones. `champion_auc` is what
+    `champion` is what the `measure` kept of the champion's answers. `new` marks the rows whose features it
+    never saw, and `freshness` reweighs the rows so that they stand for fresh ones. `champion_score` is what
     the champion scored in its own evaluation, if it had one.
     """
 
-    challenger: HeldOut
-    champion_chances: Floats
+    measure: Measure
+    challenger: Predicted
+    champion: Floats
     new: Flags
     freshness: Floats
-    champion_auc: float | None
+    champion_score: float | None
+
+    @property
+    def metric(self) -> str:
+        return self.measure.kind.criteria[0]
+
+    @property
+    def champion_losses(self) -> Floats:
+        return self.measure.losses(self.champion, self.challenger)
 
     def reweighted(self, factors: Floats) -> "Contest":
         """With each row's weight multiplied by its factor, and without the rows that then have none."""
         weights = self.challenger.row_weights * factors
         kept = weights > 0
-        rows = replace(self.challenger, weights=weights).take(kept)
-        return Contest(
-            rows, self.champion_chances[kept], self.new[kept], self.freshness[kept], self.champion_auc
+        rows = self.challenger.changed(weights=weights).take(kept)
+        return replace(
+            self,
+            challenger=rows,
+            champion=self.champion[kept],
+            new=self.new[kept],
+            freshness=self.freshness[kept],
         )
 
 
@@ -75,28 +87,33 @@ def judge(contest: Contest) -> Verdict:
 
 
 def _difference(contest: Contest) -> Difference | None:
-    """The challenger's log loss less the champion's; None if there are too few rows to tell."""
+    """The challenger's loss less the champion's; None if there are too few rows to tell."""
     if round(independent_rows(contest.challenger)) < FEWEST_ROWS:
         return None
-    ours = log_losses(contest.challenger.truth, contest.challenger.posteriors)
-    return paired_difference(ours + np.log(contest.champion_chances), contest.challenger)
+    rows, theirs = contest.challenger, contest.champion_losses
+    unit = contest.measure.kind.loss_unit(theirs, rows)
+    return paired_difference(LOSSES[contest.metric](rows) - theirs, rows, unit)
 
 
 def _verdict(contest: Contest, difference: Difference, flattered: bool) -> Verdict:
     counts = _counts(contest)
-    champion_loss = float(np.average(-np.log(contest.champion_chances), weights=contest.challenger.weights))
+    champion_loss = float(np.average(contest.champion_losses, weights=contest.challenger.weights))
     loss = champion_loss + difference.mean
     figures = {
         **counts,
-        "log_loss": loss,
-        "champion_log_loss": champion_loss,
+        contest.metric: loss,
+        f"champion_{contest.metric}": champion_loss,
         "difference": difference.mean,
         "interval": [difference.low, difference.high],
     }
+    digits = int(np.clip(3 - np.floor(np.log10(champion_loss or 1)), 0, 20))  # four of them count
+    ours, theirs = (f"{value:,.{digits}f}" for value in (loss, champion_loss))
+    mean, low, high = (
+        f"{value:+,.{digits}f}" for value in (difference.mean, difference.low, difference.high)
+    )
     facts = (
-        f"Its log loss is {loss:.4f}, against the champion's {champion_loss:.4f}, on {counts['rows']:,} "
-        f"rows: a difference of {difference.mean:+.4f} (95% interval {difference.low:+.4f} to "
-        f"{difference.high:+.4f})."
+        f"Its {contest.metric.replace('_', ' ')} is {ours}, against the champion's {theirs}, on "
+        f"{counts['rows']:,} rows: a difference of {mean} (95% interval {low} to {high})."
     )
     if flattered and counts["new_rows"] < counts["rows"]:
         seen = counts["rows"] - counts["new_rows"]
@@ -116,39 +133,19 @@ def _counts(contest: Contest) -> dict[str, int]:
 
 
 def _doubt_about_labels(contest: Contest) -> str | None:
-    """Why a lower log loss may come from nothing but noisy labels, if it may."""
-    former = contest.champion_auc
+    """Why a lower loss may come from nothing but noisy labels, if it may."""
+    measure, former = contest.measure, contest.champion_score
     if former is not None:
-        auc, error = _auc_and_error(contest.challenger)
-        if auc + error >= former:
+        score, error = measure.score_and_error(contest.challenger)
+        if score + error >= former:
             return None
-        if auc + error - _COIN_FLIP_AUC < _LEAST_SHARE_OF_SKILL * (former - _COIN_FLIP_AUC):
+        if score + error - measure.by_chance < _LEAST_SHARE_OF_SKILL * (former - measure.by_chance):
             return (
-                f"It is far worse than the champion was: its AUC is {auc:.2f}, where the champion's was "
-                f"{former:.2f}. Check the new data and its labels."
+                f"It is far worse than the champion was: its {measure.score_title} is {score:.2f}, where the "
+                f"champion's was {former:.2f}. Check the new data and its labels."
             )
-    difference = _difference(replace(contest, champion_chances=_allowing_for_noise(contest)))
+    wiser = measure.allowing_for_noise(contest.champion, contest.challenger)
+    difference = _difference(replace(contest, champion=wiser))
     if difference is not None and difference.high < 0:
         return None
     return "There is too little evidence that it is better: wrong labels alone would give it its lead."
-
-
-def _auc_and_error(rows: HeldOut) -> tuple[float, float]:
-    """The error is an upper bound (Birnbaum and Klose 1957), which the smaller class sets."""
-    auc = score(replace(rows, folds=np.zeros_like(rows.folds)), ()).metrics.get("auc")
-    if auc is None:  # the rows are all of one class
-        return _COIN_FLIP_AUC, 0.0
-    shares = np.bincount(rows.truth, rows.row_weights) / rows.row_weights.sum()
-    smaller_sides = np.minimum(shares, 1 - shares)[shares > 0] * independent_rows(rows)
-    return auc, float(np.sqrt(max(auc * (1 - auc), 0.0) / smaller_sides).mean())
-
-
-def _allowing_for_noise(contest: Contest) -> Floats:
-    """The champion's chances if some rows are labelled at random. EM finds how many, with each class."""
-    truth, weights = contest.challenger.truth, contest.challenger.row_weights
-    shares = weights / weights.sum()
-    at_random: Any = 0.2 * np.bincount(truth, shares)
-    for _ in range(_EM_STEPS):
-        chances = (1 - at_random.sum()) * contest.champion_chances + at_random[truth]
-        at_random = np.bincount(truth, shares * at_random[truth] / chances)
-    return np.asarray(chances)

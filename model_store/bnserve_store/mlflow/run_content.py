@@ -18,7 +18,11 @@ _LONGEST_KEY_PART = 100
 _LONGEST_VALUE = 6000
 _LONGEST_CURVE = 1000
 _PARAMS_A_BATCH = 100
-_OF_PARTS = ("auc", "log_loss", "calibration_in_the_large", "calibration_slope", "log_likelihood")
+_OF_PARTS = (
+    *("auc", "log_loss", "calibration_in_the_large", "calibration_slope"),
+    *("pinball_loss", "rmse", "mae", "bias", "cover"),
+    "log_likelihood",
+)
 METRICS_A_BATCH = 900
 
 

@@ -2,15 +2,16 @@
 
 from base64 import b64encode
 from collections.abc import Mapping, Sequence
+from math import floor, log10
 from typing import NamedTuple
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from bnserve.bayes_net import BayesNet
 from bnserve.drawing.labels import label_of
 from bnserve.drawing.layout import count_networks
 from bnserve.drawing.svg import network_svg
 from bnserve.evaluation.report.records import Breakdown, Part
-from bnserve.inference.questions.description import Description
 from bnserve.learning.results import Trained
 from bnserve_store.actions.evaluate import Findings
 from bnserve_store.mlflow.versions import Version
@@ -25,7 +26,15 @@ _METRICS = {
     "calibration_slope": "Calibration slope",
     "calibration_error": "Calibration error",
     "log_likelihood": "Log likelihood a row",
+    "pinball_loss": "Pinball loss",
+    "rmse": "RMSE",
+    "mae": "MAE",
+    "bias": "Bias",
+    "r2": "R²",
+    "cover": "Cover of the 90% interval",
+    "interval_width": "Width of the 90% interval",
 }
+_IN_UNITS = ("pinball_loss", "rmse", "mae", "bias", "interval_width")
 # The page has room for so many lines of parts and classes, or for fewer and a picture of the network.
 _MOST_LINES = 20
 _LINES_OF_A_PICTURE = 12
@@ -50,12 +59,13 @@ class _Excerpt(NamedTuple):
 
 def model_card(
     version: Version,
-    description: Description,
+    net: BayesNet,
     findings: Findings,
     trained: Trained | None,
     ranked: Sequence[Relevance],
     pictures: Mapping[str, str],
 ) -> str:
+    description = net.describe()
     report, per_class = findings.validation, findings.per_class if len(description.classes) > 2 else {}
     weakest = sorted(per_class, key=lambda name: per_class[name].get("sensitivity", 1))[:_MOST_CLASSES]
     room = _MOST_LINES - len(weakest) - 2 * bool(weakest)
@@ -64,6 +74,9 @@ def model_card(
     return _templates.get_template("card.html").render(
         version=version,
         model=description,
+        is_number=net.model.numeric_target,
+        in_units=_IN_UNITS,
+        amount=_amount_format(report.overall.metrics.get("pinball_loss", 1) if report else 1),
         networks=count_networks(description),
         trained=trained,
         findings=findings,
@@ -94,5 +107,12 @@ def _excerpts(breakdowns: Sequence[Breakdown], room: int) -> list[_Excerpt]:
     return excerpts
 
 
+def _amount_format(typical: float) -> str:
+    """For figures in the target's unit: so many decimals that the typical one has three digits."""
+    return f"z,.{max(2 - floor(log10(typical)), 0)}f" if 1e-5 < typical < 1e9 else "z.3g"
+
+
 def _standing(part: Part) -> float:
+    if "pinball_loss" in part.metrics:
+        return -part.metrics["pinball_loss"]
     return part.metrics.get("auc", part.metrics.get("log_likelihood", 2))

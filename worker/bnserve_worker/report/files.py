@@ -12,6 +12,7 @@ from bnserve_worker.report.calibration import breakdown_chart, calibration_chart
 from bnserve_worker.report.card import model_card
 from bnserve_worker.report.confusion import confusion_chart
 from bnserve_worker.report.curves import class_curves, precision_recall_chart, roc_chart
+from bnserve_worker.report.numbers import number_charts
 from bnserve_worker.report.relevance import feature_relevance, relevance_chart
 
 
@@ -36,13 +37,13 @@ def report_files(version: Version, model: Model, result: Trained | Findings | No
             if rocs:
                 pictures |= {"roc": roc_chart(rocs), "precision-recall": precision_recall_chart(recalls)}
     if findings.validation is not None:
-        pictures |= _charts_of(findings.validation)
+        pictures |= (number_charts if model.numeric_target else _class_charts)(findings.validation)
     files = {f"{name}.svg": picture for name, picture in pictures.items()}
-    files["model-card.html"] = model_card(version, net.describe(), findings, trained, ranked, pictures)
+    files["model-card.html"] = model_card(version, net, findings, trained, ranked, pictures)
     return {name: text.encode() for name, text in files.items()}
 
 
-def _charts_of(report: ValidationReport) -> dict[str, str]:
+def _class_charts(report: ValidationReport) -> dict[str, str]:
     if report.decision_curve is None or not report.overall.calibration:
         return {}
     charts = {"calibration": calibration_chart(report)}

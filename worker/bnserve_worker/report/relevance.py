@@ -1,4 +1,4 @@
-"""How much each feature tells about the class, under the model."""
+"""How much each feature tells about the target, under the model."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -63,5 +63,5 @@ def relevance_chart(ranked: Sequence[Relevance]) -> Axes:
         axes.barh(places + 0.18, beside, 0.36, color=PALE, label="Along its arc, given the other parents")
         axes.figure.legend(loc="lower right", ncols=2)
     axes.set_yticks(places, labels)
-    axes.set(xlabel="Information about the class (bits)", ylim=(len(shown), -1), xlim=(0, None))
+    axes.set(xlabel="Information about the target (bits)", ylim=(len(shown), -1), xlim=(0, None))
     return axes

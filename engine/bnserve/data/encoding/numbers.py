@@ -9,6 +9,7 @@ from bnserve.core.kernels import Floats
 from bnserve.core.model import Model
 from bnserve.data.blocks import Block, Style
 from bnserve.data.cells.converting import from_any
+from bnserve.data.cells.meaning import ABSENT
 from bnserve.data.cells.parsing import BadCell, read_numbers
 from bnserve.data.encoding.names import Names
 from bnserve.data.encoding.states import BinMatcher
@@ -23,8 +24,10 @@ def target_numbers(model: Model, rows: Any) -> Floats:
     columns = {column.name: column for column in model.columns}
     scale = BinMatcher(model.target_variable, columns.get(name, Column(name, "numeric")), style).scale
     (cells,) = Names([name], [*columns, *model.index]).inputs_in(rows, first_row).columns
+    if isinstance(cells, list | tuple):
+        cells = from_any([None if cell is ABSENT else cell for cell in cells])
     try:
-        numbers = read_numbers(from_any(cells) if isinstance(cells, list | tuple) else cells, scale)
+        numbers = read_numbers(cells, scale)
     except BadCell as bad:
         raise bad.placed(name, first_row) from None
     check_finite(name, numbers, first_row)

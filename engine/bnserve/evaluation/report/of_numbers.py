@@ -14,6 +14,7 @@ from bnserve.evaluation.number_metrics import (
     measure_numbers,
     pinball_losses,
     score_numbers,
+    skill_and_influence,
     squared_errors,
 )
 from bnserve.evaluation.report.curves import FEWEST_ROWS, mean_curve, quantile_curve
@@ -49,6 +50,7 @@ def _intervals(rows: HeldOutNumbers, metrics: Mapping[str, float], sample: Sampl
     low, high = of_positive(squares)
     intervals = {
         "pinball_loss": of_positive(pinball_losses(rows)),
+        "skill": sample.around(*skill_and_influence(rows)),
         "rmse": (sqrt(low), sqrt(high)),
         "mae": of_positive(absolute_errors(rows)),
         "bias": sample.of_mean(rows.means - rows.truth),

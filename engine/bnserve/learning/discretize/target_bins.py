@@ -1,6 +1,6 @@
 """The bins of a numeric target, which learners then take for classes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -27,6 +27,7 @@ class Distribution:
     @classmethod
     def of(cls, column: Column, numbers: Floats, weights: Floats | None) -> "Distribution":
         values, places = np.unique_inverse(numbers + 0.0)  # Adding zero turns -0.0 into 0.0.
+        column = replace(column, span=(float(values[0]), float(values[-1])))
         return cls(column, values, np.bincount(places, weights).astype(np.float64))
 
     def cuts(self) -> tuple[float, ...]:

@@ -61,9 +61,9 @@ def _fold_gap(problem: TrainingProblem, model: Model, held_out: Predicted, contr
     """
     some = held_out.take(some_rows(len(held_out.rows), _MOST_ROWS, control.rng()))
     kind, predictor = problem.kind, Predictor(model)
-    seen, _ = predictor.posteriors(evidence_codes(problem.columns, predictor.scorer.variables, some.rows))
+    seen = kind.answers(predictor, evidence_codes(problem.columns, predictor.scorer.variables, some.rows))
     base_rate = np.tile(kind.base_rate(some.truth, some.weights, len(model.labels)), (len(seen), 1))
-    rivals = [some, some.with_answers(kind.answers(model, seen)), some.with_answers(base_rate)]
+    rivals = [some, some.with_answers(seen), some.with_answers(base_rate)]
     loss, own_loss, base_loss = np.average(row_losses(rivals, kind.criteria[0]), axis=1, weights=some.weights)
     noise = np.clip((loss - own_loss) / max(base_loss - own_loss, 1e-9 * base_loss, 1e-300), 0, 1)
     scored_share = len(np.unique(held_out.rows)) / len(problem.rows)
