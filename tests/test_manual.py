@@ -82,6 +82,12 @@ def test_the_page_on_validation():
     assert len(names["model"].validation_.breakdowns[0].parts) == 4
 
 
+def test_the_page_on_numeric_targets():
+    names = {}
+    exec(examples("docs/numeric-targets.md", "python")[0][1], names)
+    assert 0.85 < names["model"].metrics_["cover"] < 0.95
+
+
 def test_the_page_on_answers():
     names = {}
     exec(examples("docs/answers.md", "python")[0][1], names)
