@@ -29,10 +29,6 @@ class Derivatives(NamedTuple):
     of_joint: Floats
     of_evidence: Floats
 
-    @property
-    def of_posterior(self) -> Floats:
-        return self.of_joint - self.posterior * self.of_evidence
-
 
 def posterior_derivatives(
     tree: JunctionTree, tables: Tables, case: Evidence, node: int, state: int

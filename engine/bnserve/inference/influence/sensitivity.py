@@ -17,14 +17,13 @@ from bnserve.inference.influence.diagram import Diagram, Solution
 from bnserve.inference.influence.flips import FlipFinder, PlanAt
 from bnserve.inference.influence.lottery import LOST, WON
 from bnserve.inference.influence.strategies import DiagramPlan
-from bnserve.inference.sensitivity.analysis import Parameter, check_settings
+from bnserve.inference.sensitivity.analysis import Parameter, check_settings, moved_parameters
 from bnserve.inference.sensitivity.entries import names_of, slopes
 
 _MOST_STEPS = 2.0**29
 # How far a utility is moved, in ranges of the sum of all the utilities.
 _REACH = 100
 _ROUNDING = 1e-11
-_LEAST_EVIDENCE = 1e-18
 _CUT_SHORT = "The diagram is large, so only some parameters were searched for a change that flips the choice."
 
 
@@ -104,15 +103,9 @@ def decision_sensitivity(
     )
     cells = cells[np.argsort(-np.abs(derivatives[cells]), kind="stable")]
     noise = _ROUNDING * (np.abs(options[choice].derivatives) + abs(options[choice].worth))
-    top, parameters = cells[np.abs(derivatives[cells]) > noise[cells]][:limit], []
-    figures = np.array([solution.tables.values[top], derivatives[top], options[choice].evidence_slopes[top]])
-    names = names_of(diagram.network.variables, plan.tree, top)
-    for name, (value, derivative, slope) in zip(names, figures.T.tolist(), strict=True):
-        moves = -min(spread, value), min(spread, 1 - value)
-        lowered, raised = (
-            lead + derivative * move / max(1 + slope * move, _LEAST_EVIDENCE) for move in moves
-        )
-        parameters.append(Parameter(*name, value, derivative, lowered, raised))
+    top = cells[np.abs(derivatives[cells]) > noise[cells]][:limit]
+    figures = solution.tables.values[top], derivatives[top], options[choice].evidence_slopes[top]
+    parameters = moved_parameters(names_of(diagram.network.variables, plan.tree, top), *figures, lead, spread)
 
     flips, all_chances = _flips(diagram, solution, case, decision, _chances(diagram, plan, cells))
     utility_flips, all_utilities = _flips(diagram, solution, case, decision, _utilities(diagram, plan))
@@ -123,7 +116,7 @@ def decision_sensitivity(
         rival=variable.states[rival],
         lead=lead,
         spread=spread,
-        parameters=tuple(parameters),
+        parameters=parameters,
         flips=tuple(flips[:limit]),
         utility_flips=tuple(utility_flips[:limit]),
         exact=is_complete and solution.strategy.optimal,

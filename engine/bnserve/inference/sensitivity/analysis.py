@@ -154,18 +154,24 @@ def _of_ratio(posterior: float, joint: Floats, evidence: Floats, terms: Floats) 
 
 def _parameters(curves: _Curves, spread: float, limit: int) -> tuple[Parameter, ...]:
     top = curves.cells[_least(-np.abs(curves.derivatives[curves.cells]), limit)]
-    figures = np.array([curves.values[top], curves.derivatives[top], curves.evidence_slopes[top]]).T.tolist()
-    parameters = []
-    for name, (value, derivative, slope) in zip(curves.name(top), figures, strict=True):
-        lowered = _after(curves.posterior, derivative, slope, -min(spread, value))
-        raised = _after(curves.posterior, derivative, slope, min(spread, 1 - value))
-        parameters.append(Parameter(*name, value, derivative, lowered, raised))
-    return tuple(parameters)
+    figures = curves.values[top], curves.derivatives[top], curves.evidence_slopes[top]
+    return moved_parameters(curves.name(top), *figures, curves.posterior, spread, (0.0, 1.0))
 
 
-def _after(posterior: float, derivative: float, evidence_slope: float, move: float) -> float:
-    moved = posterior + derivative * move / max(1 + evidence_slope * move, _LEAST_EVIDENCE**2)
-    return 0.0 if moved < 0 else 1.0 if moved > 1 else moved
+def moved_parameters(
+    names: Iterable[Name],
+    values: Floats,
+    derivatives: Floats,
+    evidence_slopes: Floats,
+    answer: float,
+    spread: float,
+    bounds: tuple[float, float] = (-np.inf, np.inf),
+) -> tuple[Parameter, ...]:
+    """Each with what becomes of the `answer`, which rounding may not take past its `bounds`."""
+    moves = np.array([-np.minimum(spread, values), np.minimum(spread, 1 - values)])
+    after = answer + derivatives * moves / np.maximum(1 + evidence_slopes * moves, _LEAST_EVIDENCE**2)
+    figures = zip(names, values.tolist(), derivatives.tolist(), *after.clip(*bounds).tolist(), strict=True)
+    return tuple(Parameter(*name, *own) for name, *own in figures)
 
 
 def _changes(curves: _Curves, goal: float, limit: int) -> tuple[Change, ...]:
