@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from bnserve import BnserveError
+from bnserve_store.actions.describe import intent_of
 from bnserve_store.actions.evaluate import evaluate_version
 from bnserve_store.actions.promote import set_alias
 from bnserve_store.errors import Conflict
@@ -46,3 +47,21 @@ def test_a_class_does_not_take_the_place_of_a_number_unasked(stack, name):
 def test_settings_for_classes_are_refused_before_the_queue_if_the_kind_is_given(stack, name):
     with pytest.raises(BnserveError, match="takes no positive_class"):
         stack.submit(name, csv(OLD), columns={"y": {"kind": "numeric"}}, positive_class=1)
+
+
+def test_the_run_has_the_metrics_of_a_weighted_test_dataset(stack, mlflow_client, name):
+    old, new = (table.assign(n=table.index % 3 + 1) for table in (OLD, NEW))
+    asked = {"dataset": stack.store.datasets.add(upload(csv(new))).id, "subgroups": ["ward"]}
+    job = stack.train(name, csv(old), weight="n", evaluation=asked)
+    loaded = stack.store.cache.get(name)
+    errors = (loaded.net.predict(NEW).mean - NEW["y"]).abs()
+    logged = mlflow_client.get_run(loaded.version.run_id).data.metrics
+    assert logged["mae"] == job.metrics["mae"] == pytest.approx(np.average(errors, weights=new["n"]))
+    assert {"subgroup/ward/surgical/cover", "gain/linear_regression/pinball_loss"} <= logged.keys()
+    assert intent_of(stack.store, loaded).decision is None
+
+
+def test_a_registered_model_is_refitted_as_a_number(stack, name):
+    stack.train(name, csv(OLD))
+    job = stack.train(name, csv(NEW), learner="expert", options={"network": name}, promote="if_better")
+    assert job.promotion["pinball_loss"] == pytest.approx(job.metrics["pinball_loss"])

@@ -5,10 +5,10 @@ a score that falls with the noise, and a way to tell how the champion would answ
 """
 
 from abc import ABC, abstractmethod
-from itertools import product
 from typing import Any, ClassVar
 
 import numpy as np
+from scipy.optimize import minimize
 
 from bnserve.core.kernels import Floats, Ints
 from bnserve.core.model import Model
@@ -22,8 +22,7 @@ from bnserve_store.comparison.changes import class_positions
 from bnserve_store.comparison.paired_test import independent_rows
 
 _EM_STEPS = 100
-_WIDENINGS = (1, 1.15, 1.3, 1.6, 2, 3)
-_SHARES_AT_RANDOM = (0, 0.05, 0.1, 0.2, 0.35, 0.5)
+_MOST_WIDENING = 20
 
 
 class Measure(ABC):
@@ -122,11 +121,16 @@ class _OfNumbers(Measure):
     def allowing_for_noise(self, kept: Floats, rows: HeldOutNumbers) -> Floats:
         """Its quantiles are widened, and drawn towards those of all the rows, as far as suits these rows."""
         means, overall = kept[:, :1], mean_and_quantiles(rows.truth, rows.weights)
-        tries = (
-            (1 - share) * (means + widening * (kept - means)) + share * overall
-            for widening, share in product(_WIDENINGS, _SHARES_AT_RANDOM)
-        )
-        return np.asarray(min(tries, key=lambda answers: self.losses(answers, rows) @ rows.row_weights))
+
+        def adjusted(by: Floats) -> Floats:
+            widening, share = by
+            return np.asarray((1 - share) * (means + widening * (kept - means)) + share * overall)
+
+        def loss(by: Floats) -> float:
+            return float(self.losses(adjusted(by), rows) @ rows.row_weights)
+
+        best = minimize(loss, (1.5, 0.1), method="Powell", bounds=[(1, _MOST_WIDENING), (0, 0.5)])
+        return adjusted(best.x)
 
 
 MEASURES: dict[TargetKind[Any], Measure] = {measure.kind: measure for measure in (_OfClasses(), _OfNumbers())}

@@ -5,8 +5,11 @@ import pytest
 from scipy import stats
 
 from benchmarks.promotion import CLEARLY, retrain
-from bnserve.evaluation.results import HeldOut
+from bnserve.evaluation.kinds import NUMBER
+from bnserve.evaluation.results import LEVELS, HeldOut, HeldOutNumbers
+from bnserve_store.comparison.measures import MEASURES
 from bnserve_store.comparison.paired_test import paired_difference
+from bnserve_store.comparison.verdict import Contest, judge
 
 
 def rows_of(count, weights=None, groups=None):
@@ -47,3 +50,16 @@ def test_worse_models_stay_out_and_clearly_better_ones_get_in():
     better = [one.promoted for one in retrainings if one.gain >= CLEARLY]
     assert min(len(worse), len(better)) >= 15
     assert np.mean(worse) <= 0.05 and np.mean(better) >= 0.9
+
+
+@pytest.mark.parametrize(("shift", "wins"), [(0.6, True), (0, False)])
+def test_a_number_that_is_only_noisier_does_not_win_by_its_wider_quantiles(shift, wins):
+    rng, rows, offsets = np.random.default_rng(0), np.arange(5000), np.append(0, stats.norm.ppf(LEVELS))
+    means = rng.normal(0, 4, (len(rows), 1))
+    truth = means[:, 0] + rng.normal(shift, 1.4, len(rows))
+    challenger = HeldOutNumbers(rows, truth, means + shift + 1.4 * offsets, 0 * rows)
+    verdict = judge(
+        Contest(MEASURES[NUMBER], challenger, means + offsets, rows >= 0, np.ones(len(rows)), 0.76)
+    )
+    assert verdict.figures["interval"][1] < 0
+    assert (verdict.wins, "wrong labels alone" in verdict.reason) == (wins, not wins)

@@ -65,7 +65,8 @@ def _fold_gap(problem: TrainingProblem, model: Model, held_out: Predicted, contr
     base_rate = np.tile(kind.base_rate(some.truth, some.weights, len(model.labels)), (len(seen), 1))
     rivals = [some, some.with_answers(seen), some.with_answers(base_rate)]
     loss, own_loss, base_loss = np.average(row_losses(rivals, kind.criteria[0]), axis=1, weights=some.weights)
-    noise = np.clip((loss - own_loss) / max(base_loss - own_loss, 1e-9 * base_loss, 1e-300), 0, 1)
+    lost, gain = max(loss - own_loss, 0), base_loss - own_loss
+    noise = lost / max(gain, lost) if lost else 0.0
     scored_share = len(np.unique(held_out.rows)) / len(problem.rows)
     sharpness = _sharpness(seen, some) if isinstance(some, HeldOut) else 0.0
     return FoldGap(float(1 + noise * scored_share), sharpness)
