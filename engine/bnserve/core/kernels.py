@@ -8,6 +8,8 @@ import numba
 import numpy as np
 from numpy.typing import NDArray
 
+from bnserve.core.compiling import SubkernelCompiler
+
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 Flags = NDArray[np.bool_]
@@ -38,10 +40,12 @@ def subkernel(function: _Function) -> _Function:
 
     It then needs no entry from Python and counts no references, so it compiles sooner and runs faster.
     """
-    return _compiled(function, no_cpython_wrapper=True, _nrt=False, forceinline=True)
+    return _compiled(
+        function, no_cpython_wrapper=True, _nrt=False, forceinline=True, pipeline_class=SubkernelCompiler
+    )
 
 
-def _compiled(function: _Function, **options: bool) -> _Function:
+def _compiled(function: _Function, **options: object) -> _Function:
     return cast(_Function, numba.njit(error_model="numpy", no_cfunc_wrapper=True, **options)(function))
 
 

@@ -26,13 +26,13 @@ class FlatFamilies(NamedTuple):
     sizes: Ints  # [node]
     duties: Ints  # [node]
     map_starts: Ints  # [node] into `state_maps`
-    state_maps: NDArray[np.int32]  # a node's state for each code of the model's variable
+    state_maps: NDArray[np.int32]  # -1 for a gap, and then a node's state for each code of the variable
     axis_starts: Ints  # [family + 1] into `axis_nodes` and `axis_strides`
     axis_nodes: Ints  # counted from the member's first node
     axis_strides: Ints
     table_starts: Ints  # [family] into `log_tables`
     class_steps: Ints  # [family] 1 if the table has a class axis, else 0
-    log_tables: Floats
+    log_tables: Floats  # first a zero for each class, which a row takes in place of a family that it lacks
 
 
 @kernel
@@ -40,10 +40,10 @@ def add_whole_families(families: Fields, codes: Codes, limits: Ints, scores: Flo
     """Score each family that a row has whole. `pending[member, row]` marks where the others matter."""
     layout, (members, rows, _) = FlatFamilies(*families), scores.shape
     for feature in range(len(limits)):
-        highest = np.int16(-1)
+        highest = np.uint16(0)  # of the codes plus one, so that any below a gap's is too high
         for row in range(rows):
-            highest = max(highest, codes[feature, row])
-        if highest >= limits[feature]:
+            highest = max(highest, np.uint16(codes[feature, row] + 1))
+        if highest > limits[feature]:
             raise AssertionError("A code is out of range.")
     widest, any_pending = 0, False
     for member in range(members):
@@ -69,7 +69,7 @@ def _add_lone_row(layout: FlatFamilies, codes: Codes, member: int, scratch: Code
         if duty == IDLE:
             continue
         code = codes[at(feature), 0] if feature >= 0 else 0 if family + at(1) == end else -1
-        own = layout.state_maps[at(layout.map_starts[family] + max(code, 0))] | min(code, 0)
+        own = layout.state_maps[at(layout.map_starts[family] + code + 1)]
         scratch[family - first, 0] = own
         if duty == READ:
             continue
@@ -114,11 +114,12 @@ def _add_block(
                     own[row] = column[row]
             else:
                 for row in range(rows):
-                    own[row] = state_map[at(max(column[row], 0))] | min(column[row], 0)
+                    own[row] = state_map[np.uint16(column[row] + 1)]
         if duty == READ:
             continue
+        table_start = layout.table_starts[family]
         for row in range(rows):
-            offsets[row] = unobserved[row] = 0
+            offsets[row], unobserved[row] = table_start, 0
         for axis in range(layout.axis_starts[family], layout.axis_starts[family + 1]):
             states, stride = scratch[layout.axis_nodes[axis]], np.int32(layout.axis_strides[axis])
             for row in range(rows):
@@ -127,31 +128,27 @@ def _add_block(
         # A family whose own node is unobserved matters only through an observed descendant.
         for row in range(rows):
             waiting[row] |= (unobserved[row] < 0) & ((own[row] >= 0) | (duty == COUNTED_ABOVE_IDLE))
-        table, step = layout.log_tables[layout.table_starts[family] :], layout.class_steps[family]
-        _add_rows(table, step, offsets, unobserved, rows, scores[member, start:])
+            offsets[row] *= unobserved[row] >= 0
+        _add_rows(layout.log_tables, layout.class_steps[family], offsets, rows, scores[member, start:])
 
 
 @subkernel
-def _add_rows(table: Floats, step: int, offsets: Codes, unobserved: Codes, rows: int, totals: Floats) -> None:
+def _add_rows(tables: Floats, step: int, offsets: Codes, rows: int, totals: Floats) -> None:
     # The longer loop goes inside. Unsigned positions spare numba its check for negative indices.
     classes = totals.shape[1]
     if classes == 2:
         for row in range(at(rows)):
-            if unobserved[row] >= 0:
-                source = at(offsets[row])
-                one, other = table[source], table[source + at(step)]
-                totals[row, 0], totals[row, 1] = totals[row, 0] + one, totals[row, 1] + other
-        return
-    if classes < MANY_CLASSES <= rows:
-        for label in range(classes):
-            shift = np.uint32(label * step)
+            source = np.uint32(offsets[row])
+            one, other = tables[source], tables[source + at(step)]
+            totals[row, 0], totals[row, 1] = totals[row, 0] + one, totals[row, 1] + other
+    elif classes < MANY_CLASSES:
+        for label in range(at(classes)):
+            shift = label * at(step)
             for row in range(at(rows)):
-                if unobserved[row] >= 0:
-                    totals[row, at(label)] += table[np.uint32(offsets[row]) + shift]
-        return
-    for row in range(rows):
-        if unobserved[row] >= 0:
-            source = at(offsets[row])
-            shared = table[source]
+                totals[row, label] += tables[np.uint32(offsets[row]) + shift]
+    else:
+        for row in range(at(rows)):
+            source = np.uint32(offsets[row])
+            shared = tables[source]
             for label in range(at(classes)):
-                totals[row, label] += table[source + label] if step else shared
+                totals[row, label] += tables[source + label] if step else shared

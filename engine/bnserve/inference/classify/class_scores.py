@@ -6,7 +6,7 @@ from math import prod
 import numpy as np
 
 from bnserve.core.allowance import spend, stop_flag
-from bnserve.core.kernels import Codes, Floats, flatten, starts_of
+from bnserve.core.kernels import UNOBSERVED, Codes, Fields, Floats, flatten, starts_of
 from bnserve.core.model import Member, Model, state_map
 from bnserve.core.network import Network, reachable
 from bnserve.inference.classify.class_kernel import (
@@ -22,6 +22,7 @@ from bnserve.inference.exact.triangulation import elimination_order, total_cells
 
 # Summing out one row may touch this many cells. A wider network goes to the junction tree.
 MAX_ELIMINATION_CELLS = 2**23
+_GAP = np.array([UNOBSERVED])
 
 
 class TooWide(Exception):
@@ -40,7 +41,7 @@ class ClassScorer:
         self._sizes = np.array([len(variable.states) for variable in self.variables], dtype=np.int64)
         # Under a response the networks have no say, and their target has bins of its own.
         self._layout = None if model.response else _lay_out(model, model.target)
-        self._fields = tuple(self._layout or ())
+        self._fields: Fields = tuple(self._layout or ())
 
     def log_joint(self, codes: Codes) -> Floats:
         """log P(class, evidence) as `[member, row, class]`, less any term that cannot change the class."""
@@ -113,7 +114,7 @@ def _lay_out(model: Model, target: str) -> FlatFamilies:
             axes.append(others)
             strides += [prod(table.shape[axis + 1 :]) for axis in range(len(others))]
             tables.append(table)
-    log_tables = np.concatenate(tables, axis=None)
+    log_tables = np.concatenate([np.ones(len(model.labels)), *tables], axis=None)
     with np.errstate(divide="ignore"):
         np.log(log_tables, out=log_tables)
     axis_nodes, axis_starts = flatten(axes)
@@ -122,12 +123,12 @@ def _lay_out(model: Model, target: str) -> FlatFamilies:
         inputs=np.array(inputs, dtype=np.int64),
         sizes=np.array(sizes, dtype=np.int64),
         duties=np.array(duties, dtype=np.int64),
-        map_starts=starts_of(map(len, maps)),
-        state_maps=np.concatenate(maps).astype(np.int32),
+        map_starts=starts_of(len(own) + 1 for own in maps),
+        state_maps=np.concatenate([part for own in maps for part in (_GAP, own)], dtype=np.int32),
         axis_starts=axis_starts,
         axis_nodes=axis_nodes,
         axis_strides=np.array(strides, dtype=np.int64),
-        table_starts=starts_of(table.size for table in tables),
+        table_starts=len(model.labels) + starts_of(table.size for table in tables),
         class_steps=np.array(steps, dtype=np.int64),
         log_tables=log_tables,
     )

@@ -146,7 +146,7 @@ def _read_row(
         node = plan.order[at(place)]
         column, map_start = layout.inputs[at(first + node)], layout.map_starts[at(first + node)]
         code = codes[at(column), at(row)] if column >= 0 else -1
-        state = layout.state_maps[at(map_start + max(code, 0))] | min(code, 0)
+        state = layout.state_maps[at(map_start + code + 1)]
         nodes[at(node), _STATE], nodes[at(node), _NEEDED] = state, (state >= 0) | (node == count - 1)
         nodes[at(node), _FIRST_FACTOR], nodes[at(node), _HELD_STRIDE] = -1, 0
         work.gaps[at(gaps)] = node
