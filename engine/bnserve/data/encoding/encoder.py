@@ -4,6 +4,7 @@ from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache
+from itertools import chain, repeat
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
@@ -92,6 +93,8 @@ class Encoder:
         """`data` is rows, or columns by name."""
         if gaps != "model" and gaps != "unknown":
             raise BnserveError(f"`gaps` must be 'model' or 'unknown', not {quote(gaps)}.")
+        if type(data) is list and len(data) == 1 and (encoded := self._lone_row(data[0], gaps)):
+            return encoded
         matchers, first_row, warnings, in_file = self._matchers, 0, list[Notice](), False
         is_table = type(data) is not list and isinstance(data, _TABLES)
         if type(data) is not list and not is_table and (table := arrow_table(data)) is not None:
@@ -144,6 +147,20 @@ class Encoder:
             hint = suggest(cell, variable.states)
             raise BnserveError(f"Node {quote(variable.name)} has no state {quote(cell)}. {hint}")
         return matcher.gap_state if state == GAP else state
+
+    def _lone_row(self, row: Any, gaps: GapRule) -> Encoded | None:
+        """The commonest request needs no columns. Any doubt about the row is left to the usual way."""
+        if type(row) is not dict or self._options or not self._names.known.issuperset(row):
+            return None
+        cells = list(map(row.get, self._names.inputs, repeat(ABSENT)))
+        try:
+            states = _match_each(self._matchers, cells)
+        except (BnserveError, TypeError):
+            return None
+        codes = np.array(states, np.int16)[:, np.newaxis]
+        if not states or min(states) >= UNOBSERVED:
+            return Encoded(codes, (), 0, 0, codes)
+        return self._settle(codes, list(zip(cells)), gaps, [])
 
     def _settle(
         self, codes: Shorts, columns: Sequence[Cells], gaps: GapRule, warnings: list[Notice]
@@ -207,7 +224,8 @@ def _match(
     if rows <= _FEW_ROWS:
         # An error is left to the other way, which knows the cell's place.
         with suppress(BnserveError, TypeError):
-            states = _match_each(matchers, columns)
+            each = [matcher for matcher in matchers for _ in range(rows)]
+            states = _match_each(each, chain.from_iterable(columns))
             return np.array(states, np.int16).reshape(len(matchers), rows), min(states, default=0)
     codes = np.empty((len(matchers), rows), np.int16)
     for matcher, cells, out in zip(matchers, columns, codes, strict=True):
@@ -220,16 +238,16 @@ def _match(
     return codes, int(codes.min(initial=0))
 
 
-def _match_each(matchers: Sequence[Matcher], columns: Sequence[Cells]) -> list[int]:
+def _match_each(matchers: Sequence[Matcher], cells: Iterable[Any]) -> list[int]:
     """Most requests have so few rows that an array for each column would cost more than it saves."""
     states = []
-    for matcher, cells in zip(matchers, columns, strict=True):
-        known, bins = matcher.known, matcher.plain_bins
-        for value in cells:
-            if bins is not None and (type(value) is int or (type(value) is float and value == value)):
-                states.append(bins[1][bisect_left(bins[0], value)])
-            else:
-                states.append(known[value] if value in known else matcher.read(value))
+    for matcher, value in zip(matchers, cells, strict=True):
+        bins = matcher.plain_bins
+        if bins is not None and ((type(value) is float and value == value) or type(value) is int):
+            states.append(bins[1][bisect_left(bins[0], value)])
+        else:
+            state = matcher.known.get(value)
+            states.append(matcher.read(value) if state is None else state)
     return states
 
 

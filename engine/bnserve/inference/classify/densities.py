@@ -170,11 +170,11 @@ def _multiply(matrix: Floats, width: int, points: Floats, count: int, products: 
     for axis in range(width):
         for lane in range(count):
             products[axis, lane] = 0.0
-    if count == 1:  # The longer loop goes inside.
+    if points.shape[1] == 1:  # For a lone row, the longer loop goes inside.
         for other in range(width):
-            value = points[other, 0]
+            value, line = points[other, 0], matrix[other]
             for axis in range(width):
-                products[axis, 0] += matrix[other, axis] * value
+                products.flat[axis] += line[axis] * value
         return
     for axis in range(width):
         line, sums = matrix[axis], products[axis]
