@@ -197,6 +197,7 @@ class Api:
             **fields: `likelihoods`, a weight for each state of a node; `targets`, the nodes to answer for;
                 `interval`, a level such as 0.9, for credible `intervals`;
                 `do`, states that are set and not seen; `joint`, nodes whose posterior is wanted together;
+                `quantiles` and `above`, for numeric nodes, which also have `means`;
                 or `cases`, a batch in place of `evidence`.
         """
         return self._ask("POST", "models", ref, "query", evidence=evidence, **fields)
@@ -213,7 +214,8 @@ class Api:
             treatment: The node that is set.
             outcome: The node that is asked about.
             evidence: What is known of the case, as in `query`.
-            **fields: `baseline`, the state that the others are compared with; and `likelihoods`.
+            **fields: `baseline`, the state that the others are compared with; `likelihoods`; and for a
+                numeric outcome, which also has `means` and `mean_differences`, `quantiles` and `above`.
         """
         nodes = {"treatment": treatment, "outcome": outcome}
         return self._ask("POST", "models", ref, "effect", **nodes, evidence=evidence, **fields)
@@ -270,6 +272,8 @@ class Api:
 
     def explain(self, ref: str, row: Any, **fields: Any) -> Json:
         """Why a row gets its class: the `prior`, the `posterior`, and each feature's part in `weights`.
+
+        A number has its `mean` and `prior_mean`, and the parts are in its own units.
 
         Args:
             ref: The version.

@@ -48,7 +48,7 @@ class Client(Api):
         Args:
             data: The table. Leave it out to train on `dataset=ID`, or on a list of ids.
             name: The model that gets the new version.
-            target: The class column. A general network needs none.
+            target: The column to predict. A general network needs none.
             **fields: As in `submit`.
         """
         return _warned(self.wait(self.submit(data, name=name, target=target, **fields)))
@@ -56,12 +56,15 @@ class Client(Api):
     def predict(self, ref: str, data: Any, **fields: Any) -> pd.DataFrame:
         """The `class` and each `posterior_LABEL`, with the index of a DataFrame that was given.
 
+        A numeric target gives `mean`, each `quantile_LEVEL` and each `above_LIMIT` instead.
+
         Args:
             ref: The version.
             data: The rows. Columns that they lack are summed out.
             **fields: `keep`, columns to carry along; `gaps="unknown"`, to sum out every empty cell; `costs`,
                 as `{true: {predicted: cost}}`; `class_prior`, as `{class: share}`; and the reading options.
-                `interval=0.9`, `reasons=3` and `rarity=True` each add columns.
+                `interval=0.9`, `reasons=3` and `rarity=True` each add columns. A number takes `quantiles`
+                and `above`, and not `costs`, `class_prior` or `interval`.
         """
         frame = _row_for_row(partial(self.write_predictions, ref, **fields), data)
         warn(frame.attrs["warnings"])
@@ -92,7 +95,8 @@ class Client(Api):
             ref: The version.
             rows: How many to draw.
             evidence: States that every row is to have, as in `query`.
-            **fields: `seed`, for the same rows each time; `likelihoods` and `do`.
+            **fields: `seed`, for the same rows each time; `numbers=True`, for numbers and not bins;
+                `likelihoods` and `do`.
         """
         answer = io.BytesIO()
         about = self.write_sample(ref, answer, ARROW, rows=rows, evidence=evidence, **fields)

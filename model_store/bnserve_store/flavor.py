@@ -21,6 +21,7 @@ from bnserve.core.model import Model
 from bnserve.data.cells.meaning import text_of
 from bnserve.errors import BnserveError
 from bnserve.formats.stored import FORMAT_VERSION, dump_model, load_model
+from bnserve.inference.amounts import DEFAULT_QUANTILES
 from bnserve_store import signature
 from bnserve_store.signature import input_names, output_names
 
@@ -69,12 +70,14 @@ class PyfuncModel:
         from mlflow.exceptions import MlflowException  # slow to import, and bnserve's servers never need it
 
         model = self._net.model
-        given = {name: value for name, value in (params or {}).items() if value}  # MLflow fills in defaults
+        given = {name: value for name, value in (params or {}).items() if len(value)}  # MLflow adds defaults
         try:
             rows = _named_rows(rows, input_names(model))
             predictions = self._net.predict(rows, **given)
         except BnserveError as error:  # MLflow's server would hide the text of any error but its own
             raise MlflowException.invalid_parameter_value(str(error)) from error
+        if predictions.amounts is not None:
+            return pd.DataFrame(predictions.amounts.columns(), rows.index)
         answer = pd.DataFrame(predictions.posteriors, rows.index, output_names(model)[1:])
         answers = (*model.labels, *predictions.actions)
         answer.insert(0, "class", [answers[decision] for decision in predictions.decisions.tolist()])
@@ -109,7 +112,10 @@ def _signature(model: Model) -> dict[str, str]:
     inputs = [{"name": name, **optional} for name in (*positions, *names)]
     outputs = [{"name": name, "type": "any" if name == "class" else "double"} for name in output_names(model)]
     params: list[dict[str, Any]] = [{"name": "gaps", "type": "string", "default": "model"}]
-    if by_class := {text_of(label): optional for label in model.labels}:
+    if model.numeric_target:
+        for name, default in (("quantiles", DEFAULT_QUANTILES), ("above", ())):
+            params.append({"name": name, "type": "double", "shape": [-1], "default": default})
+    elif by_class := {text_of(label): optional for label in model.labels}:
         for name in ("costs", "class_prior"):
             params.append({"name": name, "type": "object", "properties": by_class, "default": {}})
     parts = {"inputs": inputs, "outputs": outputs, "params": params}

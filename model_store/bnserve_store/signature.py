@@ -2,6 +2,7 @@
 
 from bnserve.core.model import Model
 from bnserve.data.cells.meaning import text_of
+from bnserve.inference.amounts import amount_names
 
 
 def input_names(model: Model) -> list[str]:
@@ -11,4 +12,7 @@ def input_names(model: Model) -> list[str]:
 
 
 def output_names(model: Model) -> list[str]:
+    """Those of a request that asks for nothing more."""
+    if model.numeric_target:
+        return amount_names()
     return ["class", *(f"posterior_{text_of(label)}" for label in model.labels)]

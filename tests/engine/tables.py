@@ -55,3 +55,11 @@ def spiral(seed, rows, gaps=0.0):
     table = pd.DataFrame({"a": a, "b": b, "noise": noise, "kind": kind})
     table = table.mask(rng.random(table.shape) < gaps)
     return table.assign(y=np.where(rng.random(rows) < 1 / (1 + np.exp(-logit)), "yes", "no"))
+
+
+def stays(rows, seed):
+    """Days in hospital, which rise with age, and are longer and less sure on the acute ward."""
+    random = np.random.default_rng(seed)
+    age, is_acute = random.integers(20, 90, rows), random.random(rows) < 0.4
+    days = age / 10 + np.where(is_acute, 4, 1) * random.gamma(2, 0.5, rows)
+    return pd.DataFrame({"age": age, "ward": np.where(is_acute, "acute", "day"), "days": days.round(4)})

@@ -11,8 +11,10 @@ from scipy.stats import chi2_contingency
 from bnserve import BayesNet, BnserveError, learn_network
 from bnserve.core.reference import ABOVE, EMPTY, NEW
 from bnserve.formats.stored import dump_model, load_model
+from bnserve.monitoring.tally import answers_of
 from bnserve.monitoring.two_samples import distances, p_values
 from tests.customers import customers
+from tests.engine.tables import stays
 
 
 @pytest.fixture(scope="module", params=["ensemble", "naive_bayes"])
@@ -90,7 +92,7 @@ def test_tallies_are_plain_counts_and_add_up(net):
 
     def count(some):
         found = net.predict(some)
-        return tallier.count(found.readings, found.posteriors, found.choices)
+        return tallier.count(found.readings, *answers_of([found]))
 
     assert count(rows[:7]) + count(rows[7:]) == pytest.approx(count(rows))
     tally = tallier.parts(count(rows))
@@ -149,3 +151,16 @@ def test_bad_input_is_refused(net):
     damaged = replace(net.model.reference, pairs=((0, 99), *net.model.reference.pairs[1:]))
     with pytest.raises(BnserveError, match="reference counts"):
         load_model(dump_model(replace(net.model, reference=damaged)))
+
+
+@pytest.mark.parametrize("folds", [0, 3])
+def test_the_expected_error_of_a_number_follows_the_rows(folds):
+    net = learn_network(stays(2000, 0), target="days", learner="tan", evaluation={"folds": folds}, seed=0)
+    later = stays(3000, 1)
+    for rows in (later, later[later["ward"] == "acute"], later.assign(age=np.nan)):
+        inputs = rows.drop(columns="days")
+        report, error = net.drift(inputs), np.abs(net.predict(inputs).mean - rows["days"]).mean()
+        assert (report.drifted, report.expected_accuracy) == (rows is not later, None)
+        assert report.expected_error == pytest.approx(error, rel=0.15)
+        assert (report.held_out_error is None, report.classes.before is None) == (not folds, not folds)
+        assert len(report.classes.labels) == len(report.classes.after) <= 10

@@ -1,6 +1,7 @@
 """Kinds of argument that several commands take."""
 
 import json
+import math
 import sys
 from collections.abc import Callable
 from functools import wraps
@@ -72,6 +73,19 @@ def list_option(*names: str, metavar: str, help: str) -> Decorator:
     )
 
 
+def _numbers_option(name: str, metavar: str, help: str) -> Decorator:
+    def read(_context: click.Context, _parameter: click.Parameter, texts: tuple[str, ...]) -> Any:
+        try:
+            found = [number for text in texts for number in numbers(text)]
+        except ValueError:
+            found = [math.nan]
+        if not all(map(math.isfinite, found)):
+            raise click.BadParameter(f"Write numbers with commas between them, not {quote(' '.join(texts))}.")
+        return found or None
+
+    return click.option(name, multiple=True, callback=read, metavar=metavar, help=help)
+
+
 def take(options: dict[str, Any], *names: str) -> dict[str, Any]:
     """Remove some options, and return those of them that were given."""
     return {name: value for name in names if (value := options.pop(name)) is not None}
@@ -116,6 +130,8 @@ gaps = click.option(
 interval = click.option(
     "--interval", type=float, metavar="LEVEL", help="Add credible intervals, such as 0.9."
 )
+quantiles = _numbers_option("--quantiles", "LEVELS", "A number's quantiles.  [default: 0.05,0.5,0.95]")
+above = _numbers_option("--above", "LIMITS", "Add a number's chance of passing each, such as 10,30.")
 class_costs = pair_option("--costs", metavar="JSON", help='Costs of mistakes: {"true": {"predicted": 5}}.')
 output = click.option(
     "-o", "--output", type=OUTPUT_FILE, help="Write to this file; its suffix tells the format."

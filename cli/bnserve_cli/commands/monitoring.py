@@ -11,6 +11,7 @@ from bnserve.errors import BnserveError, quote, suggest
 from bnserve_cli.commands import arguments, reports
 from bnserve_cli.commands.arguments import INPUT_FILE, read_options, source
 from bnserve_cli.commands.client_command import client_command
+from bnserve_cli.commands.questions import number_figures
 from bnserve_cli.commands.reports import Json
 from bnserve_cli.commands.saving import save_table
 from bnserve_cli.commands.training import follow
@@ -139,6 +140,8 @@ def _show_drift(terminal: "Terminal", report: Json) -> None:
             "Drifted": ("yes" if report["drifted"] else "no") if is_judged else None,
             "Expected accuracy": report["expected_accuracy"],
             "Held-out accuracy": report["held_out_accuracy"],
+            "Expected error": report["expected_error"],
+            "Held-out error": report["held_out_error"],
         }
     )
     if report["features"]:
@@ -150,10 +153,10 @@ def _show_drift(terminal: "Terminal", report: Json) -> None:
     if len(report["periods"]) > 1:
         terminal.line()
         rows = [
-            [_start(one), one["rows"], one["expected_accuracy"], list(one["features"])]
+            [_start(one), one["rows"], one["expected_accuracy"], one["expected_error"], list(one["features"])]
             for one in report["periods"]
         ]
-        terminal.table(["from (UTC)", "rows", "expected accuracy", "drifted"], rows)
+        terminal.table(["from (UTC)", "rows", "expected accuracy", "expected error", "drifted"], rows)
 
 
 def _show_feature(terminal: "Terminal", report: Json, name: str) -> None:
@@ -202,9 +205,15 @@ def _show_logging(terminal: "Terminal", state: Json) -> None:
 
 def _show_prediction(terminal: "Terminal", found: Json) -> None:
     names = ("id", "time", "version", "request_id", "class", "outcome")
-    terminal.facts({name.replace("_", " ").capitalize(): found[name] for name in names} | found["options"])
+    terminal.facts(
+        {name.replace("_", " ").capitalize(): found.get(name) for name in names} | found["options"]
+    )
     terminal.line()
-    terminal.table(["class", "posterior"], found["posterior"].items())
+    if "mean" in found:
+        figures = number_figures(found["mean"], found["quantiles"], found["above"])
+        terminal.table(list(figures), [list(figures.values())])
+    else:
+        terminal.table(["class", "posterior"], found["posterior"].items())
     terminal.line()
     terminal.table(
         ["input", "value"],

@@ -28,13 +28,15 @@ if TYPE_CHECKING:
     "--class-prior", metavar="CLASS=SHARE", help="A class's share of your population; give them all."
 )
 @arguments.interval
+@arguments.quantiles
+@arguments.above
 @click.option("--reasons", type=int, metavar="N", help="Add the N features that moved each row the most.")
 @click.option("--rarity", is_flag=True, default=None, help="Add how unusual each row is, from 0 to 1.")
 @read_options
 def predict(
     api: "Api", terminal: "Terminal", ref: str, file: Path, output: Path | None, reading: Any, **fields: Any
 ) -> None:
-    """Predict the class of every row of a file.
+    """Predict the class or the number of every row of a file.
 
     The output is .csv, .parquet, .arrow or .json, and appears only once it is complete. Without -o, a pipe
     gets CSV and a terminal gets the first rows.
@@ -62,6 +64,7 @@ def impute(api: "Api", terminal: "Terminal", ref: str, file: Path, output: Path 
 @arguments.evidence
 @click.option("-n", "--rows", type=int, default=100, show_default=True, help="How many rows to draw.")
 @click.option("--seed", type=int, help="The same seed gives the same rows.")
+@click.option("--numbers", is_flag=True, default=None, help="Draw numbers, and not the names of bins.")
 @arguments.likelihoods
 @arguments.do
 @arguments.output

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from bnserve_cli.terminal import Terminal
 
 _BAR_CELLS = 20
+_MOST_BINS = 20  # a node with more is shown by its mean and quantiles alone
 _MOST_TESTS = 15
 
 _row = click.argument("row", nargs=-1, callback=pairs(), metavar="[COLUMN=VALUE]...")
@@ -30,6 +31,8 @@ _row = click.argument("row", nargs=-1, callback=pairs(), metavar="[COLUMN=VALUE]
 @arguments.likelihoods
 @arguments.do
 @arguments.interval
+@arguments.quantiles
+@arguments.above
 def query(api: "Api", terminal: "Terminal", ref: str, **fields: Any) -> None:
     """Show the posteriors of nodes, given evidence."""
     terminal.answer(api.query(ref, **fields), partial(_show_query, joint=fields["joint"]))
@@ -55,6 +58,8 @@ def most_probable(api: "Api", terminal: "Terminal", ref: str, **fields: Any) -> 
 @arguments.evidence
 @click.option("--baseline", metavar="STATE", help="The state to compare with.  [default: the first]")
 @arguments.likelihoods
+@arguments.quantiles
+@arguments.above
 def effect(api: "Api", terminal: "Terminal", ref: str, **fields: Any) -> None:
     """Show what setting a treatment would do to an outcome."""
     terminal.answer(api.effect(ref, **fields), _show_effect)
@@ -66,7 +71,7 @@ def effect(api: "Api", terminal: "Terminal", ref: str, **fields: Any) -> None:
 @click.option("--label", metavar="CLASS", help="The class to speak for.  [default: the predicted one]")
 @arguments.gaps
 def explain(api: "Api", terminal: "Terminal", ref: str, row: Json | None, **fields: Any) -> None:
-    """Show why a row gets its class."""
+    """Show why a row gets its class or its number."""
     terminal.answer(api.explain(ref, row or {}, **fields), _show_explanation)
 
 
@@ -82,10 +87,16 @@ def next_test(api: "Api", terminal: "Terminal", ref: str, **fields: Any) -> None
 
 
 def _show_query(terminal: "Terminal", answer: Json, joint: list[str] | None) -> None:
-    _show_posteriors(
-        terminal, answer["posteriors"], answer["standard_errors"] or {}, answer["intervals"] or {}
-    )
-    terminal.line()
+    means = answer["means"]
+    brief = {
+        node: own for node, own in answer["posteriors"].items() if node not in means or len(own) <= _MOST_BINS
+    }
+    if brief:
+        _show_posteriors(terminal, brief, answer["standard_errors"] or {}, answer["intervals"] or {})
+        terminal.line()
+    if means:
+        _show_figures(terminal, "node", {node: _figures(answer, node) for node in means})
+        terminal.line()
     if joint:
         terminal.table([*dict.fromkeys(joint), "probability"], list(_joint_rows(answer["joint"])))
         terminal.line()
@@ -102,13 +113,36 @@ def _joint_rows(joint: Json) -> Iterator[list[Any]]:
 
 def _show_effect(terminal: "Terminal", answer: Json) -> None:
     differences, observed = answer["differences"], answer["observed"]
+    change = f"change from {answer['baseline']}"
+    if answer["means"]:
+        figures = {
+            option: _figures(answer, option)
+            | {change: difference, "mean if only seen": answer["observed_means"].get(option)}
+            for option, difference in answer["mean_differences"].items()
+        }
+        _show_figures(terminal, answer["treatment"], figures)
+        terminal.line()
     rows = [
         [option, state, share, differences[option][state], observed.get(option, {}).get(state)]
         for option, posterior in answer["posteriors"].items()
         for state, share in posterior.items()
     ]
-    change = f"change from {answer['baseline']}"
     terminal.table([answer["treatment"], answer["outcome"], "if set", change, "if only seen"], rows)
+
+
+def _figures(answer: Json, name: str) -> Json:
+    return number_figures(answer["means"][name], answer["quantiles"][name], answer["above"].get(name))
+
+
+def number_figures(mean: float, quantiles: Json, above: Json | None = None) -> Json:
+    """By their headings."""
+    by_level = {f"{float(level) * 100:g}%": value for level, value in quantiles.items()}
+    return {"mean": mean, **by_level, **{f"P(> {limit})": chance for limit, chance in (above or {}).items()}}
+
+
+def _show_figures(terminal: "Terminal", title: str, rows: Mapping[str, Json]) -> None:
+    headings = next(iter(rows.values()))
+    terminal.table([title, *headings], [[name, *figures.values()] for name, figures in rows.items()])
 
 
 def _show_posteriors(
@@ -141,27 +175,47 @@ def _show_most_probable(terminal: "Terminal", answer: Json) -> None:
 def _show_explanation(terminal: "Terminal", answer: Json) -> None:
     rarity = answer["rarity"]
     usual = None if rarity is None else f"{rarity:.0%} of the model's own rows are more probable"
-    terminal.facts({"Class": answer["predicted"], "Explained": answer["label"], "Rarity": usual})
+    if is_number := "mean" in answer:
+        terminal.facts({"Rarity": usual})
+        terminal.line()
+        before = number_figures(answer["prior_mean"], answer["prior_quantiles"])
+        _show_figures(
+            terminal, "", {"prior": before, "this row": number_figures(answer["mean"], answer["quantiles"])}
+        )
+    else:
+        terminal.facts({"Class": answer["predicted"], "Explained": answer["label"], "Rarity": usual})
+        terminal.line()
+        rows = [[label, answer["prior"][label], share] for label, share in answer["posterior"].items()]
+        terminal.table(["class", "prior", "posterior"], rows)
     terminal.line()
-    rows = [[label, answer["prior"][label], share] for label, share in answer["posterior"].items()]
-    terminal.table(["class", "prior", "posterior"], rows)
-    terminal.line()
-    fields = ("feature", "state", "contribution", "weight", "probability_without")
+    fields = (
+        "feature",
+        "state",
+        "contribution",
+        "weight",
+        "mean_without" if is_number else "probability_without",
+    )
     weights = sorted(answer["weights"], key=lambda one: -abs(one["contribution"] or 0))
     terminal.table(
-        [*fields[:-1], "posterior without it"],
+        [*fields[:-1], "mean without it" if is_number else "posterior without it"],
         [[one[field] for field in fields] for one in weights],
         "No feature is observed.",
     )
 
 
 def _show_next_tests(terminal: "Terminal", answer: Json) -> None:
-    _show_posteriors(terminal, answer["posteriors"], {}, {})
+    if "mean" in answer:
+        now = number_figures(answer["mean"], answer["quantiles"]) | {"error": answer["error"]}
+        _show_figures(terminal, "", {"now": now})
+        worth, heading = "reduction", "error cut"
+    else:
+        _show_posteriors(terminal, answer["posteriors"], {}, {})
+        worth, heading = "information", "bits"
     terminal.line()
     tests = answer["tests"]
-    rows = [
-        [one["feature"], one["information"], f"{one['cost']:g}", one["score"]] for one in tests[:_MOST_TESTS]
-    ]
-    terminal.table(["test", "bits", "cost", "bits per cost"], rows, "There is nothing left to observe.")
+    rows = [[one["feature"], one[worth], f"{one['cost']:g}", one["score"]] for one in tests[:_MOST_TESTS]]
+    terminal.table(
+        ["test", heading, "cost", f"{heading} per cost"], rows, "There is nothing left to observe."
+    )
     if len(tests) > _MOST_TESTS:
         terminal.note(f"... and {len(tests) - _MOST_TESTS:,} more. --json has them all, with their outcomes.")

@@ -129,6 +129,12 @@ def _standing(candidate: Json, name: str) -> str | None:
 
 def _show_replay(terminal: "Terminal", replay: Json) -> None:
     terminal.line()
+    (_show_replayed_numbers if "mean_change" in replay else _show_replayed_classes)(terminal, replay)
+    terminal.line()
+    terminal.line(replay["verdict"])
+
+
+def _show_replayed_classes(terminal: "Terminal", replay: Json) -> None:
     terminal.line(
         f"It gives another class for {replay['disagreement_rate']:.1%} of {replay['rows']:,} logged rows."
     )
@@ -140,8 +146,17 @@ def _show_replay(terminal: "Terminal", replay: Json) -> None:
             ["replayed", judged["accuracy"], judged["log_loss"], judged["only_replayed_right"]],
         ]
         terminal.table([f"on {judged['rows']:,} outcomes", "accuracy", "log_loss", "alone right"], rows)
-    terminal.line()
-    terminal.line(replay["verdict"])
+
+
+def _show_replayed_numbers(terminal: "Terminal", replay: Json) -> None:
+    terminal.line(
+        f"On {replay['rows']:,} logged rows its mean differs by {replay['mean_change']:.4g} on average, and "
+        f"by {replay['largest_change']:.4g} at most. Overall it moves by {replay['mean_shift']:+.4g}."
+    )
+    if judged := replay["outcomes"]:
+        terminal.line()
+        rows = [["served", *headline(judged["served_metrics"])], ["replayed", *headline(judged["metrics"])]]
+        terminal.table([f"on {judged['rows']:,} outcomes", *HEADLINE], rows)
 
 
 def job_state(job: Json) -> str:

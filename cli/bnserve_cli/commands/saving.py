@@ -18,7 +18,9 @@ if TYPE_CHECKING:
 Write = Callable[[IO[bytes]], dict[str, Any]]
 
 _PREVIEW_ROWS = 20
-_FIGURES = re.compile(r"(posterior|low|high|probability)_.*|reason_\d+_contribution|rarity")
+_FIGURES = re.compile(
+    r"(posterior|low|high|probability|quantile|above)_.*|mean|reason_\d+_contribution|rarity"
+)
 
 
 def is_file(path: Path | None) -> bool:

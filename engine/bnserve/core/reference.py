@@ -29,6 +29,8 @@ class Reference:
 
     The rest is from held-out rows, if there were any: `classes` counts the predicted classes, and
     `confidence` has, for each bin, the rows, the sum of their confidence, and those that were right.
+    For a number, `classes` counts the means by their bins, and `errors` has the mean width of the intervals
+    from 5% to 95%, and the mean absolute error.
     """
 
     features: tuple[str, ...]
@@ -38,6 +40,7 @@ class Reference:
     pair_counts: Floats | None = None
     classes: Floats | None = None
     confidence: Floats | None = None
+    errors: Floats | None = None
 
 
 def check_reference(reference: Reference, states: Mapping[str, int], classes: int) -> None:
@@ -49,6 +52,7 @@ def check_reference(reference: Reference, states: Mapping[str, int], classes: in
         (reference.pair_counts, (len(pairs), PAIR_GROUPS, PAIR_GROUPS)),
         (reference.classes, (classes,)),
         (reference.confidence, (3, CONFIDENCE_BINS)),
+        (reference.errors, (2,)),
     ]
     if not (
         states.keys() >= set(features)

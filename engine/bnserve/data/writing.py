@@ -48,9 +48,13 @@ def prediction_batch(
     results = {"class": pc.call_function("array_take", [answers, pa.array(choices)])}
     by_class, rows = pa.array(posteriors.ravel("F")), len(posteriors)
     results |= {name: by_class.slice(at * rows, rows) for at, name in enumerate(names)}
-    results |= extras or {}
+    return beside(carried, results | dict(extras or {}))
+
+
+def beside(carried: Mapping[str, pa.Array] | None, results: Mapping[str, pa.Array]) -> pa.RecordBatch:
+    """The `carried` columns and then the results. One that has a result's name becomes `input_NAME`."""
     columns = {f"input_{name}" if name in results else name: array for name, array in (carried or {}).items()}
-    return pa.RecordBatch.from_pydict(columns | results)
+    return pa.RecordBatch.from_pydict({**columns, **results})
 
 
 @lru_cache(maxsize=64, typed=True)

@@ -39,6 +39,11 @@ class Amounts(NamedTuple):
     levels: tuple[float, ...]
     limits: tuple[float, ...]
 
+    @property
+    def widths(self) -> Floats:
+        """Of the intervals from 5% to 95%, which must be among the levels."""
+        return self.quantiles[:, self.levels.index(0.95)] - self.quantiles[:, self.levels.index(0.05)]
+
     def columns(self) -> dict[str, Floats]:
         """As a table has them."""
         names = amount_names(self.levels, self.limits)

@@ -6,11 +6,12 @@ import numpy as np
 
 from bnserve.core.kernels import Ints
 from bnserve.core.model import Model
-from bnserve.evaluation.results import HeldOut, Predicted
+from bnserve.evaluation.number_metrics import absolute_errors, interval_widths
+from bnserve.evaluation.results import HeldOut, HeldOutNumbers, Predicted
 from bnserve.learning.discretize.binning import evidence_codes
 from bnserve.learning.problem import TrainingProblem
 from bnserve.learning.spreads import with_spreads
-from bnserve.monitoring.baseline import reference_of_rows, with_held_out
+from bnserve.monitoring.baseline import reference_of_rows, with_held_out, with_held_out_numbers
 from bnserve.monitoring.tally import MOST_PAIR_ROWS
 
 # Enough to tell the least change that counts as drift. More would slow the quick learners down.
@@ -28,6 +29,9 @@ def with_reference(model: Model, problem: TrainingProblem, held_out: Predicted |
     if isinstance(held_out, HeldOut):
         predicted = held_out.truth, held_out.posteriors, held_out.choices
         reference = with_held_out(reference, *predicted, held_out.row_weights)
+    elif isinstance(held_out, HeldOutNumbers):
+        figures = held_out.means, interval_widths(held_out), absolute_errors(held_out)
+        reference = with_held_out_numbers(reference, model, *figures, held_out.row_weights)
     return replace(model, reference=reference)
 
 

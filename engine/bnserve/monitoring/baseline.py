@@ -9,6 +9,7 @@ from bnserve.core.kernels import Codes, Floats, Ints
 from bnserve.core.model import Model
 from bnserve.core.network import Variable
 from bnserve.core.reference import GROUPS, PAIR_GROUPS, SLOTS, Reference
+from bnserve.inference.amounts import NumberLine
 from bnserve.monitoring.tally import Tallier, by_confidence
 
 OTHER = GROUPS - 1  # the group of rare categories
@@ -49,6 +50,22 @@ def with_held_out(
     )
 
 
+def with_held_out_numbers(
+    reference: Reference, model: Model, means: Floats, widths: Floats, errors: Floats, weights: Floats
+) -> Reference:
+    bins = NumberLine.of(model, model.target_variable.name).bins_of(means)
+    return replace(
+        reference,
+        classes=np.bincount(bins, weights / weights.mean(), len(model.labels)).astype(np.float64),
+        errors=np.average([widths, errors], axis=1, weights=weights),
+    )
+
+
+def ranges_of(counts: Floats) -> Ints:
+    """The range that each of a number's bins is shown in. The ranges have about equal counts."""
+    return _joined(counts, _NUMERIC_GROUPS)
+
+
 def reference_of_tables(model: Model, marginals: Mapping[str, Sequence[float]]) -> Reference:
     """From each feature's distribution under the model. It knows neither gaps nor relations."""
     counts = [np.array(marginals[name]) * _WORTH_OF_TABLES for name in model.features]
@@ -73,7 +90,7 @@ def _groups(model: Model, counts: Sequence[Floats]) -> Floats:
         alone, in_pairs = groups[:, start : start + len(held)]
         start += len(own)
         if variable.cuts is not None:
-            alone[:], in_pairs[:] = _joined(held, _NUMERIC_GROUPS), _joined(held, PAIR_GROUPS)
+            alone[:], in_pairs[:] = ranges_of(held), _joined(held, PAIR_GROUPS)
             continue
         order = np.argsort(-held, kind="stable")
         in_pairs[order] = _joined(held[order], PAIR_GROUPS)

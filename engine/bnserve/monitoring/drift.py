@@ -1,4 +1,4 @@
-"""A tally of rows against a model's reference: what has moved, how, and what accuracy to expect."""
+"""A tally of rows against a model's reference: what has moved, how, and what accuracy or error to expect."""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
@@ -21,7 +21,7 @@ from bnserve.inference.mixture import Mixture
 from bnserve.inference.prediction import Predictor
 from bnserve.inference.questions.cases import CaseReader
 from bnserve.inference.questions.queries import query
-from bnserve.monitoring.baseline import OTHER, reference_of_tables
+from bnserve.monitoring.baseline import OTHER, ranges_of, reference_of_tables
 from bnserve.monitoring.tally import Tallier, Tally
 from bnserve.monitoring.two_samples import distances, p_values, shares
 
@@ -33,6 +33,8 @@ LEAST_DISTANCE = 0.1
 _TRUST = 0.5
 # A bin of confidence is corrected by half of its held-out error once it has so many rows.
 _ROWS_TO_CORRECT = 30
+# With no held-out rows: the mean absolute error of a normal distribution, over the width of its middle 90%.
+_NORMAL_ERROR_A_WIDTH = 0.2425
 _MOST_PREDICTED_ROWS = 50_000
 _SLOT_NAMES = {BELOW: "(far below)", ABOVE: "(far above)", NEW: "(unseen)", EMPTY: "(gap)"}
 _NO_REFERENCE = (
@@ -40,8 +42,8 @@ _NO_REFERENCE = (
     "large change shows, and none in gaps or relations. A model that is trained now has those counts."
 )
 _AT_FACE_VALUE = (
-    "The expected accuracy takes each value as it stands. If a column no longer means what it did, the true "
-    "accuracy may be far lower."
+    "The expected {0} takes each value as it stands. If a column no longer means what it did, the true "
+    "{0} may be far {1}."
 )
 
 Change = Literal["none", "higher", "lower", "shares", "gaps", "unseen", "out_of_range", "relation"]
@@ -89,6 +91,9 @@ class Drift:
 
     `relations` are the pairs of features that no longer go together as they did. `classes` is of the
     predicted class, and `confidence` of its posterior.
+
+    A numeric target has `expected_error` and `held_out_error`: mean absolute errors, in its own units. Its
+    `classes` are ranges of the predicted mean.
     """
 
     rows: int
@@ -101,6 +106,8 @@ class Drift:
     confidence: Shares | None = None
     stable: Mapping[str, FeatureDrift] = field(default_factory=dict)
     warnings: Sequence[str] = ()
+    expected_error: float | None = None
+    held_out_error: float | None = None
 
 
 class DriftMonitor:
@@ -163,9 +170,12 @@ class DriftMonitor:
         if tally.classes.any() and any(
             one.change in ("out_of_range", "relation") for one in drifted.values()
         ):
-            warnings.append(_AT_FACE_VALUE)
+            figure = ("error", "higher") if self._model.numeric_target else ("accuracy", "lower")
+            warnings.append(_AT_FACE_VALUE.format(*figure))
         report = Drift(tally.rows, bool(drifted), drifted, relations, stable=stable, warnings=warnings)
-        return self._with_posteriors(report, tally) if tally.classes.any() else report
+        if not tally.classes.any():
+            return report
+        return (self._with_numbers if self._model.numeric_target else self._with_posteriors)(report, tally)
 
     def _tested(self, counts: Floats) -> Floats:
         """Training cannot hold an unseen value. Its rare ones tell how many to expect, so they are joined."""
@@ -216,6 +226,22 @@ class DriftMonitor:
             confidence=Shares(bins, confidence, shares(rows).tolist()),
         )
 
+    def _with_numbers(self, report: Drift, tally: Tally) -> Drift:
+        """The error to expect is the intervals' mean width, times the held-out error per unit of width."""
+        before, errors = self.reference.classes, self.reference.errors
+        ranges = ranges_of(tally.classes if before is None else before)
+        now, held_out_error = float(tally.width[0] / tally.rows), None
+        expected = now * _NORMAL_ERROR_A_WIDTH
+        if errors is not None:
+            width, held_out_error = errors.tolist()
+            expected = held_out_error * now / width if width else held_out_error + expected
+        means = Shares(
+            list(_group_names(self._model.target_variable, ranges.tolist()).values()),
+            None if before is None else np.bincount(ranges, shares(before)).tolist(),
+            np.bincount(ranges, shares(tally.classes)).tolist(),
+        )
+        return replace(report, expected_error=expected, held_out_error=held_out_error, classes=means)
+
     def _shares(self, feature: int, after: Floats) -> Shares:
         before = shares(self.reference.counts[feature])
         held = {slot: name for slot, name in _SLOT_NAMES.items() if before[slot] or after[slot]}
@@ -234,12 +260,16 @@ class DriftMonitor:
         return labels
 
 
-def _predict_some(predictor: Predictor, codes: Codes) -> tuple[Floats, Ints]:
+def _predict_some(predictor: Predictor, codes: Codes) -> tuple[Ints, Floats]:
     """Predicting costs far more than counting, and a sample gives the shares to a fraction of a point."""
     if (rows := codes.shape[1]) > _MOST_PREDICTED_ROWS:
         codes = codes[:, np.sort(np.random.default_rng(0).choice(rows, _MOST_PREDICTED_ROWS, replace=False))]
+    if predictor.model.numeric_target:
+        amounts, _ = predictor.amounts(codes)
+        return predictor.line.bins_of(amounts.mean), amounts.widths
     posteriors, _ = predictor.posteriors(codes)
-    return posteriors, decide(posteriors, predictor.model.costs)
+    choices = decide(posteriors, predictor.model.costs)
+    return choices, posteriors[np.arange(len(choices)), choices]
 
 
 def _marginals(model: Model) -> Mapping[str, Sequence[float]]:

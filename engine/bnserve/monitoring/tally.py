@@ -18,6 +18,7 @@ from bnserve.core.reference import (
     SLOTS,
 )
 from bnserve.data.encoding.states import GAP, TOO_HIGH, TOO_LOW, UNSEEN
+from bnserve.inference.prediction import Predictions
 
 # Of more rows than this at once, relations are counted on an even sample. More would show nothing new.
 MOST_PAIR_ROWS = 20_000
@@ -27,13 +28,17 @@ _EDGES = np.array(CONFIDENCE_EDGES)
 
 
 class Tally(NamedTuple):
-    """Views of one vector. `confidence` has, for each bin, the rows and the sum of their confidence."""
+    """Views of one vector. `confidence` has, for each bin, the rows and the sum of their confidence.
+
+    For a number, `classes` counts the means by their bins, and `width` is the sum of the intervals' widths.
+    """
 
     features: Floats
     pairs: Floats
     classes: Floats
     confidence: Floats
     total: Floats
+    width: Floats
 
     @property
     def rows(self) -> int:
@@ -60,21 +65,31 @@ class Tallier:
                 self._slots[first + GAP] = self._slots[first + variable.states.index(blank)]
         self._slots = np.ascontiguousarray(self._slots)
         self._ends = starts_of(
-            (len(sizes) * SLOTS, len(pairs) * PAIR_GROUPS**2, len(model.labels), 2 * CONFIDENCE_BINS, 1)
+            (
+                len(sizes) * SLOTS,
+                len(pairs) * PAIR_GROUPS**2,
+                len(model.labels),
+                2 * CONFIDENCE_BINS,
+                1,
+                model.numeric_target,
+            )
         )
 
     def empty(self) -> Floats:
         return np.zeros(self._ends[-1])
 
     def parts(self, vector: Floats) -> Tally:
-        features, pairs, classes, confidence, total = np.split(vector, self._ends[1:-1])
+        features, pairs, classes, confidence, *sums = np.split(vector, self._ends[1:-1])
         square = (len(self._pairs), PAIR_GROUPS, PAIR_GROUPS)
         return Tally(
-            features.reshape(-1, SLOTS), pairs.reshape(square), classes, confidence.reshape(2, -1), total
+            features.reshape(-1, SLOTS), pairs.reshape(square), classes, confidence.reshape(2, -1), *sums
         )
 
-    def count(self, readings: Codes, posteriors: Floats | None = None, choices: Ints | None = None) -> Floats:
-        """`readings` is `[feature, row]`, as in `Encoded`. The answers may be for a sample of the rows."""
+    def count(self, readings: Codes, choices: Ints | None = None, sureness: Floats | None = None) -> Floats:
+        """`readings` is `[feature, row]`, as in `Encoded`. The answers may be for a sample of the rows.
+
+        `sureness` is the posterior of each row's class, or the width of its number's interval.
+        """
         if readings.dtype != np.int16 or readings.ndim != 2 or len(readings) != len(self._starts) - 1:
             raise AssertionError("The readings do not fit the model.")
         vector, rows = self.empty(), readings.shape[1]
@@ -82,11 +97,22 @@ class Tallier:
         readings = np.ascontiguousarray(readings)
         _count(readings, self._slots, self._starts, self._pairs, step, tally.features, tally.pairs)
         tally.total[0] = rows
-        if rows and posteriors is not None and choices is not None:
-            confidence, scale = posteriors[np.arange(len(choices)), choices], rows / len(choices)
+        if rows and choices is not None and sureness is not None:
+            scale = rows / len(choices)
             tally.classes[:] = np.bincount(choices, minlength=len(tally.classes)) * scale
-            tally.confidence[:] = by_confidence(confidence, None, confidence) * scale
+            if len(tally.width):
+                tally.width[0] = sureness.sum() * scale
+            else:
+                tally.confidence[:] = by_confidence(sureness, None, sureness) * scale
         return vector
+
+
+def answers_of(found: Sequence[Predictions]) -> tuple[Ints, Floats]:
+    """The choices and the sureness of all these predictions of one model."""
+    choices = np.concatenate([one.choices for one in found])
+    if widths := [one.amounts.widths for one in found if one.amounts is not None]:
+        return choices, np.concatenate(widths)
+    return choices, np.concatenate([one.posteriors for one in found])[np.arange(len(choices)), choices]
 
 
 def by_confidence(confidence: Floats, *amounts: Floats | None) -> Floats:

@@ -41,6 +41,8 @@ class DriftGauges:
     features: Mapping[str, float] = field(default_factory=dict)
     expected_accuracy: float | None = None
     held_out_accuracy: float | None = None
+    expected_error: float | None = None
+    held_out_error: float | None = None
 
 
 class TrafficCounts:

@@ -10,17 +10,22 @@ from typing import Any
 
 import numpy as np
 import orjson
+import pandas as pd
 import pyarrow as pa
 
 from bnserve.core.column import Cell
+from bnserve.core.kernels import Floats
 from bnserve.data.blocks import Block, Rows, Style, columns_of
 from bnserve.data.cells.meaning import NESTED, cell_text, to_cell
+from bnserve.evaluation.results import LEVELS
+from bnserve.inference.amounts import Amounts, amount_names
 from bnserve.inference.prediction import Predictions
 from bnserve_store.monitoring.periods import Span
 from bnserve_store.records import given_fields, record_of
 
 TIME = pa.timestamp("ms", "UTC")
 # `serial` tells apart rows of one id and time. `classes`, `inputs` and `options` are JSON.
+# A number has no `choice`. Its `classes` name its figures, such as the mean, and `posterior` has those.
 PREDICTIONS = pa.schema(
     {
         "id": pa.string(),
@@ -37,6 +42,9 @@ PREDICTIONS = pa.schema(
     }
 )
 OUTCOMES = pa.schema({"id": pa.string(), "time": TIME, "outcome": pa.string()})
+
+# Quantiles that are worked out after those that a request asks for, so that every number can be scored.
+RECORDED_LEVELS: tuple[float, ...] = tuple(LEVELS.tolist())
 
 _MOST_LEVELS = 50
 _MADE_ID = re.compile(r"p([0-9a-f]{11})-[0-9a-f]{16}")
@@ -74,7 +82,26 @@ class EntryWriter:
         names = [None] * len(labels) + list(found.actions)
         actions = [names[decision] for decision in found.decisions.tolist()] if found.actions else None
         answer = found.choices.tolist(), found.posteriors.tolist(), actions
+        if found.amounts is not None:
+            figures = found.amounts.columns()
+            labels = list(figures)
+            answer = [None] * len(ids), np.column_stack(list(figures.values())).tolist(), None
         return ids, _json([now, first, version, request_id, labels, options, ids, *answer, rows])
+
+
+def as_asked(amounts: Amounts) -> Amounts:
+    """Without the recorded levels."""
+    asked = len(amounts.levels) - len(RECORDED_LEVELS)
+    return amounts._replace(quantiles=amounts.quantiles[:, :asked], levels=amounts.levels[:asked])
+
+
+def recorded_numbers(rows: pd.DataFrame) -> Floats:
+    """Of logged numbers, each row's mean and then its quantiles at the recorded levels."""
+    numbers, wanted = np.empty((len(rows), 1 + len(RECORDED_LEVELS))), amount_names(RECORDED_LEVELS)
+    for names, places in rows.groupby("classes").indices.items():
+        columns = list(map(read_json(str(names)).index, wanted))
+        numbers[places] = np.stack(rows["posterior"].iloc[places].tolist())[:, columns]
+    return numbers
 
 
 def id_text(cell: Any) -> str | None:

@@ -61,6 +61,10 @@ def objects(description: str) -> Any:
     return unchecked(description, "array", items={"type": "object"})
 
 
+def numbers(description: str) -> Any:
+    return unchecked(description, "array", items={"type": "number"})
+
+
 def required(description: str, **checks: Any) -> Any:
     return field(kw_only=True, metadata={"metadata": {"description": description}, **checks})
 

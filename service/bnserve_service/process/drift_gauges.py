@@ -15,6 +15,11 @@ _GAUGES = {
     "rows": ("drift_rows", "The rows that the verdict rests on."),
     "expected_accuracy": ("expected_accuracy", "The accuracy to expect on the latest traffic."),
     "held_out_accuracy": ("held_out_accuracy", "The accuracy on held-out rows in training."),
+    "expected_error": (
+        "expected_error",
+        "The mean absolute error to expect of a number on the latest traffic.",
+    ),
+    "held_out_error": ("held_out_error", "A number's mean absolute error on held-out rows in training."),
 }
 
 

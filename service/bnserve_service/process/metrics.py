@@ -73,6 +73,8 @@ class Metrics:
     def count_predictions(self, loaded: Loaded, predictions: Predictions) -> None:
         model, choices = self._model_label(loaded.name), predictions.decisions
         labels = loaded.net.model.labels + predictions.actions
+        if predictions.amounts is not None:  # its bins are no classes
+            choices, labels = np.zeros_like(choices), ("",)
         counts = [(choices.item(), 1)] if len(choices) == 1 else enumerate(np.bincount(choices).tolist())
         for choice, count in counts:
             if count:

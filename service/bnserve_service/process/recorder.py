@@ -16,6 +16,7 @@ import numpy as np
 from bnserve.core.kernels import Floats
 from bnserve.errors import BnserveError
 from bnserve.inference.prediction import Predictions
+from bnserve.monitoring.tally import answers_of
 from bnserve_store.actions.monitoring.drift import update_gauges
 from bnserve_store.cache.loading import Loaded
 from bnserve_store.errors import Unavailable
@@ -81,6 +82,8 @@ class Recorder:
 
     def count(self, loaded: Loaded, found: Predictions) -> None:
         cells = found.readings.size + found.posteriors.size
+        if found.amounts is not None:
+            cells += found.amounts.quantiles.size + found.amounts.above.size
         if cells > _MOST_CELLS_TO_QUEUE:
             self._tally(loaded, [found])
             return
@@ -157,11 +160,7 @@ class Recorder:
         except BnserveError:  # it has no counts of its own, and its tables cannot stand in
             self._count_lost(loaded.name, "counts", sum(len(one.choices) for one in found))
             return
-        counts = tallier.count(
-            np.concatenate([one.readings for one in found], axis=1),
-            np.concatenate([one.posteriors for one in found]),
-            np.concatenate([one.choices for one in found]),
-        )
+        counts = tallier.count(np.concatenate([one.readings for one in found], axis=1), *answers_of(found))
         place = version_token(loaded.version), period_start(int(time.time()), "hour")
         with self._noting:
             if hour := self._hours.get(place):

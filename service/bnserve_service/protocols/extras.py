@@ -13,6 +13,8 @@ from bnserve.inference.contributions import Reasons
 from bnserve.inference.prediction import Predictions
 
 INTERVAL = "The level of a credible interval for each posterior, such as 0.9."
+QUANTILES = "For a number: the levels of its quantiles, from 0 to 1. By default 0.05, 0.5 and 0.95."
+ABOVE = "For a number: limits. The answer has the chance of more than each."
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from bnserve.core.model import Model
 from bnserve.errors import BnserveError, quote, suggest
 from bnserve_service.api.call import Call
 from bnserve_service.api.endpoints import Resource
@@ -84,7 +83,7 @@ def infer(call: Call, name: str, version: str | None = None) -> dict[str, Any]:
         raise BnserveError("'id' must be text.")
     loaded = call.service.store.cache.get(_ref(name, version))
     scoring = Scoring(call.service, loaded, decision_in(request.get("parameters")))
-    wanted = _wanted(request.get("outputs"), scoring.model)
+    wanted = _wanted(request.get("outputs"), scoring)
     found = scoring.predict_all(tensors.columns_of(request.get("inputs"), scoring.model))
     outputs = tensors.output_tensors(scoring.model, found)
     if scoring.ids is not None:
@@ -104,12 +103,12 @@ def _ref(name: str, version: str | None) -> str:
     return f"{name}:{version}" if version.isdigit() else f"{name}@{version}"
 
 
-def _wanted(outputs: Any, model: Model) -> list[str]:
+def _wanted(outputs: Any, scoring: Scoring) -> list[str]:
     if not outputs:
         return []
     if not (isinstance(outputs, list) and all(isinstance(output, dict) for output in outputs)):
         raise BnserveError("'outputs' must be a list of objects, each with a 'name'.")
-    known, names = [*tensors.output_datatypes(model), _ID], [str(output.get("name")) for output in outputs]
+    known, names = [*scoring.output_names, _ID], [str(output.get("name")) for output in outputs]
     for name in names:
         if name not in known:
             raise BnserveError(f"The model has no output {quote(name)}. {suggest(name, known)}")

@@ -12,31 +12,37 @@ from bnserve.data.blocks import Block, Rows, row_count
 from bnserve.data.encoding.encoder import Data, GapRule
 from bnserve.data.reading import ReadOptions, Source, read_blocks
 from bnserve.errors import BnserveError, LimitError
+from bnserve.inference.amounts import amount_names, limits_of, quantile_levels
 from bnserve.inference.prediction import Predictions
-from bnserve_service.api.forms import json_or_text, unchecked
+from bnserve_service.api.forms import json_or_text, numbers, unchecked
 from bnserve_service.api.replies import Headers, answer_headers
 from bnserve_service.api.shared_fields import check_rows
 from bnserve_service.process.request_log import request_id
 from bnserve_service.process.service import Service
-from bnserve_service.protocols.extras import Extras
+from bnserve_service.protocols.extras import ABOVE, QUANTILES, Extras
 from bnserve_store.cache.loading import Loaded
+from bnserve_store.monitoring.entries import RECORDED_LEVELS, as_asked
 from bnserve_store.monitoring.log_settings import log_settings
+from bnserve_store.signature import output_names
 
 # In memory at once: posteriors, cells (one for every variable), kept cells, and the text of labels.
 _MOST_AT_ONCE = (2**22, 2**25, 2**24, 2**28)
+_BYTES_A_CELL = 30
 _STEPS_A_CELL = 50  # to read a cell, or to write a posterior
 _STEPS_A_KEPT_CELL = 5000  # each column is a few calls to Arrow, however short it is
 
 
 @dataclass(frozen=True)
 class Decision:
-    """How posteriors are worked out, and turned into classes."""
+    """How posteriors are worked out, and turned into classes or numbers."""
 
     gaps: GapRule = option("model", "With `unknown`, every empty cell is summed out.")
     costs: Any = unchecked(
         "costs[true class][predicted class, or an action]. The answer is then the one of least expected cost."
     )
     class_prior: Any = unchecked("Each class's share of a population unlike the training rows.")
+    quantiles: Any = numbers(QUANTILES)
+    above: Any = numbers(ABOVE)
 
 
 _USUAL = Decision()
@@ -74,12 +80,17 @@ class Scoring:
         self._service, self._decision, self._extras = service, decision, extras
         if extras.reasons or extras.rarity:
             spend()
-        labels = self.model.labels
-        label_bytes = sum(map(len, map(str, labels)))
-        self.extra_cells = extras.cells(self.model)
-        sizes = len(labels) + self.extra_cells, len(self.model.variables), kept_columns, label_bytes
+        labels, bins = self.model.labels, 0
+        self._quantiles, self._above = decision.quantiles, decision.above
+        if self.model.numeric_target:
+            levels, self._above = quantile_levels(decision.quantiles), limits_of(decision.above)
+            self._quantiles = (*levels, *RECORDED_LEVELS)
+            labels, bins = tuple(amount_names(levels, self._above)), len(labels)
+        label_bytes, cells = sum(map(len, map(str, labels))), len(labels) + extras.cells(self.model)
+        self.answer_bytes = label_bytes + _BYTES_A_CELL * cells  # about as many as a row has in JSON
+        sizes = cells, len(self.model.variables), kept_columns, label_bytes
         self._row_steps = (
-            (sizes[0] + sizes[1]) * _STEPS_A_CELL + kept_columns * _STEPS_A_KEPT_CELL + label_bytes
+            (sizes[0] + sizes[1] + bins) * _STEPS_A_CELL + kept_columns * _STEPS_A_KEPT_CELL + label_bytes
         )
         self._most_rows = (
             min([most // (size or 1) for most, size in zip(_MOST_AT_ONCE, sizes, strict=True)]) or 1
@@ -90,6 +101,12 @@ class Scoring:
         self._largest_error: float | None = None
 
     @property
+    def output_names(self) -> list[str]:
+        if self.model.numeric_target:
+            return amount_names(quantile_levels(self._decision.quantiles), self._above)
+        return output_names(self.model)
+
+    @property
     def exact(self) -> bool:
         return self._largest_error is None
 
@@ -97,7 +114,8 @@ class Scoring:
     def warnings(self) -> list[str]:
         if self._largest_error is None:
             return list(in_words(self._notices))
-        sampled = f"The posteriors are sampled, with standard errors up to {self._largest_error:.2g}."
+        figures = "means" if self.model.numeric_target else "posteriors"
+        sampled = f"The {figures} are sampled, with standard errors up to {self._largest_error:.2g}."
         return [sampled, *in_words(self._notices)]
 
     @property
@@ -136,6 +154,8 @@ class Scoring:
             interval=extras.interval,
             reasons=extras.reasons,
             rarity=extras.rarity,
+            quantiles=self._quantiles,
+            above=self._above,
         )
         self._service.metrics.count_predictions(self.loaded, found)
         self._service.recorder.count(self.loaded, found)
@@ -148,7 +168,7 @@ class Scoring:
             self._notices = distinct((*self._notices, *found.notices))
         if found.standard_errors is not None:
             self._largest_error = float(found.standard_errors.max(initial=self._largest_error or 0.0))
-        return found
+        return found if found.amounts is None else found._replace(amounts=as_asked(found.amounts))
 
 
 def _part(block: Block, span: slice) -> Block:

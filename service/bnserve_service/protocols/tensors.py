@@ -57,6 +57,8 @@ def input_datatypes(model: Model) -> dict[str, str]:
 def output_datatypes(model: Model) -> dict[str, str]:
     if not model.labels:
         return {}
+    if model.numeric_target:
+        return dict.fromkeys(output_names(model), "FP64")
     return {
         **dict.fromkeys(output_names(model), "FP64"),
         "class": _class_datatype((*model.labels, *model.actions)),
@@ -64,6 +66,9 @@ def output_datatypes(model: Model) -> dict[str, str]:
 
 
 def output_tensors(model: Model, found: Predictions) -> dict[str, Tensor]:
+    if found.amounts is not None:
+        numbers = found.amounts.columns().items()
+        return {name: {**described(name, "FP64", len(data)), "data": data.copy()} for name, data in numbers}
     datatypes = output_datatypes(model) | ({"class": "BYTES"} if found.actions else {})
     is_text = datatypes["class"] == "BYTES"
     if is_text:

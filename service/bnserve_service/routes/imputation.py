@@ -18,12 +18,12 @@ from bnserve_service.api.openapi import ModelAnswer, extended
 from bnserve_service.api.replies import JSON, TABLE_FORMATS, Reply, answer_headers, long_reply, table_type
 from bnserve_service.api.shared_fields import TableFields
 from bnserve_service.process.service import current_service
+from bnserve_service.protocols.json_rows import table_objects
 from bnserve_service.protocols.scoring import Decision, Scoring
 
 resource = Resource("imputation", "A table with its gaps filled.", work="file")
 
 _FILLED = extended("Filled", ModelAnswer, rows=list[dict[str, Any]])
-_CELLS_A_PIECE = 2**17
 
 
 @resource.view(
@@ -51,7 +51,7 @@ def impute(asked: TableFields, ref: str) -> Reply:
 
     def as_json() -> Iterator[bytes]:
         yield orjson.dumps({"model": loaded.name, "version": loaded.number})[:-1] + b',"rows":['
-        yield from _objects(batches)
+        yield from table_objects(batches)
         yield b"]," + orjson.dumps({"exact": filling.exact, "warnings": in_words(filling.notices)})[1:]
 
     pieces = as_json() if media_type == JSON else write_batches(batches, TABLE_FORMATS[media_type])
@@ -84,12 +84,3 @@ class _Filling:
         self._names = list(columns)
         added = {name: pa.array(values, from_pandas=True) for name, values in found.beside(columns).items()}
         return pa.RecordBatch.from_pydict(columns | added)
-
-
-def _objects(batches: Iterable[pa.RecordBatch]) -> Iterator[bytes]:
-    comma = b""
-    for batch in batches:
-        step = _CELLS_A_PIECE // (batch.num_columns or 1) or 1
-        for start in range(0, len(batch), step):
-            yield comma + orjson.dumps(batch[start : start + step].to_pylist(), default=str)[1:-1]
-            comma = b","

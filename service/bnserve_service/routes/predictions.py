@@ -8,9 +8,9 @@ import orjson
 import pyarrow as pa
 
 from bnserve.core.column import Cell
-from bnserve.core.options import option
+from bnserve.core.options import option, schema_of
 from bnserve.data.blocks import Block, Records
-from bnserve.data.writing import prediction_batch, write_batches
+from bnserve.data.writing import beside, prediction_batch, write_batches
 from bnserve.errors import BnserveError, quote, quote_all
 from bnserve_service.api.call import Call
 from bnserve_service.api.endpoints import Resource
@@ -19,10 +19,10 @@ from bnserve_service.api.openapi import ModelAnswer, extended
 from bnserve_service.api.replies import JSON, PIECE_BYTES, TABLE_FORMATS, Reply, long_reply, table_type
 from bnserve_service.api.shared_fields import TableFields
 from bnserve_service.protocols.extras import Extras, extra_columns
-from bnserve_service.protocols.json_rows import prediction_objects, row_bytes
+from bnserve_service.protocols.json_rows import prediction_objects
 from bnserve_service.protocols.scoring import Decision, Scoring
 
-resource = Resource("predictions", "Classes and their posteriors.")
+resource = Resource("predictions", "Classes and their posteriors, or numbers and their quantiles.")
 
 
 @dataclass(frozen=True)
@@ -37,19 +37,31 @@ class PredictionReason:
     contribution: float
 
 
-@dataclass(frozen=True)
-class Prediction:
-    predicted: Cell = field(metadata={"data_key": "class"})
-    posterior: dict[str, float]
+@dataclass(frozen=True, kw_only=True)
+class PredictedRow:
     standard_errors: dict[str, float] = option(dict, "Only where the answer is not exact.")
-    intervals: dict[str, list[float]] = option(dict, "On request: each class's low and high bound.")
     reasons: list[PredictionReason] = option(list, "On request, the largest first.")
     rarity: float = option(0.0, "On request. Near 1, the row is unlike those that the model knows.")
     keep: dict[str, Any] = option(dict, "Only where columns are carried along.")
     id: str = option("", "Only while the model's log is on.")
 
 
+@dataclass(frozen=True)
+class Prediction(PredictedRow):
+    predicted: Cell = field(metadata={"data_key": "class"})
+    posterior: dict[str, float]
+    intervals: dict[str, list[float]] = option(dict, "On request: each class's low and high bound.")
+
+
+@dataclass(frozen=True)
+class NumberPrediction(PredictedRow):
+    mean: float
+    quantiles: dict[str, float]
+    above: dict[str, float] = option(dict, "On request: the chance of more than each limit.")
+
+
 Predicted = extended("Predicted", ModelAnswer, predictions=list[Prediction])
+PredictedNumbers = extended("PredictedNumbers", ModelAnswer, predictions=list[NumberPrediction])
 
 
 @resource.view(
@@ -58,18 +70,18 @@ Predicted = extended("Predicted", ModelAnswer, predictions=list[Prediction])
     quick=True,
     takes=PredictRequest,
     example={"rows": [{}]},
-    gives=Predicted,
+    gives={"anyOf": [schema_of(Predicted), schema_of(PredictedNumbers)]},
     gives_files=TABLE_FORMATS,
 )
 def predict(call: Call, ref: str) -> Reply:
-    """The class and its posterior for each row
+    """The class and its posterior for each row, or a number's mean and quantiles
 
-    A row is like `{"temperature": 38.5}`. An empty one gets each class's prior.
+    A row is like `{"temperature": 38.5}`. An empty one gets the prior.
     The answer is in the type that `Accept` names. With a table, `X-Warnings` holds the warnings.
     """
     service = call.service
     loaded, media_type = service.store.cache.get(ref), table_type(call.environ.get("HTTP_ACCEPT"))
-    asked = call.parse(PredictRequest, {"rows", "file", "costs", "class_prior"})
+    asked = call.parse(PredictRequest, {"rows", "file", "costs", "class_prior", "quantiles", "above"})
     asked.check_source(service.settings)
     keep = list(dict.fromkeys(asked.keep))
     scoring = Scoring(service, loaded, asked, len(keep), asked)
@@ -90,14 +102,14 @@ def predict(call: Call, ref: str) -> Reply:
 
 def _as_batch(scoring: Scoring, block: Block | Records, keep: Sequence[str]) -> pa.RecordBatch:
     found = scoring.predict(block)
-    batch = prediction_batch(
-        scoring.model.labels,
-        found.decisions,
-        found.posteriors,
-        _carried(block, keep),
-        extra_columns(scoring.model, found),
-        found.actions,
-    )
+    carried, extras = _carried(block, keep), extra_columns(scoring.model, found)
+    if found.amounts is None:
+        answers = scoring.model.labels, found.decisions, found.posteriors
+        batch = prediction_batch(*answers, carried, extras, found.actions)
+    else:
+        batch = beside(
+            carried, {name: pa.array(own) for name, own in found.amounts.columns().items()} | extras
+        )
     return (
         batch
         if scoring.ids is None
@@ -110,7 +122,7 @@ def _as_json(scoring: Scoring, blocks: Iterable[Block | Records], keep: Sequence
     yield b'{"model":"%b","version":%d,"predictions":[' % (loaded.name.encode(), loaded.number)
     for block in blocks:
         found, kept = scoring.predict(block), keep and _kept(block, keep)
-        step = PIECE_BYTES // row_bytes(scoring.model, keep, scoring.extra_cells) or 1
+        step = PIECE_BYTES // (scoring.answer_bytes + len(orjson.dumps(keep))) or 1
         for start in range(0, len(block), step):
             span = slice(start, start + step)
             yield comma + prediction_objects(

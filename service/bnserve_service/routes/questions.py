@@ -16,20 +16,21 @@ from bnserve.data.writing import write_batches
 from bnserve.drawing.layout import Layout, lay_out
 from bnserve.errors import BnserveError
 from bnserve.inference.questions.effects import Effect
-from bnserve.inference.questions.explanation import Explanation
+from bnserve.inference.questions.explanation import Explanation, NumberExplanation
 from bnserve.inference.questions.most_probable import MostProbable
 from bnserve.inference.questions.next_test import NextTests
+from bnserve.inference.questions.number_tests import NumberTests
 from bnserve.inference.questions.queries import Answer
 from bnserve_service.api import replies
 from bnserve_service.api.call import Call
 from bnserve_service.api.endpoints import Resource
-from bnserve_service.api.forms import objects, required, unchecked
+from bnserve_service.api.forms import numbers, objects, required, unchecked
 from bnserve_service.api.openapi import ModelAnswer, extended
 from bnserve_service.api.replies import JSON, TABLE_FORMATS, Reply, long_reply
 from bnserve_service.api.shared_fields import check_rows
 from bnserve_service.process.service import Service, current_service, current_store
-from bnserve_service.protocols.extras import INTERVAL
-from bnserve_service.protocols.json_rows import sample_objects
+from bnserve_service.protocols.extras import ABOVE, INTERVAL, QUANTILES
+from bnserve_service.protocols.json_rows import sample_objects, table_objects
 from bnserve_store.records import to_json
 
 resource = Resource("questions", "What else a network can tell, besides a class.", work="question")
@@ -49,19 +50,25 @@ class Scenario(Case):
 
 
 @dataclass(frozen=True)
+class NumberFields:
+    quantiles: Any = numbers(QUANTILES)
+    above: Any = numbers(ABOVE)
+
+
+@dataclass(frozen=True)
 class MostProbableRequest(Scenario):
     targets: list[str] | None = option(None, "The nodes to give states for. By default, all the unobserved.")
 
 
 @dataclass(frozen=True)
-class EffectRequest(Case):
+class EffectRequest(NumberFields, Case):
     treatment: str = required("The node that is set to each of its states in turn.")
     outcome: str = required("The node that is asked about.")
     baseline: Any = unchecked("The treatment's state to compare with. By default, its first.", "string")
 
 
 @dataclass(frozen=True)
-class QueryRequest(Scenario):
+class QueryRequest(NumberFields, Scenario):
     joint: list[str] | None = option(None, "Nodes whose posterior is wanted together.")
     targets: list[str] | None = option(None, "The nodes to give posteriors for. By default, all.")
     cases: Any = objects("For a batch: objects with `evidence` and `likelihoods`.")
@@ -89,6 +96,7 @@ class NextTestRequest(OneRow):
 class SampleRequest(Scenario):
     rows: int = option(100, "How many rows to draw.", at_least=1)
     seed: int = option(0, "The same seed gives the same rows.", at_least=0, at_most=2**32 - 1)
+    numbers: bool = option(False, "Whether a numeric node gives a number, and not the name of its bin.")
 
 
 @dataclass(frozen=True)
@@ -120,10 +128,18 @@ def ask(ref: str, question: Callable[[BayesNet], object], service: Service | Non
     return long_reply(_with_list(answer, name, items), JSON, service.settings)
 
 
-_EXPLAINED = answer_of(Explanation, "Explained")
+_EXPLAINED = {
+    "anyOf": [
+        schema_of(answer_of(Explanation, "Explained")),
+        schema_of(answer_of(NumberExplanation, "ExplainedNumber")),
+    ]
+}
+_ADVICE = {
+    "anyOf": [schema_of(answer_of(NextTests, "Advice")), schema_of(answer_of(NumberTests, "NumberAdvice"))]
+}
 _ONE_BOX = {"nodes": {"ill": {"width": 120, "height": 40}}}
 _EFFECT = answer_of(Effect, "TreatmentEffect")
-_SAMPLED = extended("Sampled", ModelAnswer, rows=list[dict[str, str]])
+_SAMPLED = extended("Sampled", ModelAnswer, rows=list[dict[str, Any]])
 _BATCH = extended("BatchAnswer", ModelAnswer, answers=list[Answer])
 _ANSWERS = [schema_of(answer_of(Answer, "QueryAnswer")), schema_of(_BATCH)]
 
@@ -137,7 +153,8 @@ def query(call: Call, ref: str) -> Reply:
     With `cases`, the answer has `answers`: one for each case.
     """
     asked = call.parse(QueryRequest, {"evidence", "likelihoods"})
-    if asked.cases is not None or asked.do or asked.joint or asked.interval is not None:
+    more = {"interval": asked.interval, "quantiles": asked.quantiles, "above": asked.above}
+    if asked.cases is not None or asked.do or asked.joint or any(one is not None for one in more.values()):
         spend()
     if isinstance(asked.evidence, list):
         raise BnserveError('The evidence must be one object. For a batch: "cases": [{"evidence": {...}}].')
@@ -150,7 +167,7 @@ def query(call: Call, ref: str) -> Reply:
                 asked.targets,
                 do=asked.do,
                 joint=asked.joint,
-                interval=asked.interval,
+                **more,
             ),
             call.service,
         )
@@ -162,7 +179,7 @@ def query(call: Call, ref: str) -> Reply:
         check_rows(len(asked.cases), call.service.settings)
     return ask(
         ref,
-        lambda net: _batch(net.query_batch(asked.cases, asked.targets, do=asked.do, interval=asked.interval)),
+        lambda net: _batch(net.query_batch(asked.cases, asked.targets, do=asked.do, **more)),
     )
 
 
@@ -194,19 +211,27 @@ def effect(asked: EffectRequest, ref: str) -> Reply:
     It is refused where the model's arcs are not causal, or the effect is not identified.
     """
     question = asked.treatment, asked.outcome, asked.evidence, asked.likelihoods
-    return ask(ref, lambda net: net.effect(*question, baseline=asked.baseline))
+    return ask(
+        ref,
+        lambda net: net.effect(
+            *question, baseline=asked.baseline, quantiles=asked.quantiles, above=asked.above
+        ),
+    )
 
 
 @resource.view("POST /v1/models/<ref>/explain", "predict", gives=_EXPLAINED, example={"row": {}})
 def explain(asked: ExplainRequest, ref: str) -> Reply:
-    """Why a row gets its class, or not another: each feature's part, and how unusual the row is"""
+    """Why a row gets its class or its number: each feature's part, and how unusual the row is"""
     row = _one_row(asked.row)
     return ask(ref, lambda net: net.explain(row, gaps=asked.gaps, label=asked.label))
 
 
-@resource.view("POST /v1/models/<ref>/next-test", "predict", gives=answer_of(NextTests, "Advice"))
+@resource.view("POST /v1/models/<ref>/next-test", "predict", gives=_ADVICE)
 def next_test(asked: NextTestRequest, ref: str) -> Reply:
-    """The unobserved features, ranked by expected information per unit of cost"""
+    """The unobserved features, ranked by expected information per unit of cost
+
+    For a numeric target they are ranked by how far they would cut its error, in its own units.
+    """
     row = {} if asked.row is None else _one_row(asked.row)
     return ask(ref, lambda net: net.next_test(row, asked.targets, asked.costs, gaps=asked.gaps))
 
@@ -218,14 +243,22 @@ def sample(asked: SampleRequest, ref: str) -> Reply:
     The answer is in the type that `Accept` names.
     """
     loaded, media_type = current_store().cache.get(ref), replies.table_type(request.headers.get("Accept"))
-    frame = loaded.net.sample(asked.rows, asked.evidence, asked.seed, asked.likelihoods, do=asked.do)
+    frame = loaded.net.sample(
+        asked.rows, asked.evidence, asked.seed, asked.likelihoods, do=asked.do, numbers=asked.numbers
+    )
     longest_row = sum(len(node.name) + max(map(len, node.states)) for node in loaded.net.model.variables)
     step = replies.PIECE_BYTES // longest_row or 1
+
+    def batches() -> list[pa.RecordBatch]:
+        return list(pa.table(dict(frame.items())).to_batches(step))
+
     if media_type == JSON:
         fields = {"model": loaded.name, "version": loaded.number, **frame.attrs}
-        pieces = _with_list(fields, "rows", sample_objects(frame, step))
+        pieces = _with_list(
+            fields, "rows", table_objects(batches()) if asked.numbers else sample_objects(frame, step)
+        )
     else:
-        pieces = write_batches(pa.table(dict(frame.items())).to_batches(step), TABLE_FORMATS[media_type])
+        pieces = write_batches(batches(), TABLE_FORMATS[media_type])
     reply = long_reply(pieces, media_type, current_service().settings)
     reply.headers.extend(replies.answer_headers(loaded, frame.attrs["exact"], frame.attrs["warnings"]))
     return reply

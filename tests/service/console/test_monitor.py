@@ -2,6 +2,7 @@ import time
 
 from playwright.sync_api import expect
 
+from bnserve.monitoring.tally import answers_of
 from bnserve_store.monitoring.periods import DAY
 from tests.customers import customers
 from tests.service.calls import predict
@@ -21,7 +22,7 @@ def test_an_alarm_leads_to_the_feature_and_the_log_to_a_replay(console, http, st
         rows["tenure"] *= 30 if days_ago == 1 else 1
         rows["fee"] = rows["fee"].to_numpy()[:: -1 if days_ago == 3 else 1]
         found = loaded.net.predict(renamed(rows))
-        counts = loaded.net.monitor.tallier.count(found.readings, found.posteriors, found.choices)
+        counts = loaded.net.monitor.tallier.count(found.readings, *answers_of([found]))
         stack.store.counts.write(
             loaded.version, int(time.time()) // 3600 * 3600 - days_ago * DAY, "past", counts
         )

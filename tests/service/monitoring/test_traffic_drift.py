@@ -6,6 +6,7 @@ import time
 import httpx
 import pytest
 
+from bnserve.monitoring.tally import answers_of
 from bnserve_service.process.metrics import Metrics
 from bnserve_store.monitoring.periods import DAY, HOUR, period_start
 from tests.customers import customers
@@ -48,7 +49,7 @@ def test_each_period_is_judged_alone_and_a_few_rows_are_not_shown(http, stack, c
     traffic = {3: customers(500, 1), 2: in_days(customers(500, 2)), 1: customers(5, 3)}
     for days_ago, rows in traffic.items():
         found = loaded.net.predict(rows)
-        counts = loaded.net.monitor.tallier.count(found.readings, found.posteriors, found.choices)
+        counts = loaded.net.monitor.tallier.count(found.readings, *answers_of([found]))
         for _ in range(2):  # as after a timeout
             stack.store.counts.write(loaded.version, today - days_ago * DAY + HOUR, "a process", counts)
 

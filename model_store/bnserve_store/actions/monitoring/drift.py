@@ -24,7 +24,7 @@ _MOST_GAUGED_FEATURES = 20
 
 @dataclass(frozen=True)
 class PeriodDrift:
-    """As in `Drift`. `classes` has the share of each predicted class."""
+    """As in `Drift`. `classes` has the share of each predicted class, or of each range of means."""
 
     start: str
     rows: int
@@ -33,6 +33,7 @@ class PeriodDrift:
     relations: Sequence[RelationDrift]
     expected_accuracy: float | None
     classes: Mapping[str, float]
+    expected_error: float | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,7 +56,7 @@ def traffic_drift(store: Store, ref: str, span: Span, period: Period) -> Version
         one = _report(monitor, counts)
         classes = dict(zip(one.classes.labels, one.classes.after, strict=True)) if one.classes else {}
         found = one.rows, one.drifted, one.features, one.relations, one.expected_accuracy
-        periods.append(PeriodDrift(time_text(start), *found, classes))
+        periods.append(PeriodDrift(time_text(start), *found, classes, one.expected_error))
     report = _report(monitor, total)
     return VersionDrift(**vars(report), model=loaded.name, version=loaded.number, periods=periods[::-1])
 
@@ -79,8 +80,8 @@ def update_gauges(store: Store, loaded: Loaded) -> None:
             break
     report = _report(monitor, total)
     features = {name: one.distance for name, one in islice(report.features.items(), _MOST_GAUGED_FEATURES)}
-    accuracies = report.expected_accuracy, report.held_out_accuracy
-    gauges = DriftGauges(loaded.name, loaded.number, report.rows, report.drifted, now, features, *accuracies)
+    figures = report.expected_accuracy, report.held_out_accuracy, report.expected_error, report.held_out_error
+    gauges = DriftGauges(loaded.name, loaded.number, report.rows, report.drifted, now, features, *figures)
     store.counts.set_gauges(loaded.version, gauges)
 
 

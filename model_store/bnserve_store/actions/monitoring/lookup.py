@@ -1,7 +1,7 @@
 """Logged predictions as users read them: one by its id, a page of them, or a table."""
 
 import re
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
@@ -11,10 +11,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from bnserve.core.column import Cell
-from bnserve.core.kernels import Floats, Ints
 from bnserve.data.cells.converting import from_objects
 from bnserve.data.cells.meaning import cell_text, text_of
 from bnserve.data.files.opened import block_rows
+from bnserve.inference.amounts import amount_names, limits_of, quantile_levels
 from bnserve_store.actions.monitoring.log import PredictionLog, missing_prediction
 from bnserve_store.monitoring.entries import PREDICTIONS, read_json, span_of_id
 from bnserve_store.monitoring.periods import Span
@@ -27,7 +27,10 @@ _PAGE = re.compile(r"([0-9]{1,18})-([0-9]{1,18})")
 
 @dataclass(frozen=True)
 class LoggedPrediction:
-    """`inputs` is the row as it was sent. `options` has the request's `gaps`, `costs` and `class_prior`."""
+    """`inputs` is the row as it was sent. `options` has those of the request, such as `gaps` or `quantiles`.
+
+    It has a `class` and a `posterior`, or else a number's `mean`, `quantiles` and `above`.
+    """
 
     id: str
     time: str
@@ -35,12 +38,17 @@ class LoggedPrediction:
     request_id: str | None
     inputs: Mapping[str, Any]
     options: Mapping[str, Any]
-    predicted: Cell = field(metadata={"data_key": "class"})
-    posterior: Mapping[str, float]
     outcome: str | None
+    predicted: Cell | None = field(default=None, metadata={"data_key": "class"})
+    posterior: Mapping[str, float] | None = None
+    mean: float | None = None
+    quantiles: Mapping[str, float] | None = None
+    above: Mapping[str, float] | None = None
 
     def plain(self) -> dict[str, Any]:
-        return {"class" if name == "predicted" else name: value for name, value in vars(self).items()}
+        unused = ("mean", "quantiles", "above") if self.mean is None else ("predicted", "posterior")
+        fields = {name: value for name, value in vars(self).items() if name not in unused}
+        return {"class" if name == "predicted" else name: value for name, value in fields.items()}
 
 
 @dataclass(frozen=True)
@@ -92,20 +100,21 @@ def list_predictions(
 def prediction_batches(store: Store, name: str, wanted: LogFilter) -> Iterator[pa.RecordBatch]:
     """Oldest first. Inputs are text, as callers and versions need not agree on a column's type."""
     log = PredictionLog.up_to_date(store, name)
-    labels, inputs = dict[str, None](), dict[str, Any]()
-    for table in log.tables(wanted.span, ["id", "time", "version", "classes", "inputs"]):
+    answers, inputs = dict[str, None](), dict[str, Any]()
+    for table in log.tables(wanted.span, ["id", "time", "version", "classes", "choice", "options", "inputs"]):
         table = table.filter(wanted.condition(log))
-        for classes in table["classes"].unique().to_pylist():
-            labels.update(dict.fromkeys(map(text_of, parsed_labels(classes))))
+        kinds = table.select(["classes", "options"]).append_column("is_number", table["choice"].is_null())
+        for kind in kinds.group_by(kinds.column_names, use_threads=False).aggregate([]).to_pylist():
+            answers.update(dict.fromkeys(_answer_names(**kind)))
         for row in map(read_json, table["inputs"].to_pylist()):
             inputs.update(row)
-    outcomes = _outcomes(log, None)
-    yield _batch(pa.RecordBatch.from_pylist([], PREDICTIONS), outcomes, labels, inputs)
+    outcomes, names = _outcomes(log, None), list(answers) or ["class"]
+    yield _batch(pa.RecordBatch.from_pylist([], PREDICTIONS), outcomes, names, inputs)
     for table in log.tables(wanted.span):
         for rows in table.filter(wanted.condition(log)).to_batches(
-            block_rows(4 * (len(labels) + len(inputs)))
+            block_rows(4 * (len(names) + len(inputs)))
         ):
-            yield _batch(rows, outcomes, labels, inputs)
+            yield _batch(rows, outcomes, names, inputs)
 
 
 @lru_cache(maxsize=64)
@@ -113,19 +122,25 @@ def parsed_labels(classes: str) -> Sequence[Cell]:
     return tuple(read_json(classes))
 
 
+def _answer_names(classes: str, options: str, is_number: bool) -> list[str]:
+    """The columns that `predict` gave."""
+    if is_number:
+        return amount_names(*_points_asked(read_json(options)))
+    return ["class", *(f"posterior_{text_of(label)}" for label in parsed_labels(classes))]
+
+
+def _points_asked(options: Mapping[str, Any]) -> tuple[Sequence[float], Sequence[float]]:
+    return quantile_levels(options.get("quantiles")), limits_of(options.get("above"))
+
+
 def _batch(
-    rows: pa.RecordBatch, outcomes: Mapping[int, str], labels: Collection[str], inputs: Iterable[str]
+    rows: pa.RecordBatch, outcomes: Mapping[int, str], answers: Sequence[str], inputs: Iterable[str]
 ) -> pa.RecordBatch:
-    choices, posteriors = _in_all_classes(rows, list(labels))
     columns = {
         "prediction_id": rows["id"],
         "time": rows["time"],
         "version": rows["version"],
-        "class": pc.coalesce(rows["action"], pa.array(list(labels), pa.string()).take(choices)),
-        **{
-            f"posterior_{label}": pa.array(column, from_pandas=True)
-            for label, column in zip(labels, posteriors, strict=True)
-        },
+        **_answers(rows, answers),
         "outcome": pa.array(map(outcomes.get, rows["serial"].to_pylist()), pa.string()),
     }
     records = list(map(read_json, rows["inputs"].to_pylist()))
@@ -136,17 +151,23 @@ def _batch(
     return pa.RecordBatch.from_pydict(columns)
 
 
-def _in_all_classes(rows: pa.RecordBatch, labels: Sequence[str]) -> tuple[Ints, Floats]:
-    """Each row's place in `labels`, and `posteriors[label, row]`: NaN if its version lacks the class."""
-    choices, posteriors = np.empty(len(rows), np.int64), np.full((len(labels), len(rows)), np.nan)
+def _answers(rows: pa.RecordBatch, names: Sequence[str]) -> dict[str, pa.Array]:
+    """The columns of these names. A cell is empty where the row's answer had no such figure."""
+    figures = {name: np.full(len(rows), np.nan) for name in names}
+    labels, choices = list[str | None](), rows["choice"].fill_null(0).to_numpy().astype(np.int64)
     for classes in rows["classes"].unique().to_pylist():
         own = np.flatnonzero(pc.equal(rows["classes"], classes))
-        places = np.array([labels.index(text_of(label)) for label in parsed_labels(classes)])
-        choices[own] = places[rows["choice"].to_numpy()[own]]
-        posteriors[np.ix_(places, own)] = (
-            rows["posterior"].take(own).flatten().to_numpy().reshape(len(own), -1).T
-        )
-    return choices, posteriors
+        texts, is_class = list(map(text_of, parsed_labels(classes))), rows["choice"][own[0]].is_valid
+        choices[own] += len(labels)
+        labels += texts if is_class else [None]
+        values = rows["posterior"].take(own).flatten().to_numpy().reshape(len(own), -1)
+        for text, column in zip(texts, values.T, strict=True):
+            if (name := f"posterior_{text}" if is_class else text) in figures:
+                figures[name][own] = column
+    columns = {name: pa.array(column, from_pandas=True) for name, column in figures.items()}
+    if "class" in columns:
+        columns["class"] = pc.coalesce(rows["action"], pa.array(labels, pa.string()).take(choices))
+    return columns
 
 
 def _outcomes(log: PredictionLog, ids: Sequence[str] | None) -> Mapping[int, str]:
@@ -155,15 +176,25 @@ def _outcomes(log: PredictionLog, ids: Sequence[str] | None) -> Mapping[int, str
 
 
 def _logged(row: Mapping[str, Any], outcomes: Mapping[int, str]) -> LoggedPrediction:
-    labels = parsed_labels(row["classes"])
+    labels, options = parsed_labels(row["classes"]), read_json(row["options"])
+    if row["choice"] is None:
+        figures = dict(zip(labels, row["posterior"], strict=True))
+        levels, limits = _points_asked(options)
+        answer: dict[str, Any] = {
+            "mean": figures["mean"],
+            "quantiles": {str(level): figures[f"quantile_{level}"] for level in levels},
+            "above": {str(limit): figures[f"above_{limit}"] for limit in limits},
+        }
+    else:
+        posterior = dict(zip(map(text_of, labels), row["posterior"], strict=True))
+        answer = {"predicted": row["action"] or labels[row["choice"]], "posterior": posterior}
     return LoggedPrediction(
         id=row["id"],
         time=time_text(row["time"].timestamp()),
         version=row["version"],
         request_id=row["request_id"],
         inputs=read_json(row["inputs"]),
-        options={name: value for name, value in read_json(row["options"]).items() if name != "style"},
-        predicted=row["action"] or labels[row["choice"]],
-        posterior=dict(zip(map(text_of, labels), row["posterior"], strict=True)),
+        options={name: value for name, value in options.items() if name != "style"},
         outcome=outcomes.get(row["serial"]),
+        **answer,
     )

@@ -8,16 +8,20 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from bnserve.core.kernels import Codes
+from bnserve.core.kernels import Codes, Floats
 from bnserve.core.model import Model
-from bnserve.data.blocks import Style, columns_of
+from bnserve.core.network import number_name
+from bnserve.data.blocks import Block, Style, columns_of
 from bnserve.data.cells.dates import date_text
 from bnserve.data.cells.meaning import column_gaps, gaps_of, to_cell
+from bnserve.data.cells.numerals import plain_number
 from bnserve.data.cells.parsing import Scale
 from bnserve.data.encoding.encoder import Encoder
+from bnserve.data.encoding.numbers import target_numbers
 from bnserve.data.encoding.states import GAP, UNSEEN
 from bnserve.errors import BnserveError, quote, quote_all
 from bnserve_store.actions.monitoring.log import PredictionLog, hold_log
@@ -47,23 +51,28 @@ def add_outcomes(store: Store, name: str, upload: Upload) -> AddedOutcomes:
         raise BnserveError(f"The log of {quote(name)} is off and empty, so outcomes have nothing to join.")
     now, tables, new_classes = int(time.time() * 1000), [], dict[str, None]()
     with store.datasets.receive(upload) as source:
-        for block in source.training_blocks():
+        # A number's column, by either name, tells the file's decimal mark.
+        own = [one for one in model.columns if one.name == model.target and model.numeric_target]
+        own += [replace(one, name="outcome") for one in own if one.name != "outcome"]
+        for block in source.scoring_blocks(own, None) if own else source.training_blocks():
             columns = columns_of(block.rows)
-            ids = _texts(columns, ["prediction_id", log.settings.id_column, "id"], "the ids")
-            values = _texts(columns, [model.target, "outcome"], "the true values")
-            if None in ids:
-                raise BnserveError(f"Row {block.first_row + ids.index(None) + 1:,} has no id.")
-            gaps, codes = (
-                gaps_of(block.style.missing_values or (), False),
-                class_codes(model, values).tolist(),
+            ids = _texts(_cells(columns, ["prediction_id", log.settings.id_column, "id"], "the ids"))
+            cells = _cells(columns, [model.target, "outcome"], "the true values")
+            if model.numeric_target:
+                values = _checked_numbers(model, cells, block)
+            else:
+                gaps, texts = gaps_of(block.style.missing_values or (), False), _texts(cells)
+                coded = list(zip(texts, class_codes(model, texts).tolist(), strict=True))
+                values = [None if code == GAP or one in gaps else one for one, code in coded]
+                new_classes |= {
+                    one: None for one, code in coded if one and code == UNSEEN and one not in gaps
+                }
+            for row, (case, value) in enumerate(zip(ids, values, strict=True), block.first_row + 1):
+                if case is None and value is not None:
+                    raise BnserveError(f"Row {row:,} has no id.")
+            tables.append(
+                pa.table([ids, [now] * len(ids), values], OUTCOMES).filter(pc.field("id").is_valid())
             )
-            values = [
-                None if code == GAP or one in gaps else one for one, code in zip(values, codes, strict=True)
-            ]
-            new_classes |= {
-                one: None for one, code in zip(values, codes, strict=True) if one and code == UNSEEN
-            }
-            tables.append(pa.table([ids, [now] * len(ids), values], OUTCOMES))
     table = pa.concat_tables([OUTCOMES.empty_table(), *tables])
     if not len(table):
         raise BnserveError("The table has no rows.")
@@ -86,12 +95,12 @@ def dataset_of_log(store: Store, name: str, span: Span, filename: str | None = N
     log, model = PredictionLog.up_to_date(store, name), _champion(store, name)
     joined = log.with_outcomes().drop_duplicates(["id", "settled"], keep="last")
     texts = joined["outcome"].tolist()
-    codes = class_codes(model, texts).tolist()
-    keeps_numbers = model.target_variable.cuts is not None
-    values = [
-        text if code < 0 or keeps_numbers else model.labels[code]
-        for text, code in zip(texts, codes, strict=True)
-    ]
+    values: Sequence[Any] = texts
+    if model.target_variable.cuts is None:
+        coded = zip(texts, class_codes(model, texts).tolist(), strict=True)
+        values = [text if code < 0 else model.labels[code] for text, code in coded]
+    elif model.numeric_target:
+        values = [text if (number := plain_number(text)) is None else number for text in texts]
     by_serial = dict(zip(joined["serial"].tolist(), values, strict=True))
     with scratch_file() as path, path.open("w+b") as file:
         for table in log.tables(span, ["time", "serial", "inputs", "options"]) if by_serial else ():
@@ -114,6 +123,27 @@ def class_codes(model: Model, outcomes: Sequence[str | None]) -> Codes:
     return codes
 
 
+def true_numbers(model: Model, outcomes: Sequence[str]) -> Floats:
+    """NaN for one that is no number, such as a class that an earlier champion took."""
+    name = model.target_variable.name
+    try:
+        return target_numbers(model, Block({name: list(outcomes)}, style=Style(decimal=".")))
+    except BnserveError:
+        if len(distinct := list(dict.fromkeys(outcomes))) == 1:
+            return np.full(len(outcomes), np.nan)
+    halves = distinct[: len(distinct) // 2], distinct[len(distinct) // 2 :]
+    read = dict(zip(distinct, np.concatenate([true_numbers(model, half) for half in halves]), strict=True))
+    return np.array([read[outcome] for outcome in outcomes])
+
+
+def _checked_numbers(model: Model, cells: Any, block: Block) -> list[str | None]:
+    """Written so that they read alike without the options of their file."""
+    name = model.target_variable.name
+    numbers = target_numbers(model, replace(block, rows={name: cells})).tolist()
+    write = date_text if any(one.dates for one in model.columns if one.name == name) else number_name
+    return [None if math.isnan(number) else write(number) for number in numbers]
+
+
 def _champion(store: Store, name: str) -> Model:
     model = store.cache.get(name).net.model
     if model.target is None:
@@ -121,12 +151,15 @@ def _champion(store: Store, name: str) -> Model:
     return model
 
 
-def _texts(columns: Mapping[str, Any], names: Collection[str | None], what: str) -> list[str | None]:
+def _texts(cells: Any) -> list[str | None]:
+    return list(map(id_text, cells.to_pylist() if hasattr(cells, "to_pylist") else cells))
+
+
+def _cells(columns: Mapping[str, Any], names: Collection[str | None], what: str) -> Any:
     """The first of the named columns that the table has."""
     for name in names:
         if name is not None and name in columns:
-            cells = columns[name]
-            return list(map(id_text, cells.to_pylist() if hasattr(cells, "to_pylist") else cells))
+            return columns[name]
     known = " or ".join(map(quote, dict.fromkeys(filter(None, names))))
     raise BnserveError(f"The table needs {what} in a column named {known}. It has {quote_all(columns)}.")
 

@@ -3,24 +3,26 @@
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from bnserve.core.kernels import Floats, Ints
+from bnserve.core.kernels import Floats
 from bnserve.core.model import Model
 from bnserve.errors import BnserveError, quote
-from bnserve.evaluation.metrics import score
-from bnserve.evaluation.results import HeldOut
+from bnserve.evaluation.kinds import kind_of
+from bnserve.evaluation.results import HeldOut, HeldOutNumbers, Predicted
 from bnserve_store.actions.monitoring.log import PredictionLog
-from bnserve_store.actions.monitoring.outcomes import class_codes
+from bnserve_store.actions.monitoring.outcomes import class_codes, true_numbers
 from bnserve_store.cache.loading import Loaded
 from bnserve_store.errors import NotFound, Unavailable, Unreadable
+from bnserve_store.monitoring.entries import recorded_numbers
 from bnserve_store.monitoring.periods import DAY, Period, Span, period_start
 from bnserve_store.records import seconds_of, time_text
 from bnserve_store.store import Store
 
-_ANSWER = ("choice", "posterior")
+_ANSWER = ("classes", "choice", "posterior")
 
 
 @dataclass(frozen=True)
@@ -81,35 +83,35 @@ def _measure(loaded: Loaded, joined: pd.DataFrame, span: Span, period: Period) -
     model, about = loaded.net.model, (loaded.name, loaded.number)
     own = joined[joined["version"] == loaded.number].drop_duplicates(["id", "settled"], keep="last")
     own = own[(_seconds(own) >= span.since) & (_seconds(own) < span.until)]
-    truth = class_codes(model, own["outcome"].tolist()).astype(np.int64)
-    warnings = []
-    if unknown := int(np.count_nonzero(truth < 0)):
-        warnings.append(
-            f"{unknown:,} rows have a class that this version does not know, and were not scored."
-        )
+    kind, outcomes = kind_of(model), own["outcome"].tolist()
+    truth = true_numbers(model, outcomes) if model.numeric_target else class_codes(model, outcomes)
+    known, warnings = ~np.isnan(truth) if model.numeric_target else truth >= 0, []
+    if unknown := int(np.count_nonzero(~known)):
+        warnings.append(f"{unknown:,} rows have an outcome that is not {kind.a_value}, and were not scored.")
     if unknown == len(own):
         warnings.append(
             "None of this version's logged predictions has an outcome to be scored by, in that time."
         )
         return Performance(*about, 0, loaded.version.metrics, warnings=warnings)
-    own = own[truth >= 0]
-    rows, starts = _held_out(own, truth[truth >= 0]), period_start(_seconds(own), period)
-    periods = [_of_period(model, start, rows.take(starts == start)) for start in np.unique(starts).tolist()]
-    scores = score(rows, model.target_variable.states)
+    own, states = own[known], model.target_variable.states
+    rows, starts = _held_out(model, own, truth[known]), period_start(_seconds(own), period)
+    periods = [
+        PeriodPerformance(time_text(start), len(some.rows), kind.score(some, states).metrics)
+        for start in np.unique(starts).tolist()
+        for some in [rows.take(starts == start)]
+    ]
+    scores = kind.score(rows, states)
     return Performance(
         *about, len(own), loaded.version.metrics, scores.metrics, scores.per_class, periods, warnings
     )
 
 
-def _of_period(model: Model, start: float, rows: HeldOut) -> PeriodPerformance:
-    return PeriodPerformance(
-        time_text(start), len(rows.rows), score(rows, model.target_variable.states).metrics
-    )
-
-
-def _held_out(own: pd.DataFrame, truth: Ints) -> HeldOut:
+def _held_out(model: Model, own: pd.DataFrame, truth: Any) -> Predicted:
+    places = np.arange(len(own))
+    if model.numeric_target:
+        return HeldOutNumbers(places, truth, recorded_numbers(own), np.zeros_like(places))
     posteriors, choices = np.stack(own["posterior"].tolist()), own["choice"].to_numpy(np.int64)
-    return HeldOut(np.arange(len(own)), truth, posteriors, choices, np.zeros_like(truth))
+    return HeldOut(places, truth.astype(np.int64), posteriors, choices, np.zeros_like(places))
 
 
 def _seconds(joined: pd.DataFrame) -> Floats:
