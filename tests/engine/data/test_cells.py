@@ -16,7 +16,7 @@ from bnserve.data.cells.lookup import bin_numbers, translate
 from bnserve.data.cells.meaning import gaps_of, to_cell
 from bnserve.data.cells.numerals import parse_number
 from bnserve.data.cells.parsing import Scale, read_numbers
-from bnserve.data.cells.scanning import index_texts
+from bnserve.data.cells.scanning import Vocabulary, index_texts
 from bnserve.errors import BnserveError
 
 
@@ -136,3 +136,16 @@ def test_indexing_equals_a_dict(texts, most):
     for kind in (pa.string(), pa.large_string()):
         found = index_texts(pa.array(["cut off", *texts], kind)[1:], most)
         assert (found and found[0].tolist()) == (expected if len(positions) <= most else None)
+
+
+_WORDS = st.builds(str.__add__, st.sampled_from(["", "a long stem, "]), st.text("a\0é", max_size=2))
+
+
+@given(st.dictionaries(_WORDS, st.integers(-5, 300), min_size=1), st.data())
+def test_a_vocabulary_reads_as_a_dictionary_does_or_not_at_all(codes, data):
+    texts = data.draw(st.lists(st.sampled_from(list(codes)))) + data.draw(
+        st.lists(_WORDS | st.none(), max_size=1)
+    )
+    expected, out = [codes.get(text or "") for text in texts], np.empty(len(texts), np.int16)
+    is_read = Vocabulary(codes).read(pa.array(["cut off", *texts])[1:], out)
+    assert (out.tolist() if is_read else None) == (None if None in expected else expected)

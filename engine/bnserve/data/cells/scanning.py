@@ -3,15 +3,15 @@
 Arrow can do each, but with it a CSV file takes twice as long as in pandas. These take only the regular cases.
 """
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from bnserve.core.kernels import Codes, Floats, Ints, kernel
+from bnserve.core.kernels import Codes, Fields, Floats, Ints, kernel
 
 Bytes = NDArray[np.uint8]
 Words = NDArray[np.uint64]
@@ -24,6 +24,7 @@ _LARGE_STRING = pa.large_string()
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 _FIRST_BYTES = np.array([2 ** (8 * count) - 1 for count in range(9)], np.uint64)
 _ROWS_A_TILE = 32  # so few rows stay in the cache while their columns are visited
+_HASH, _LENGTH, _START, _ROW, _CODE = range(5)
 _EXACT_DIGITS = 15
 _POWERS = 10.0 ** np.arange(_EXACT_DIGITS + 1)
 _LINE_FEED, _SPACE, _PLUS, _COMMA, _MINUS, _POINT, _ZERO, _NINE, _E, _N, _A = b"\n +,-.09eNA"
@@ -76,12 +77,41 @@ def take_texts(texts: pa.Array, codes: Codes) -> pa.Array:
     return pa.Array.from_buffers(_LARGE_STRING, len(codes), list(map(pa.py_buffer, (filled, offsets, out))))
 
 
+class _Table(NamedTuple):
+    """A hash table of texts. A slot has an entry's place plus one, and the texts' bytes are in `words`."""
+
+    slots: NDArray[np.int16]
+    entries: Ints  # [entry, field]
+    words: Words
+
+
+class Vocabulary:
+    """Some texts with their codes, to read whole columns that have no others. A null counts as ""."""
+
+    def __init__(self, codes: Mapping[str, int]) -> None:
+        _, table, self._count = _indexed(pa.array(list(codes), pa.string()), len(codes))
+        table.entries[:, _CODE] = list(codes.values())
+        self._table = tuple(table)
+
+    def read(self, texts: pa.Array, out: NDArray[np.int16]) -> bool:
+        """Fills in the codes. False if a text is unknown."""
+        if len(out) != len(texts):
+            raise ValueError("The output needs one place for each text.")
+        offsets, data = _bytes_of(texts)
+        return _index(offsets, _words(data), self._table, self._count, out) >= 0
+
+
 def index_texts(texts: pa.Array, most: int) -> tuple[NDArray[np.int16], Ints] | None:
     """Each string's code and each code's first row, or None past `most` codes. A null counts as ""."""
+    codes, table, count = _indexed(texts, min(most, len(texts), MOST_INDEXED))
+    return None if count < 0 else (codes, table.entries[:count, _ROW])
+
+
+def _indexed(texts: pa.Array, room: int) -> tuple[NDArray[np.int16], _Table, int]:
     offsets, data = _bytes_of(texts)
-    codes, firsts = np.empty(len(texts), np.int16), np.empty(min(most, len(texts), MOST_INDEXED), np.int64)
-    count = _index(offsets, _words(data), codes, firsts)
-    return None if count < 0 else (codes, firsts[:count])
+    slots, codes = np.zeros(4 << max(room - 1, 63).bit_length(), np.int16), np.empty(len(texts), np.int16)
+    table = _Table(slots, np.empty((room, 5), np.int64), _words(data))
+    return codes, table, _index(offsets, table.words, tuple(table), 0, codes)
 
 
 def scan_numbers(chunks: Sequence[pa.Array]) -> tuple[Floats, Bytes, NDArray[np.int8]]:
@@ -269,13 +299,15 @@ def _scan(offsets: Ints, data: Bytes, numbers: Floats, shapes: Bytes, places: An
 
 
 @kernel
-def _index(offsets: Ints, words: Words, codes: NDArray[np.int16], firsts: Ints) -> int:
-    """A hash table with linear probing, which hashes and compares eight bytes at a time."""
-    bits = 8
-    while 1 << bits < 4 * len(firsts):
+def _index(offsets: Ints, words: Words, fields: Fields, count: int, codes: NDArray[np.int16]) -> int:
+    """Looks texts up, with linear probing and eight bytes at a time, in a table that has `count` of them.
+
+    New ones are added while there is room. Gives the count after that, or -1.
+    """
+    table, bits = _Table(*fields), 1
+    while 1 << bits < len(table.slots):
         bits += 1
-    slots = np.zeros(1 << bits, np.int16)
-    hashes, lengths, count = np.empty(len(firsts), np.uint64), np.empty(len(firsts), np.int64), 0
+    slots, entries = table.slots, table.entries
     for row in range(len(codes)):
         start = offsets[row]
         length = offsets[row + 1] - start
@@ -285,19 +317,26 @@ def _index(offsets: Ints, words: Words, codes: NDArray[np.int16], firsts: Ints) 
             mixed = (mixed + (words[start + at] & _FIRST_BYTES[min(length - at, 8)])) * _MIXER
         slot = mixed >> np.uint64(64 - bits)
         while slots[slot]:
-            code = np.uint64(slots[slot] - 1)
-            same = hashes[code] == mixed and lengths[code] == length
+            place = np.uint64(slots[slot] - 1)
+            same = entries[place, _HASH] == np.int64(mixed) and entries[place, _LENGTH] == length
             for at in range(8, length if same else 0, 8):
-                differing = words[start + at] ^ words[offsets[firsts[code]] + at]
+                differing = words[start + at] ^ table.words[entries[place, _START] + at]
                 same = same and not differing & _FIRST_BYTES[min(length - at, 8)]
             if same:
                 break
             slot = (slot + np.uint64(1)) & np.uint64(len(slots) - 1)
         if not slots[slot]:
-            if count == len(firsts):
+            if count == len(entries):
                 return -1
-            firsts[count], hashes[count], lengths[count] = row, mixed, length
+            entry = entries[count]
+            entry[_HASH], entry[_LENGTH], entry[_START], entry[_ROW], entry[_CODE] = (
+                mixed,
+                length,
+                start,
+                row,
+                count,
+            )
             count += 1
             slots[slot] = count
-        codes[row] = slots[slot] - 1
+        codes[row] = entries[np.uint64(slots[slot] - 1), _CODE]
     return count

@@ -35,6 +35,7 @@ from bnserve.data.cells.meaning import (
     to_cell,
 )
 from bnserve.data.cells.parsing import Scale, read_each, read_numbers
+from bnserve.data.cells.scanning import Vocabulary
 from bnserve.data.cells.vectors import Cells, Indexed, Numbers, Texts, Vector
 from bnserve.data.schema.categories import number_in, options_in, state_name
 from bnserve.errors import BnserveError, quote
@@ -92,12 +93,16 @@ class Matcher(ABC):
     def match_column(self, cells: Cells, out: Shorts) -> None:
         if isinstance(cells, (list, tuple)):
             self._match_list(cells, out)
-        elif not (isinstance(cells, Numbers) and self._match_small_integers(cells.values, out)):
+        elif not self._match_usual(cells, out):
             self._match_vector(cells, out)
 
-    def _match_small_integers(self, numbers: Any, out: Shorts) -> bool:
-        table = self._by_integer if numbers.dtype.kind == "i" else None
-        return table is not None and translate_into(numbers, table, out) != UNSEEN
+    def _match_usual(self, vector: Vector, out: Shorts) -> bool:
+        """In one pass, if the column has only small integers, or only the names of states."""
+        if isinstance(vector, Numbers) and vector.values.dtype.kind == "i" and self._by_integer is not None:
+            return translate_into(vector.values, self._by_integer, out) != UNSEEN
+        if isinstance(vector, Texts) and self._by_name is not None:
+            return self._by_name.read(vector.whole(), out)
+        return False
 
     def _match_list(self, values: Sequence[Any], out: Shorts) -> None:
         with suppress(KeyError, TypeError):
@@ -128,6 +133,12 @@ class Matcher(ABC):
         table = np.array([*map(self.match, range(_SMALL_INTEGERS)), UNSEEN], np.int16)
         table.setflags(write=False)
         return table
+
+    @cached_property
+    def _by_name(self) -> Vocabulary | None:
+        if not isinstance(self, CategoryMatcher) or len(self.states) > _MOST_REMEMBERED:
+            return None
+        return Vocabulary({name: self.read(name) for name in ("", *self.states)})
 
     def _can_keep(self, value: Any) -> bool:
         return type(value) is str and len(value) < _LONGEST_REMEMBERED
