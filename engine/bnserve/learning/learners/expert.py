@@ -98,7 +98,7 @@ def _given_graph(data: StateTable, options: ExpertOptions, control: Control) -> 
         warnings.append(
             Notice(
                 "unconnected_target",
-                "No arc has the target at either end, so the model answers with the class prior.",
+                "No arc has the target at either end, so the model answers with its prior.",
             )
         )
     if not is_narrow(data, graph):
