@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import IO, Any, Self
 
 from bnserve.errors import BnserveError, quote
-from bnserve_cli.connection import ApiError, ApiRequest, Connection, Json, NamedFile, to_json
+from bnserve_cli.connection import AnyText, ApiError, ApiRequest, Connection, Json, NamedFile, to_json
 from bnserve_cli.output_files import JSON
 from bnserve_cli.progress import progress_bar
 
@@ -315,11 +315,11 @@ class Api:
 
     def prediction(self, name: str, id: object) -> Json:
         """The latest logged prediction with this id: its inputs, answer, version, time and outcome."""
-        return self._ask("GET", "models", name, "predictions", *str(id).split("/"))
+        return self._ask("GET", "models", name, "predictions", AnyText(id))
 
     def delete_prediction(self, name: str, id: object) -> None:
         """Delete every logged prediction and outcome with this id."""
-        self._ask("DELETE", "models", name, "predictions", *str(id).split("/"))
+        self._ask("DELETE", "models", name, "predictions", AnyText(id))
 
     def add_outcomes(self, name: str, data: Any, **read_options: Any) -> Json:
         """Add a table of ids and true values. The answer says how many `matched` a logged prediction."""

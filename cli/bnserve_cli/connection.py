@@ -39,6 +39,10 @@ class ApiError(BnserveError):
         self.status = status
 
 
+class AnyText(str):
+    """The last part of a path, where the server takes any text: an id that a user chose."""
+
+
 @dataclass(frozen=True)
 class NamedFile:
     name: str
@@ -160,6 +164,8 @@ class _FileWithProgress(io.RawIOBase):
 
 
 def _segment(part: object) -> str:
+    if isinstance(part, AnyText) and part:
+        return quote_url(part, safe="").replace(".", "%2E")
     if "/" in str(part) or not str(part).strip("."):  # even escaped, these would change the path
         raise BnserveError(f"{quote(part)} is not a name or an id.")
     return quote_url(str(part), safe="@:")

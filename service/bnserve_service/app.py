@@ -6,6 +6,7 @@ from pkgutil import iter_modules
 
 from flask import Flask, Response, request
 from werkzeug.exceptions import HTTPException, MethodNotAllowed
+from werkzeug.routing import PathConverter
 
 from bnserve.errors import quote
 from bnserve_service import routes
@@ -18,12 +19,20 @@ from bnserve_service.protocols import mlflow_scoring, open_inference
 from bnserve_store.settings import Settings
 
 
+class _AnyText(PathConverter):
+    """For ids that users choose, which may start with a slash or hold a line break."""
+
+    regex = "(?s:.+)"
+    part_isolating = False
+
+
 def create_app(settings: Settings | None = None) -> Flask:
     """The settings come from BNSERVE_* variables by default. It starts threads, so fork first."""
     app = Flask(__name__, static_folder=None)
     app.extensions["bnserve"] = service = Service(settings or Settings.from_environment())
     app.config.update(PROPAGATE_EXCEPTIONS=True, PROVIDE_AUTOMATIC_OPTIONS=False)
     app.url_map.strict_slashes = app.url_map.merge_slashes = False
+    app.url_map.converters["text"] = _AnyText
     api = create_api(app)
     own = [import_module(found.name) for found in iter_modules(routes.__path__, f"{routes.__name__}.")]
     for module in (*own, open_inference, mlflow_scoring):

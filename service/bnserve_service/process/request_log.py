@@ -63,7 +63,7 @@ def log_requests(requests: Iterable[Answered]) -> None:
     }
     texts = [b""]
     for own_id, method, path, route, status, seconds in requests:
-        shown = route if "<path:id>" in route else path[:_LONGEST_PATH]  # an id may be a cell
+        shown = route if "<text:id>" in route else path[:_LONGEST_PATH]  # an id may be a cell
         line.update(
             request_id=own_id, method=method, path=shown, status=status, ms=round(seconds * 1e5) / 100
         )

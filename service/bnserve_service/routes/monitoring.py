@@ -108,13 +108,13 @@ def list_predictions(asked: LogRequest, name: str) -> Reply:
     return reply
 
 
-@resource.view("GET /v1/models/<name>/predictions/<path:id>", "log", work="file", gives=_LOGGED)
+@resource.view("GET /v1/models/<name>/predictions/<text:id>", "log", work="file", gives=_LOGGED)
 def get_prediction(name: str, id: str) -> Reply:
     """The latest logged prediction with an id"""
     return json_reply(lookup.find_prediction(_flushed_store(), name, id).plain())
 
 
-@resource.view("DELETE /v1/models/<name>/predictions/<path:id>", "admin", status=204)
+@resource.view("DELETE /v1/models/<name>/predictions/<text:id>", "admin", status=204)
 def delete_prediction(name: str, id: str) -> None:
     """Delete every logged prediction and outcome with an id"""
     log.erase(_flushed_store(), name, id)

@@ -7,6 +7,7 @@ import time
 import pandas as pd
 import pytest
 
+from bnserve_cli import Client
 from bnserve_store.actions.monitoring import log
 from bnserve_store.monitoring.entries import EntryWriter, read_json, table_of
 from bnserve_store.monitoring.periods import DAY, Span
@@ -60,6 +61,15 @@ def test_every_protocol_gives_an_id_that_finds_the_prediction(http, api, logged,
     ids.append({one["name"]: one["data"] for one in outputs}["prediction_id"][19])
     fees = [float(ok(http.get(f"{logged}/predictions/{one}"))["inputs"]["fee"]) for one in ids]
     assert fees == [30, 31, 32.1, 33, 34]
+
+
+@pytest.mark.parametrize("own", ["https://shop.example/a/", "/a", "..", "a\nb"])
+def test_any_id_can_be_looked_up_and_deleted(api, http, logged, name, own):
+    predict(http, name, {"customer": own, "fee": 50})
+    with Client(api.url) as client:
+        assert client.prediction(name, own)["id"] == own
+        client.delete_prediction(name, own)
+    assert ok(http.get(f"{logged}/predictions"))["items"] == []
 
 
 def test_odd_cells_do_not_stop_the_log(http, logged):

@@ -84,7 +84,7 @@ def set_logging(store: Store, name: str, changes: Mapping[str, Any]) -> LogState
     """`changes` are fields of `LogSettings`. The others stay as they are."""
     with store.locks.hold(name):
         settings = replace(PredictionLog(store, name).settings, **changes)
-        if settings.enabled and (champion := store.registry.champion(name)) and champion.target is None:
+        if changes.get("enabled") and (champion := store.registry.champion(name)) and champion.target is None:
             raise BnserveError(f"{quote(name)} has no target, so it makes no predictions to log.")
         store.registry.set_logging(name, to_json(settings).decode())
         store.loader.route(name)  # which tells the other processes
