@@ -128,18 +128,28 @@ def _count(
     readings: Codes, slots: Ints, starts: Ints, pairs: Ints, step: int, alone: Floats, together: Floats
 ) -> None:
     """Every row counts for each feature, and each `step`th for each pair of which it has both states."""
-    rows = readings.shape[1]
-    for feature in range(len(readings)):
-        first = starts[feature] + _MARKS
+    features, rows = readings.shape
+    groups = np.empty((features, -(-rows // step)), np.uint8)
+    for feature in range(features):
+        own, column = slots[starts[feature] : starts[feature + 1]], readings[feature]
+        counts = np.zeros(len(own), np.int64)
         for row in range(rows):
-            alone[feature, slots[first + readings[feature, row], 0]] += 1
+            counts[np.uint64(column[row] + _MARKS)] += 1
+        for reading in range(len(own)):
+            alone[feature, own[reading, 0]] += counts[reading]
+        for row in range(groups.shape[1]):
+            groups[feature, row] = own[np.uint64(column[np.uint64(row * step)] + _MARKS), 1]
+    # A row that lacks a state counts in a spare line, which saves a branch.
+    cells = np.empty((PAIR_GROUPS + 1) ** 2, np.int64)
     for pair in range(len(pairs)):
-        one, other = pairs[pair, 0], pairs[pair, 1]
-        for row in range(0, rows, step):
-            down = slots[starts[one] + _MARKS + readings[one, row], 1]
-            across = slots[starts[other] + _MARKS + readings[other, row], 1]
-            if down < PAIR_GROUPS and across < PAIR_GROUPS:
-                together[pair, down, across] += 1
+        down, across = groups[pairs[pair, 0]], groups[pairs[pair, 1]]
+        for cell in range(len(cells)):
+            cells[cell] = 0
+        for row in range(len(down)):
+            cells[np.uint64(down[row] * (PAIR_GROUPS + 1) + across[row])] += 1
+        for one in range(PAIR_GROUPS):
+            for other in range(PAIR_GROUPS):
+                together[pair, one, other] += cells[one * (PAIR_GROUPS + 1) + other]
 
 
 def warm_up() -> None:
