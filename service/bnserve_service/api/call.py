@@ -5,7 +5,7 @@ The body has all arrived by now, and is a file in memory or on disk.
 
 import re
 from codecs import BOM_UTF8
-from collections.abc import Container, Set
+from collections.abc import Container
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import lru_cache
@@ -60,8 +60,8 @@ class Call:
             return largest_file, None
         return settings.max_upload_bytes, "max_upload_bytes"
 
-    def parse(self, kind: type[_Request], unchecked: Set[str] = frozenset()) -> _Request:
-        """A body that is a file is the field `file`. Fields that are all `unchecked` skip marshmallow."""
+    def parse(self, kind: type[_Request]) -> _Request:
+        """A body that is a file is the field `file`."""
         has_body = self.environ["REQUEST_METHOD"] in ("POST", "PUT", "DELETE")
         values = self._body_fields(kind) if has_body else {}
         self.body()  # back to its start, for `flask.request`
@@ -70,10 +70,7 @@ class Call:
             if both := in_query.keys() & values.keys():
                 raise BnserveError(f"The field {quote_all(both)} is in both the query string and the body.")
             values.update(in_query)
-        is_plain = values.keys() <= unchecked and (
-            "file" not in values or type(values["file"]) is FileStorage
-        )
-        return kind(**values) if unchecked and is_plain else forms.parse_fields(kind, values)
+        return forms.parse_fields(kind, values)
 
     def body(self) -> IO[bytes]:
         body: IO[bytes] = self.environ["wsgi.input"]

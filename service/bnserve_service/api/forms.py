@@ -4,6 +4,7 @@ import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from difflib import get_close_matches
+from functools import cache
 from typing import Any, TypeVar, cast
 from urllib.parse import parse_qsl
 
@@ -44,6 +45,10 @@ class OneOrMany(List[str]):
         return super()._deserialize([value] if isinstance(value, str) else value, *args, **kwargs)
 
 
+class _Unchecked(Raw):
+    pass
+
+
 class _File(Raw):
     def _deserialize(self, value: Any, *args: Any, **kwargs: Any) -> Any:
         if not isinstance(value, FileStorage):
@@ -54,7 +59,7 @@ class _File(Raw):
 def unchecked(description: str, type: str = "object", **json_schema: Any) -> Any:
     """A field that is documented here and checked by the model that reads it, far faster than marshmallow."""
     about = {"description": description, "type": type, **json_schema}
-    return field(default=None, metadata={"marshmallow_field": Raw(allow_none=True, metadata=about)})
+    return field(default=None, metadata={"marshmallow_field": _Unchecked(allow_none=True, metadata=about)})
 
 
 def objects(description: str) -> Any:
@@ -85,6 +90,9 @@ def values_of(request: object, kind: type) -> dict[str, Any]:
 
 
 def parse_fields(kind: type[_Request], values: Mapping[str, Any]) -> _Request:
+    """A request whose fields are all `unchecked`, or its file, has no need of marshmallow."""
+    if (plain := _plain_fields(cast(type, kind))) and values.keys() <= plain and not _has_false_file(values):
+        return kind(**values)
     if kind is NoFields and values:
         raise BnserveError(f"This request takes no fields but those in its path. It has {quote_all(values)}.")
     # A request with a table has more fields than `parse` would list, and the main ones come last.
@@ -93,6 +101,18 @@ def parse_fields(kind: type[_Request], values: Mapping[str, Any]) -> _Request:
         if name not in known and not get_close_matches(name[:_LONGEST_NAME].casefold(), known):
             raise BnserveError(f"Unknown field {quote(name)}. Choose from {', '.join(map(quote, known))}.")
     return parse(kind, values, "field")
+
+
+@cache
+def _plain_fields(kind: type) -> set[str]:
+    known = schema_of(kind).fields
+    if any(one.required for one in known.values()):
+        return set()
+    return {name for name, one in known.items() if isinstance(one, _Unchecked | _File)}
+
+
+def _has_false_file(values: Mapping[str, Any]) -> bool:
+    return "file" in values and type(values["file"]) is not FileStorage
 
 
 def json_object(data: bytes, max_rows: int, allow_nan: bool) -> dict[str, Any]:

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, make_dataclass
 from http import HTTPStatus
 from importlib.metadata import version
 from importlib.resources import files
-from types import NoneType
+from types import NoneType, UnionType
 from typing import TYPE_CHECKING, Any, get_args, get_origin
 
 import flask
@@ -146,6 +146,8 @@ def _request_body(kind: Any, example: dict[str, Any]) -> dict[str, Any]:
 
 
 def _schema(kind: Any) -> Any:
+    if isinstance(kind, UnionType):
+        return {"anyOf": list(map(_schema, get_args(kind)))}
     if get_origin(kind) is dict:
         return {"type": "object"}
     if get_origin(kind) is Page:

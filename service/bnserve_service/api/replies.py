@@ -1,7 +1,7 @@
 """An answer to a request: in memory if it is small, and otherwise in a temporary file."""
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from tempfile import SpooledTemporaryFile
 from typing import IO, NamedTuple
@@ -57,6 +57,15 @@ def long_reply(pieces: Iterable[bytes], media_type: str, settings: Settings) -> 
     """All the pieces are made first, so that a bad last row still gets an error and its status."""
     body, length = spooled(pieces, settings.max_upload_bytes)
     return Reply(body, 200, _describe(media_type, length))
+
+
+def with_list(
+    fields: Mapping[str, object], name: str, items: Iterable[bytes], later: Callable[[], object] | None = None
+) -> Iterator[bytes]:
+    """A JSON object in pieces: the fields, a long list whose items bring their commas, and `later` fields."""
+    yield b'%b,"%b":[' % (to_json(fields)[:-1], name.encode())
+    yield from items
+    yield b"]}" if later is None else b"]," + to_json(later())[1:]
 
 
 def spool() -> IO[bytes]:

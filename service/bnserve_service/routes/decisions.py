@@ -1,9 +1,7 @@
 """The routes that ask an influence diagram what to choose."""
 
 from dataclasses import dataclass
-from types import SimpleNamespace
 
-from bnserve.bayes_net import BayesNet
 from bnserve.core.options import option
 from bnserve.inference.influence.advice import Advice
 from bnserve.inference.influence.information import InformationValue
@@ -12,10 +10,10 @@ from bnserve_service.api.endpoints import Resource
 from bnserve_service.api.openapi import extended
 from bnserve_service.api.replies import Reply
 from bnserve_service.routes.questions import Case, answer_of, ask
+from bnserve_service.routes.sensitivity import Ranking
 
 resource = Resource("decisions", "What an influence diagram would choose, and why.", work="question")
 
-_MOST_PARAMETERS = 2_000
 _INFORMATION = answer_of(InformationValue, "InformationAnswer")
 _SENSITIVITY = extended("ChoiceSensitivity", DecisionSensitivity, model=str, version=int, tornado=str | None)
 
@@ -27,11 +25,8 @@ class InformationRequest(Case):
 
 
 @dataclass(frozen=True)
-class DecisionSensitivityRequest(Case):
+class DecisionSensitivityRequest(Ranking, Case):
     decision: str | None = option(None, "The decision in question. By default, the first that is open.")
-    spread: float = option(0.1, "How far each parameter is lowered and raised.", above=0, at_most=1)
-    limit: int = option(20, "The most parameters and flips to list.", at_least=1, at_most=_MOST_PARAMETERS)
-    tornado: bool = option(False, "Also give the tornado chart, as the text of an SVG file.")
 
 
 @resource.view("POST /v1/models/<ref>/decide", "predict", gives=answer_of(Advice, "Decided"))
@@ -53,10 +48,10 @@ def value_of_information(asked: InformationRequest, ref: str) -> Reply:
 @resource.view("POST /v1/models/<ref>/decision-sensitivity", "predict", gives=_SENSITIVITY)
 def decision_sensitivity(asked: DecisionSensitivityRequest, ref: str) -> Reply:
     """The parameters that move a choice's lead most, and the changes that would flip it"""
-
-    def answer(net: BayesNet) -> SimpleNamespace:
-        question = asked.decision, asked.evidence, asked.likelihoods
-        found = net.decision_sensitivity(*question, spread=asked.spread, limit=asked.limit)
-        return SimpleNamespace(**vars(found), tornado=found.tornado() if asked.tornado else None)
-
-    return ask(ref, answer)
+    question = asked.decision, asked.evidence, asked.likelihoods
+    return ask(
+        ref,
+        lambda net: asked.charted(
+            net.decision_sensitivity(*question, spread=asked.spread, limit=asked.limit)
+        ),
+    )

@@ -1,25 +1,22 @@
 """The route that fills the gaps of a table."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import Any
 
-import orjson
 import pyarrow as pa
-from flask import request
 
 from bnserve.core.notices import Notice, distinct, in_words
 from bnserve.data.blocks import Block, Records, columns_of
 from bnserve.data.encoding.filling import as_array
-from bnserve.data.writing import write_batches
 from bnserve.errors import BnserveError, quote_all
 from bnserve.inference.questions.imputation import Imputer
 from bnserve_service.api.endpoints import Resource
 from bnserve_service.api.openapi import ModelAnswer, extended
-from bnserve_service.api.replies import JSON, TABLE_FORMATS, Reply, answer_headers, long_reply, table_type
+from bnserve_service.api.replies import TABLE_FORMATS, Reply
 from bnserve_service.api.shared_fields import TableFields
 from bnserve_service.process.service import current_service
-from bnserve_service.protocols.json_rows import table_objects
 from bnserve_service.protocols.scoring import Decision, Scoring
+from bnserve_service.protocols.tables import table_reply
 
 resource = Resource("imputation", "A table with its gaps filled.", work="file")
 
@@ -39,7 +36,7 @@ def impute(asked: TableFields, ref: str) -> Reply:
     A gap gets its likeliest state, or its median number, given the rest of its row. `probability_NAME` is
     empty where a cell was not filled. The answer is in the type that `Accept` names.
     """
-    service, media_type = current_service(), table_type(request.headers.get("Accept"))
+    service = current_service()
     asked.check_source(service.settings)
     loaded = service.store.cache.get(ref)
     reading, filling = Scoring(service, loaded, Decision()), _Filling(loaded.net.imputer)
@@ -48,16 +45,7 @@ def impute(asked: TableFields, ref: str) -> Reply:
     else:
         reading.check_size(len(asked.rows))
         batches = [filling.batch(list(asked.rows))]
-
-    def as_json() -> Iterator[bytes]:
-        yield orjson.dumps({"model": loaded.name, "version": loaded.number})[:-1] + b',"rows":['
-        yield from table_objects(batches)
-        yield b"]," + orjson.dumps({"exact": filling.exact, "warnings": in_words(filling.notices)})[1:]
-
-    pieces = as_json() if media_type == JSON else write_batches(batches, TABLE_FORMATS[media_type])
-    reply = long_reply(pieces, media_type, service.settings)
-    reply.headers.extend(answer_headers(loaded, filling.exact, in_words(filling.notices)))
-    return reply
+    return table_reply(loaded, batches, lambda: (filling.exact, in_words(filling.notices)))
 
 
 class _Filling:

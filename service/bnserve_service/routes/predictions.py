@@ -8,7 +8,7 @@ import orjson
 import pyarrow as pa
 
 from bnserve.core.column import Cell
-from bnserve.core.options import option, schema_of
+from bnserve.core.options import option
 from bnserve.data.blocks import Block, Records
 from bnserve.data.writing import beside, prediction_batch, write_batches
 from bnserve.errors import BnserveError, quote, quote_all
@@ -70,7 +70,7 @@ PredictedNumbers = extended("PredictedNumbers", ModelAnswer, predictions=list[Nu
     quick=True,
     takes=PredictRequest,
     example={"rows": [{}]},
-    gives={"anyOf": [schema_of(Predicted), schema_of(PredictedNumbers)]},
+    gives=Predicted | PredictedNumbers,
     gives_files=TABLE_FORMATS,
 )
 def predict(call: Call, ref: str) -> Reply:
@@ -81,7 +81,7 @@ def predict(call: Call, ref: str) -> Reply:
     """
     service = call.service
     loaded, media_type = service.store.cache.get(ref), table_type(call.environ.get("HTTP_ACCEPT"))
-    asked = call.parse(PredictRequest, {"rows", "file", "costs", "class_prior", "quantiles", "above"})
+    asked = call.parse(PredictRequest)
     asked.check_source(service.settings)
     keep = list(dict.fromkeys(asked.keep))
     scoring = Scoring(service, loaded, asked, len(keep), asked)

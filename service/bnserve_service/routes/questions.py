@@ -6,13 +6,11 @@ from types import SimpleNamespace
 from typing import Any
 
 import pyarrow as pa
-from flask import request
 
 from bnserve.bayes_net import BayesNet
 from bnserve.core.allowance import spend
-from bnserve.core.options import option, schema_of
+from bnserve.core.options import option
 from bnserve.data.encoding.encoder import GapRule
-from bnserve.data.writing import write_batches
 from bnserve.drawing.layout import Layout, lay_out
 from bnserve.errors import BnserveError
 from bnserve.inference.questions.effects import Effect
@@ -30,7 +28,8 @@ from bnserve_service.api.replies import JSON, TABLE_FORMATS, Reply, long_reply
 from bnserve_service.api.shared_fields import check_rows
 from bnserve_service.process.service import Service, current_service, current_store
 from bnserve_service.protocols.extras import ABOVE, INTERVAL, QUANTILES
-from bnserve_service.protocols.json_rows import sample_objects, table_objects
+from bnserve_service.protocols.json_rows import sample_objects
+from bnserve_service.protocols.tables import table_reply
 from bnserve_store.records import to_json
 
 resource = Resource("questions", "What else a network can tell, besides a class.", work="question")
@@ -125,34 +124,24 @@ def ask(ref: str, question: Callable[[BayesNet], object], service: Service | Non
     if name not in answer:
         return replies.json_reply(answer)
     items = (b"," * (at > 0) + to_json(item) for at, item in enumerate(answer.pop(name)))
-    return long_reply(_with_list(answer, name, items), JSON, service.settings)
+    return long_reply(replies.with_list(answer, name, items), JSON, service.settings)
 
 
-_EXPLAINED = {
-    "anyOf": [
-        schema_of(answer_of(Explanation, "Explained")),
-        schema_of(answer_of(NumberExplanation, "ExplainedNumber")),
-    ]
-}
-_ADVICE = {
-    "anyOf": [schema_of(answer_of(NextTests, "Advice")), schema_of(answer_of(NumberTests, "NumberAdvice"))]
-}
+_EXPLAINED = answer_of(Explanation, "Explained") | answer_of(NumberExplanation, "ExplainedNumber")
+_ADVICE = answer_of(NextTests, "Advice") | answer_of(NumberTests, "NumberAdvice")
 _ONE_BOX = {"nodes": {"ill": {"width": 120, "height": 40}}}
 _EFFECT = answer_of(Effect, "TreatmentEffect")
 _SAMPLED = extended("Sampled", ModelAnswer, rows=list[dict[str, Any]])
-_BATCH = extended("BatchAnswer", ModelAnswer, answers=list[Answer])
-_ANSWERS = [schema_of(answer_of(Answer, "QueryAnswer")), schema_of(_BATCH)]
+_ANSWERS = answer_of(Answer, "QueryAnswer") | extended("BatchAnswer", ModelAnswer, answers=list[Answer])
 
 
-@resource.view(
-    "POST /v1/models/<ref>/query", "predict", quick=True, takes=QueryRequest, gives={"anyOf": _ANSWERS}
-)
+@resource.view("POST /v1/models/<ref>/query", "predict", quick=True, takes=QueryRequest, gives=_ANSWERS)
 def query(call: Call, ref: str) -> Reply:
     """The posteriors of any nodes, given evidence
 
     With `cases`, the answer has `answers`: one for each case.
     """
-    asked = call.parse(QueryRequest, {"evidence", "likelihoods"})
+    asked = call.parse(QueryRequest)
     more = {"interval": asked.interval, "quantiles": asked.quantiles, "above": asked.above}
     if asked.cases is not None or asked.do or asked.joint or any(one is not None for one in more.values()):
         spend()
@@ -192,7 +181,7 @@ def query(call: Call, ref: str) -> Reply:
 )
 def most_probable(call: Call, ref: str) -> Reply:
     """The best joint state of all the unobserved nodes, or of some"""
-    asked = call.parse(MostProbableRequest, {"evidence", "likelihoods"})
+    asked = call.parse(MostProbableRequest)
     if asked.do or asked.targets:
         spend()
     question = asked.evidence, asked.likelihoods, asked.targets
@@ -242,26 +231,18 @@ def sample(asked: SampleRequest, ref: str) -> Reply:
 
     The answer is in the type that `Accept` names.
     """
-    loaded, media_type = current_store().cache.get(ref), replies.table_type(request.headers.get("Accept"))
+    loaded = current_store().cache.get(ref)
     frame = loaded.net.sample(
         asked.rows, asked.evidence, asked.seed, asked.likelihoods, do=asked.do, numbers=asked.numbers
     )
     longest_row = sum(len(node.name) + max(map(len, node.states)) for node in loaded.net.model.variables)
     step = replies.PIECE_BYTES // longest_row or 1
 
-    def batches() -> list[pa.RecordBatch]:
-        return list(pa.table(dict(frame.items())).to_batches(step))
+    def batches() -> Iterator[pa.RecordBatch]:
+        yield from pa.table(dict(frame.items())).to_batches(step)
 
-    if media_type == JSON:
-        fields = {"model": loaded.name, "version": loaded.number, **frame.attrs}
-        pieces = _with_list(
-            fields, "rows", table_objects(batches()) if asked.numbers else sample_objects(frame, step)
-        )
-    else:
-        pieces = write_batches(batches(), TABLE_FORMATS[media_type])
-    reply = long_reply(pieces, media_type, current_service().settings)
-    reply.headers.extend(replies.answer_headers(loaded, frame.attrs["exact"], frame.attrs["warnings"]))
-    return reply
+    objects = None if asked.numbers else sample_objects(frame, step)
+    return table_reply(loaded, batches(), lambda: (frame.attrs["exact"], frame.attrs["warnings"]), objects)
 
 
 @resource.view("POST /v1/models/<ref>/layout", "read", gives=answer_of(Layout, "LaidOut"), example=_ONE_BOX)
@@ -279,12 +260,6 @@ def _one_row(row: object) -> dict[str, Any]:
     if not isinstance(row, dict):
         raise BnserveError("The request needs 'row': one object of column names and values, not in a list.")
     return row
-
-
-def _with_list(fields: dict[str, Any], name: str, items: Iterator[bytes]) -> Iterator[bytes]:
-    yield b'%b,"%b":[' % (to_json(fields)[:-1], name.encode())
-    yield from items
-    yield b"]}"
 
 
 def _batch(answers: list[Answer]) -> SimpleNamespace:
