@@ -13,17 +13,11 @@ from bnserve_store.actions.promote import remove_alias, set_alias
 from bnserve_store.errors import Conflict, NotFound, Unavailable
 from bnserve_store.jobs.records import LEFTOVERS
 from tests.examples import PAINT_CSV
-from tests.proxy import Proxy, Trap
+from tests.proxy import Trap
 from tests.stack import Stack, upload, wait_until
 from tests.store.models import chance_of_yes, coin, files_under
 
 LOCK_SECONDS = 4
-
-
-@pytest.fixture(scope="module")
-def proxy(mlflow_server):
-    with Proxy(mlflow_server.url) as server:
-        yield server
 
 
 @pytest.fixture(scope="module")

@@ -12,17 +12,10 @@ import pytest
 from bnserve_store.actions.import_version import import_version
 from bnserve_store.actions.promote import set_alias
 from tests.examples import PAINT_CSV, RED_ROW
-from tests.proxy import Proxy
 from tests.stack import PATIENCE, Stack, wait_until
 from tests.store.models import chance_of_yes, coin
 
 CHANCES = {1: 0.1, 2: 0.2}
-
-
-@pytest.fixture(scope="module")
-def proxy(mlflow_server):
-    with Proxy(mlflow_server.url) as server:
-        yield server
 
 
 @pytest.fixture(scope="module")

@@ -15,7 +15,6 @@ from bnserve_store.errors import NotFound
 from bnserve_store.jobs.records import lease_key
 from bnserve_store.redis.server import key
 from tests.examples import ADD_ONE, PAINT_CSV, RED_ROW_YES
-from tests.proxy import Proxy
 from tests.stack import Stack, wait_until
 from tests.store.models import chance_of_yes
 
@@ -28,12 +27,6 @@ def wide_paint(columns=2500):
     noise = np.random.default_rng(0).choice(["a", "b"], (len(lines), columns))
     rows = [",".join([line, *cells]) for line, cells in zip(lines, noise, strict=True)]
     return "\n".join([",".join([header, *(f"x{i}" for i in range(columns))]), *rows])
-
-
-@pytest.fixture(scope="module")
-def proxy(mlflow_server):
-    with Proxy(mlflow_server.url) as server:
-        yield server
 
 
 @pytest.fixture(scope="module")

@@ -7,7 +7,6 @@ from flask import request
 from bnserve.core.options import option
 from bnserve.data.writing import write_batches
 from bnserve_service.api.endpoints import Resource
-from bnserve_service.api.openapi import extended
 from bnserve_service.api.replies import JSON, TABLE_FORMATS, Reply, json_reply, long_reply, table_type
 from bnserve_service.api.shared_fields import EXAMPLE_TABLE, Paging, SpanFields, TableFields
 from bnserve_service.process.service import current_service, current_store
@@ -18,7 +17,6 @@ from bnserve_store.records import Page
 from bnserve_store.store import Store
 
 resource = Resource("monitoring", "What a served model is asked, and how well it answers.")
-_LOGGED = extended("Logged", lookup.LoggedPrediction)
 _EXAMPLE_OUTCOMES = {"rows": [{"id": "patient-17", "outcome": "yes"}]}
 
 
@@ -108,7 +106,9 @@ def list_predictions(asked: LogRequest, name: str) -> Reply:
     return reply
 
 
-@resource.view("GET /v1/models/<name>/predictions/<text:id>", "log", work="file", gives=_LOGGED)
+@resource.view(
+    "GET /v1/models/<name>/predictions/<text:id>", "log", work="file", gives=lookup.LoggedPrediction
+)
 def get_prediction(name: str, id: str) -> Reply:
     """The latest logged prediction with an id"""
     return json_reply(lookup.find_prediction(_flushed_store(), name, id).plain())
