@@ -48,6 +48,9 @@ def warm_up() -> None:
         check_model(model)
         _question(BayesNet(model), table)
         train(wide, replace(spec, evaluation=Evaluation(0)))
+    numbers = table.assign(amount=table["count"] + table["number"].fillna(0))
+    spec = TrainingSpec("amount", "ensemble", evaluation=Evaluation(2))
+    BayesNet(train(code_frame(numbers, {}, "amount"), spec).model).predict(table)
 
 
 def warm_predictions() -> None:

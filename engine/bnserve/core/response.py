@@ -56,7 +56,7 @@ class Response:
     """P(target <= cut k | whole row) = F((thresholds[k] - location) / spread), by the `surfaces`' mean.
 
     The `density` has one dimension for each of some `features`, and the target last. Gaps are summed out
-    under it, and it gives a second opinion. `variance` is the location's over the training rows.
+    under it, and it gives a second opinion.
     """
 
     features: tuple[str, ...]
@@ -64,7 +64,6 @@ class Response:
     surfaces: tuple[Surface, ...]
     density: Density
     calibrations: tuple[Calibration, ...]
-    variance: float
 
     @property
     def cells(self) -> int:
@@ -88,12 +87,12 @@ def is_sound_response(response: Response, states: Mapping[str, int]) -> bool:
         and _are_sound([one.location for one in surfaces], len(features))
         and _are_sound([one.spread for one in surfaces], len(features) + 1)
         and is_sound_density(response.density, 1, states)
+        and len(response.density.scales) == len(response.density.means)
         and list(scores)[-1] == target
         and all(table.shape[1] == 1 for table in scores.values())
         and knots[:1] + knots[-1:] == [0, 1]
         and all(lower < higher for lower, higher in pairwise(knots))
         and all(_is_sound_calibration(one, calibrations[0].curve.size) for one in calibrations)
-        and 0 < response.variance < np.inf
     )
 
 

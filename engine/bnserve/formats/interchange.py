@@ -240,18 +240,22 @@ def _one_network(model: Model, member: int | None) -> tuple[Model, list[Notice]]
             )
     if member not in range(count):
         raise BnserveError(f"The model has no member {quote(member)}; choose from 0 to {count - 1}.")
-    if count == 1:
+    if count == 1 and model.response is None:
         return model, []
     network = model.members[int(member)].network
+    labels = model.labels
+    if model.response is not None:  # The network has coarser bins of the target.
+        labels = network.variables[network.index[model.target_variable.name]].states
     alone = Model(
         network.variables,
         (Member(network),),
         model.target,
-        model.labels,
+        labels,
         tuple(column for column in model.columns if column.name in network.index),
         costs=model.costs,
         actions=model.actions,
         learner=model.learner,
+        numeric_target=model.numeric_target,
     )
-    message = f"This is member {member} of {count} networks; its answers differ from the whole model's."
+    message = f"This is member {member} of {count}, and only a part of the model, whose answers differ."
     return alone, [Notice("one_member", message)]

@@ -27,7 +27,7 @@ class Mixture:
     """
 
     def __init__(self, model: Model, scorer: ClassScorer | None = None) -> None:
-        self.model, self._scorer = model, scorer
+        self.model, self._scorer = model, None if model.response else scorer
         self.sizes = tuple(len(variable.states) for variable in model.variables)
         self.every_state = Columns.of(self.sizes, range(len(self.sizes)))
         self.class_node = -1 if model.target is None else model.index[model.target]
@@ -83,7 +83,7 @@ class Mixture:
         if self.model.pooling is None:
             return evidence
         given = evidence.without(self.class_node)
-        if self.model.pooling.partial:
+        if self.model.pooling.partial or self.model.response:
             # The blends were fitted to observed states, so likelihoods act through the mixture alone.
             given = given.certain()
         log_joint = self._class_scores(given)

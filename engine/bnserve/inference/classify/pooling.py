@@ -5,6 +5,7 @@ import numpy as np
 from bnserve.core.kernels import Codes, Floats, kernel
 from bnserve.core.model import Model
 from bnserve.inference.classify.densities import DensityScorer
+from bnserve.inference.response.scorer import ResponseScorer
 
 _ONE = np.ones(1)
 
@@ -14,6 +15,7 @@ class Pool:
 
     def __init__(self, model: Model) -> None:
         self._weights, self._pooling = np.array([member.weight for member in model.members]), model.pooling
+        self._response = ResponseScorer(model.response, model.shares) if model.response else None
         if (pooling := model.pooling) is not None:
             self._densities = [DensityScorer(density, model.features) for density in pooling.densities]
             self._blends = (
@@ -27,12 +29,18 @@ class Pool:
         """Fill in `posteriors[row, class]`; false if a row is impossible."""
         if log_joint.shape != (len(self._weights), *posteriors.shape):
             raise AssertionError("The scores do not fit the model.")
+        if self._response is not None:
+            self._response.fill(codes, posteriors)
+            return True
         if self._pooling is None:
             return _mix(np.ascontiguousarray(log_joint), self._weights, posteriors)
         return _mix(self._product(log_joint, codes)[np.newaxis], _ONE, posteriors)
 
     def log_posteriors(self, log_joint: Floats, codes: Codes) -> Floats:
         """The logs of what `fill` gives, free of underflow."""
+        if self._response is not None:
+            self._response.fill(codes, posteriors := np.empty(log_joint.shape[1:]))
+            return np.log(posteriors)
         with np.errstate(invalid="ignore"):
             if self._pooling is None:
                 logits = log_sum(log_joint + np.log(self._weights)[:, np.newaxis, np.newaxis], axis=0)

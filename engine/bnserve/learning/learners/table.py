@@ -2,6 +2,7 @@
 
 from functools import partial
 
+from bnserve.learning.control import Control
 from bnserve.learning.learner import Learner, from_search
 from bnserve.learning.learners import (
     aode,
@@ -17,8 +18,16 @@ from bnserve.learning.learners import (
     tan,
 )
 from bnserve.learning.learners.ensemble import learner as ensemble
+from bnserve.learning.learners.response import learner as response
 from bnserve.learning.parameters.options import TableOptions
+from bnserve.learning.problem import TrainingProblem
+from bnserve.learning.results import Fitted
 from bnserve.learning.search import bootstrap, constraints
+
+
+def _ensemble(problem: TrainingProblem, options: ensemble.EnsembleOptions, control: Control) -> Fitted:
+    return (ensemble.learn if problem.numbers is None else response.learn)(problem, options, control)
+
 
 # `auto` finds its candidates in this same table.
 LEARNERS: dict[str, Learner] = {}
@@ -68,7 +77,7 @@ LEARNERS |= {
             "ensemble",
             "The calibrated product of many networks on their own bins: the most accurate learner.",
             ensemble.EnsembleOptions,
-            ensemble.learn,
+            _ensemble,
             single_network=False,
         ),
         Learner(

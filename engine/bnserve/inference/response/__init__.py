@@ -1,0 +1,1 @@
+"""The posterior of a number under the default model."""
