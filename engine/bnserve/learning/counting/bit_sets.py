@@ -4,6 +4,7 @@ The rows that have two states are the bits that their two sets share, and the pr
 in one step. Each class has words of its own, so that one pass gives the counts by class.
 """
 
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -28,7 +29,10 @@ def bit_sets(codes: Codes, nodes: Ints, slots: Ints, labels: Codes, class_counts
     word_starts = np.append(0, (class_counts // 64 + 1).cumsum())
     words = np.zeros((sets.sum(), word_starts[-1]), np.uint64)
     _set_bits(codes, nodes, first_sets, labels, word_starts, words)
-    totals = np.add.reduceat(np.bitwise_count(words), word_starts[:-1], axis=1, dtype=np.int64)
+    # `reduceat` would first widen every word's count, to as much memory again as the sets take.
+    totals = np.empty((len(words), len(class_counts)), np.int64)
+    for label, (start, end) in enumerate(pairwise(word_starts.tolist())):
+        np.bitwise_count(words[:, start:end]).sum(axis=1, out=totals[:, label])
     return BitSets(words, first_sets, word_starts, totals)
 
 

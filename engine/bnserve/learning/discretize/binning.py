@@ -77,7 +77,8 @@ def discretize(
             codes = _states_of(codes, column, each)
         binned.append(each)
         slots.append(len(each.variable.states) + each.has_gaps)
-        states = states.astype(np.promote_types(states.dtype, code_type(slots[-1])), copy=False)
+        if states.itemsize < np.dtype(code_type(slots[-1])).itemsize:
+            states = _widened(states, node)
         states[node] = codes
     return StateTable(
         tuple(each.variable for each in binned),
@@ -103,6 +104,13 @@ def evidence_codes(columns: Sequence[CodedColumn], variables: Sequence[Variable]
 
 def numeric_variable(name: str, cuts: Sequence[float], gap_state: bool) -> Variable:
     return Variable(name, bin_names(cuts) + (GAP_STATE,) * gap_state, tuple(cuts), gap_state)
+
+
+def _widened(states: Codes, filled: int) -> Codes:
+    """Lines that are not yet filled take no memory, so they are not copied."""
+    wider = np.empty(states.shape, np.uint16)
+    wider[:filled] = states[:filled]
+    return wider
 
 
 def _states_of(codes: Codes, column: CodedColumn, binned: _Binned) -> Codes:
