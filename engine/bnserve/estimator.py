@@ -355,10 +355,10 @@ def _classes_as_given(model: Model, labels: pd.Series) -> NDArray[Any]:
     classes: list[Any] = list(model.labels)
     if model.target_variable.cuts is not None:
         return np.array(classes, dtype=object)
-    kind = labels.cat.categories.dtype if isinstance(labels.dtype, pd.CategoricalDtype) else labels.dtype
-    kind = getattr(kind, "numpy_dtype", kind)
+    values = labels.dtype.categories if isinstance(labels.dtype, pd.CategoricalDtype) else labels
+    kind = getattr(values.dtype, "numpy_dtype", values.dtype)
     kind = kind if isinstance(kind, np.dtype) and kind.kind in "biufmM" else np.dtype(object)
-    if kind.kind in "mMO" and not set(classes).issubset(labels.unique()):
+    if kind.kind in "mMO" and not set(classes).issubset(values.unique().tolist()):
         for position, row in zip(*np.unique(_class_positions(model, labels), return_index=True), strict=True):
             if position >= 0:
                 classes[position] = labels.iloc[row]

@@ -142,13 +142,18 @@ def _texts(vector: Vector, gaps: Gaps) -> Any:
             None if (cell := to_cell(value)) in gaps else cell for value in texts.filter(odd).to_pylist()
         ]
         texts = pc.replace_with_mask(texts, odd, pa.array(cleaned, _STRING)) if cleaned else texts
-    texts = take_texts(texts, vector.codes) if isinstance(vector, Indexed) else texts
+    return _for_pandas(take_texts(texts, vector.codes) if isinstance(vector, Indexed) else texts)
+
+
+def _for_pandas(texts: pa.Array | pa.ChunkedArray) -> Any:
     is_arrow = getattr(_TEXT, "storage", None) == "pyarrow"
     return pd.arrays.ArrowStringArray(texts, dtype=_TEXT) if is_arrow else texts.to_pandas()
 
 
 def _values(reading: Reading, nominal: bool, notes: list[Notice]) -> Any:
     """A categorical column, in a type that is categorical to `code_frame` too; None if it is nested."""
+    if reading.is_tidy and isinstance(reading.vector, Texts):
+        return _for_pandas(reading.vector.array)
     vector, gaps = reading.vector, gaps_of(reading.column.missing_values, False)
     if (
         not (nominal or gaps.numbers)

@@ -180,14 +180,24 @@ def test_a_wide_table_reads_as_its_columns_do_one_by_one(separator, monkeypatch)
         ["a", "1"],
         ["1e3", "-2"],
         [""],
+        ["low", "high", "Zürich", ""],
+        ["low", " high", "Zu\N{COMBINING DIAERESIS}rich"],
+        ["yes", "no", "?"],
+        ["yes", "no", "NULL"],
+        ["inf", "-INF"],
+        ["true", "false"],
+        ["None", "missing"],
+        list("abcdefghijklmnop"),
     ]
     columns = [random.choice(pools[at % len(pools)], 40) for at in range(108)]
     lines = [[f"x{at}" for at in range(107)] + ["zip"], *zip(*columns, strict=True)]
     text = "\n".join(map(separator.join, lines))
-    quick, spans = read(text), [column.span for column in code(text).columns]
+    quick, coded = read(text), code(text)
     monkeypatch.setattr("bnserve.data.schema.gathering._WIDE", 1_000)
     pd.testing.assert_frame_equal(quick[0], read(text)[0])
-    assert (quick[1], spans) == (read(text)[1], [column.span for column in code(text).columns])
+    assert quick[1] == read(text)[1]
+    assert [one.span for one in coded.columns] == [one.span for one in code(text).columns]
+    assert contents(coded) == contents(code(text))
 
 
 @given(

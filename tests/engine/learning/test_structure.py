@@ -1,5 +1,6 @@
 """Scores of pairs and trees against their definitions, and against peers."""
 
+import tracemalloc
 from collections import Counter
 from itertools import combinations
 from math import lgamma, log
@@ -15,6 +16,7 @@ from sklearn.naive_bayes import CategoricalNB
 
 from bnserve import BnserveError
 from bnserve.learning.control import Control
+from bnserve.learning.counting.bit_sets import bit_sets
 from bnserve.learning.counting.families import count_family
 from bnserve.learning.counting.information import class_information, pair_gains
 from tests.engine.tables import fit, random_categories, states_of
@@ -137,3 +139,16 @@ def test_kdb_takes_as_many_parents_and_features_as_pay():
     capped = fit(table, learner="kdb", options={"k": 1, "select": False})
     assert len(capped.selected_features_) == 12
     assert max(Counter(child for _, child in capped.network_.model.arcs).values()) == 2
+
+
+def test_bit_sets_take_little_memory_beyond_their_own():
+    codes = np.random.default_rng(0).integers(8, size=(40, 100_000), dtype=np.uint8)
+    asked = codes, np.arange(1, 40), np.full(39, 8), codes[0], np.bincount(codes[0])
+    bit_sets(*asked)
+    tracemalloc.start()
+    try:
+        sets, peak = bit_sets(*asked), tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert sets.totals[3, 5] == np.count_nonzero((codes[1] == 3) & (codes[0] == 5))
+    assert peak < 1.3 * sets.words.nbytes

@@ -23,7 +23,7 @@ from bnserve.errors import BnserveError, quote
 _NINES = (99, 999, 9999, 99999, 999999, 99.9, 999.9, 9999.9, 99.99, 999.99)
 GAP_CODES = frozenset({-9, *_NINES, *(-code for code in _NINES)})
 # What programs write for a gap. In text, a word such as None or Nil is a value.
-_MARKERS = ("NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NaT", "NULL", "null", "\\N")
+MARKERS = ("NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NaT", "NULL", "null", "\\N")
 _CAPITAL_CODE = re.compile(r"(?!(?:YES|NO|TRUE|FALSE|MALE)$)[A-Z]{2,5}")
 CODE_NAME = re.compile(
     r"(?:^|[\W_])(?i:zip|plz|fips|icd[ _-]?\d*|(?:zip|post|postal|(?<!of.))code)$|[a-z](?<!Of)(?:Code|Zip)$"
@@ -60,12 +60,12 @@ def are_slips(strays: int, rows: int, distinct: int, all_rows: int) -> bool:
 def gap_markers(vector: Vector, quoted: bool) -> list[str]:
     """NULL or NA among text. But N/A beside blanks is an answer, and NA among codes such as EU is a code."""
     if isinstance(vector, Texts):
-        marked = vector.array.filter(pc.is_in(pc.ascii_trim_whitespace(vector.array), pa.array(_MARKERS)))
+        marked = vector.array.filter(pc.is_in(pc.ascii_trim_whitespace(vector.array), pa.array(MARKERS)))
         values = {*marked.unique().to_pylist(), *vector.array[:1000].to_pylist()}
     else:
         values = set(vector.values)
     texts = {value.strip() for value in values if isinstance(value, str)} - set(TEXT_GAPS)
-    found, others = texts.intersection(_MARKERS), texts.difference(_MARKERS, [""])
+    found, others = texts.intersection(MARKERS), texts.difference(MARKERS, [""])
     if found and (quoted or (others and all(map(_CAPITAL_CODE.fullmatch, others)))):
         found.discard("NA")
     return sorted(found.difference(["N/A", "n/a"]) if "" in texts else found)

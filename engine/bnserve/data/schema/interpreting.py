@@ -16,7 +16,17 @@ from bnserve.core.column import Cell, Column, Decimals
 from bnserve.core.notices import EXAMPLES, Notice
 from bnserve.data.blocks import Style
 from bnserve.data.cells import dates, numerals
-from bnserve.data.cells.meaning import TEXT_GAPS, Gaps, cell_text, column_gaps, gaps_of, to_cell, words_of
+from bnserve.data.cells.lookup import narrowed
+from bnserve.data.cells.meaning import (
+    NESTED,
+    TEXT_GAPS,
+    Gaps,
+    cell_text,
+    column_gaps,
+    gaps_of,
+    to_cell,
+    words_of,
+)
 from bnserve.data.cells.parsing import (
     BadCell,
     Scale,
@@ -39,6 +49,7 @@ _EDITION = 2
 _FEW_VALUES = 10
 _SAMPLED_VALUES = 100
 _FEWEST_BESIDE_BOUNDS = 6
+_MAY_BE_NUMBER = re.compile(r"\d|[Ii]nf|INF")
 
 
 @dataclass(frozen=True)
@@ -61,6 +72,7 @@ class Reading:
     notes: tuple[Notice, ...] = ()
     order: Sequence[Any] = ()  # of declared states
     marks: frozenset[Decimals] = frozenset()  # the decimal marks that the column shows
+    is_tidy: bool = False  # Its texts need no cleaning, and its only gaps are nulls.
 
     def noting(self, code: str, message: str, *examples: object) -> "Reading":
         notice = Notice(code, f"Column {quote(self.column.name)} {message}", self.column.name, examples)
@@ -101,17 +113,45 @@ def interpret_table(
 
 
 def _plain_readings(table: Gathered) -> dict[str, Reading]:
-    """What `interpret` would find for the plain numbers of a wide table, in a fraction of its time."""
+    """What `interpret` would find for the plain numbers and words of a wide table, in far less time."""
     style, names, readings = table.style, table.names, {}
     columns = (
         None
         if table.typed or table.captions or style.missing_values is not None or style.decimal
         else table.wide_block()
     )
-    for at, numbers, span, has_points in plain_columns(columns, style.separator == ",") if columns else ():
+    if not columns:
+        return {}
+    for at, numbers, span, has_points in plain_columns(columns, style.separator == ","):
         if reading := _plain_reading(names[at], numbers, span):
             reading.marks, readings[names[at]] = frozenset(["."] if has_points else []), reading
-    return readings
+    others = {name: cells for name, cells in zip(names, columns, strict=True) if name not in readings}
+    return readings | _plain_words(others) if others else readings
+
+
+def _plain_words(columns: Mapping[str, pa.Array]) -> dict[str, Reading]:
+    """The columns, all of one length, in which no cell could be a number or a gap, or needs cleaning."""
+    texts = pa.concat_arrays(list(columns.values())).cast(pa.large_string())
+    if (cells := Texts(pa.chunked_array([texts])).indexed_within(MOST_INDEXED)) is None:
+        return {}
+    gaps, rows = gaps_of(None, False), len(texts) // len(columns)
+    empty, word, other = range(3)
+    kinds = [word if _is_plain_word(value, gaps) else other if value else empty for value in cells.values]
+    highest = np.array(kinds, np.int8).take(cells.codes).reshape(len(columns), rows).max(axis=1).tolist()
+    return {
+        name: Reading(
+            Column(name, "categorical", edition=_EDITION),
+            Texts(pa.chunked_array([texts.slice(at * rows, rows)])),
+            is_tidy=True,
+        )
+        for at, name in enumerate(columns)
+        if highest[at] == word
+    }
+
+
+def _is_plain_word(text: str, gaps: Gaps) -> bool:
+    is_tidy = text == to_cell(text) != NESTED and text not in gaps and text not in conventions.MARKERS
+    return is_tidy and not _MAY_BE_NUMBER.search(text)
 
 
 def _plain_reading(name: str, numbers: Numbers, span: Span | None) -> Reading | None:
@@ -126,6 +166,7 @@ def interpret(
 ) -> Reading:
     is_usual = override is NO_OVERRIDE and context.states is None and context.style.missing_values is None
     if is_usual and isinstance(vector, Numbers) and not (is_target or vector.dates):
+        vector = Numbers(narrowed(vector.values))  # Each later pass then reads an eighth of the bytes.
         plain = _plain_reading(name, vector, conventions.span_of(vector.values))
         if plain is not None:
             return plain
@@ -162,7 +203,7 @@ def _is_plainly_text(vector: Vector, in_frame: bool) -> bool:
     """Spares the usual category the search for numbers and dates."""
     if not isinstance(vector, Indexed) or len(vector.values) > _FEW_VALUES:
         return False
-    return in_frame or re.search(r"\d|[Ii]nf", str(vector.values)) is None
+    return in_frame or not _MAY_BE_NUMBER.search(str(vector.values))
 
 
 def _numbers(column: Column, vector: Vector, split: Split | None = None) -> Vector:
