@@ -1,6 +1,6 @@
 // Numbers and names as people read them.
 
-const METRIC_NAMES = { auc: "AUC", f1: "F1", log_likelihood: "Log likelihood" };
+const METRIC_NAMES = { auc: "AUC", f1: "F1", rmse: "RMSE", mae: "MAE", r2: "R²" };
 
 /** Only a certainty shows as 0% or 100%. */
 export function percent(probability) {
@@ -20,6 +20,13 @@ export function amount(number, digits = 7) {
     signDisplay: "negative",
     notation,
   });
+}
+
+/** A number in a column's own units: four digits, or all those before the point. */
+export function measure(number, digits = 4) {
+  const whole = Math.floor(Math.log10(Math.abs(number))) + 1;
+  if (whole < -4) return number === 0 ? "0" : number.toExponential(digits - 1);
+  return amount(number, whole > 12 ? digits : Math.max(digits, whole));
 }
 
 export function count(number, noun = "") {

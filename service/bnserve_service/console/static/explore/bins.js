@@ -47,6 +47,10 @@ export function dateText(days) {
   return instant(days).slice(0, 10);
 }
 
+export function daysOf(date) {
+  return Date.parse(date) / MILLISECONDS_A_DAY;
+}
+
 function instant(days) {
   return new Date(days * MILLISECONDS_A_DAY).toISOString().slice(0, 19);
 }

@@ -15,6 +15,7 @@ export class Case {
     this.about = this.nodes.has(parameters.get("about")) ? parameters.get("about") : this.usualAbout;
     this.blanketOnly = this.about !== null && parameters.get("only") === "blanket";
     this.state = this.nodes.get(this.about)?.states.find((state) => state === parameters.get("state"));
+    this.limit = parameters.get("above") ?? "";
     const given = [...parameters]
       .filter(([key]) => key.startsWith(EVIDENCE))
       .map(([key, value]) => [key.slice(EVIDENCE.length), value]);
@@ -41,7 +42,13 @@ export class Case {
 
   /** With a `state`, the answer speaks for that one. */
   ask(name, state) {
-    Object.assign(this, { about: name, state });
+    Object.assign(this, { about: name, state, limit: name === this.about ? this.limit : "" });
+    this.save();
+  }
+
+  /** A number or a date, as text, whose chance of being passed is wanted. */
+  setLimit(limit) {
+    this.limit = limit;
     this.save();
   }
 
@@ -63,6 +70,7 @@ export class Case {
     );
     if (this.about !== this.usualAbout) parameters.set("about", this.about);
     if (this.state !== undefined) parameters.set("state", this.state);
+    if (this.limit) parameters.set("above", this.limit);
     if (this.blanketOnly) parameters.set("only", "blanket");
     history.replaceState(null, "", addressOf("explore", this.ref, parameters));
   }

@@ -2,20 +2,29 @@
 
 import { post } from "../api.js";
 import { fill, h, styled } from "../dom.js";
-import { percent } from "../format.js";
+import { measure, percent } from "../format.js";
 import { folded, outcome, select, warnings } from "../widgets.js";
 import { allBars, barParts, barsOf, hasUnshownStates, probabilityOf, stateLabel } from "./bars.js";
+import {
+  changeText,
+  hasMean,
+  intervalRows,
+  limitForm,
+  reasonsForMean,
+  summaryOf,
+  valueText,
+} from "./number.js";
 import { intervalsFor, LEVEL, reasonsFor } from "./reasons.js";
 import { whatIfButtons } from "./what-if.js";
 
 const MOST_TESTS = 5;
 const MOST_FAULTS = 5;
-const LEAST_BITS = 0.0005;
+const LEAST_GAIN = 0.0005;
 const UNUSUAL = 0.99;
 
 export class Findings {
-  constructor(model, path, priors, theCase, actions) {
-    Object.assign(this, { model, path, priors, case: theCase, actions });
+  constructor(model, path, unobserved, theCase, actions) {
+    Object.assign(this, { model, path, unobserved, priors: unobserved.posteriors, case: theCase, actions });
     this.evidence = h("section", { "aria-label": "Evidence", tabindex: -1 });
     this.prediction = outcome();
     this.tests = outcome();
@@ -68,7 +77,7 @@ export class Findings {
         : `${this.titleOf(about)} is observed. Click another node's name to ask about it.`;
     this.prediction.run("", async () => [
       this.warnings(answer),
-      isOpen ? await this.predicted(answer.posteriors[about]) : section("Prediction", hint(waiting)),
+      isOpen ? await this.predicted(answer) : section("Prediction", hint(waiting)),
       this.faults(answer.posteriors),
     ]);
     this.tests.run("", async () => isOpen && this.nextTests());
@@ -81,44 +90,89 @@ export class Findings {
     return warnings([...lacking, ...answer.warnings]);
   }
 
-  async predicted(posterior) {
+  async predicted(answer) {
     const node = this.case.nodes.get(this.case.about);
-    const prior = this.priors[node.name];
+    const [prior, posterior] = [this.priors[node.name], answer.posteriors[node.name]];
     const bars = hasUnshownStates(node) ? allBars(node) : barsOf(node, prior);
     const ranked = bars.toSorted((a, b) => probabilityOf(b, posterior) - probabilityOf(a, posterior));
-    const chosen = bars.find(({ states }) => states.includes(this.case.state ?? this.usualState(node)));
-    const [reasons, intervals] = await Promise.all([
-      reasonsFor(this.model, this.path, this.case, chosen, ranked[0], posterior),
-      intervalsFor(this.model, this.path, this.case),
-    ]);
-    const { choice, predicted, weights, rarity } = reasons;
-    const bounds = choice.states.length === 1 && intervals?.[choice.states[0]];
-    const isByRule =
-      predicted && probabilityOf(ranked[0], posterior) > probabilityOf(predicted, posterior) + 1e-9;
-    const rule = isByRule ? " by its threshold or costs, though another class is more probable" : "";
+    const isNumber = hasMean(this.model, node, answer);
+    const usual = isNumber ? undefined : this.usualState(node);
+    const chosen = bars.find(({ states }) => states.includes(this.case.state ?? usual));
+    const { name, figure, details, note, rarity, why } = await (isNumber && !chosen
+      ? this.ofMean(node, summaryOf(answer, node))
+      : this.ofState(chosen, ranked[0], prior, posterior));
     const rows = (hasUnshownStates(node) ? ranked : bars).map((bar) =>
       h("div", { class: "bar" }, barParts(bar, prior, posterior)),
     );
     return [
       section(
-        ["Prediction", this.stateSwitch(node, bars, chosen)],
+        [
+          "Prediction",
+          this.stateSwitch(
+            node,
+            bars,
+            chosen,
+            usual === undefined && (isNumber ? "the mean" : "the likeliest"),
+          ),
+        ],
         h(
           "p",
           { class: "verdict" },
-          h("span", {}, `${this.titleOf(node.name)}: `, h("strong", {}, choice.label)),
-          h("strong", {}, percent(probabilityOf(choice, posterior))),
+          h("span", {}, `${this.titleOf(node.name)}: `, name),
+          h("strong", {}, figure),
         ),
-        bounds && hint(`${LEVEL * 100}% credible interval: ${bounds.map(percent).join(" to ")}`),
+        details,
         h("div", { class: "states" }, rows),
-        predicted &&
-          (isByRule || predicted.value !== choice.value) &&
-          hint(`The model predicts “${predicted.label}”${rule}.`),
+        note && hint(note),
         rarity >= UNUSUAL &&
           warnings(["This case is unusual: the model expects fewer than 1 in 100 to be as odd."]),
         whatIfButtons(this.model, this.path, this.case, this.priors),
       ),
-      weights.length > 0 && this.why(reasons, prior, posterior),
+      why,
     ];
+  }
+
+  async ofState(chosen, likeliest, prior, posterior) {
+    const [{ choice, predicted, weights, addUp, rarity }, intervals] = await Promise.all([
+      reasonsFor(this.model, this.path, this.case, chosen, likeliest, posterior),
+      intervalsFor(this.model, this.path, this.case),
+    ]);
+    const bounds = choice.states.length === 1 && intervals?.[choice.states[0]];
+    const isByRule =
+      predicted && probabilityOf(likeliest, posterior) > probabilityOf(predicted, posterior) + 1e-9;
+    const rule = isByRule ? " by its threshold or costs, though another class is more probable" : "";
+    const [from, to] = [prior, posterior].map((each) => percent(probabilityOf(choice, each)));
+    const longest = Math.max(...weights.map(({ weight }) => Math.min(Math.abs(weight), 5)), 1);
+    return {
+      name: h("strong", {}, choice.label),
+      figure: to,
+      details: bounds && hint(`${LEVEL * 100}% credible interval: ${bounds.map(percent).join(" to ")}`),
+      note:
+        predicted &&
+        (isByRule || predicted.value !== choice.value) &&
+        `The model predicts “${predicted.label}”${rule}.`,
+      rarity,
+      why: this.why(`the odds of “${choice.label}”`, addUp && [from, to], weights, longest, factorOf),
+    };
+  }
+
+  async ofMean(node, now) {
+    const before = summaryOf(this.unobserved, node);
+    const { weights, addUp, rarity } = await reasonsForMean(this.model, this.path, this.case, now.mean);
+    const [from, to] = [before, now].map(({ mean }) => valueText(node, mean));
+    const longest =
+      Math.max(...weights.map(({ weight }) => Math.abs(weight)), (before.high - before.low) / 10) || 1;
+    return {
+      name: "mean",
+      figure: to,
+      details: [
+        hint(`The median is ${valueText(node, now.median)}.`),
+        intervalRows(node, now, before),
+        limitForm(node, this.path, this.case),
+      ],
+      rarity,
+      why: this.why("the mean", addUp && [from, to], weights, longest, (change) => changeText(node, change)),
+    };
   }
 
   /** Of two states, people ask about the positive, faulty or rare one. Of more, about the likeliest. */
@@ -129,10 +183,10 @@ export class Findings {
     return faults[0] ?? positive ?? (prior[first] < prior[second] ? first : second);
   }
 
-  stateSwitch(node, bars, chosen) {
+  stateSwitch(node, bars, chosen, otherwise) {
     const choices = bars.map(({ value, label }) => [value, `for ${label}`]);
     const onchange = ({ target }) => this.actions.ask(node.name, target.value || undefined);
-    const usual = node.states.length === 2 ? [] : [["", "for the likeliest"]];
+    const usual = otherwise ? [["", `for ${otherwise}`]] : [];
     return select([...usual, ...choices], chosen?.value, { "aria-label": "State to speak for", onchange });
   }
 
@@ -158,51 +212,48 @@ export class Findings {
     return rows.length > 1 && section("Likeliest faults", rows.slice(0, MOST_FAULTS), others);
   }
 
-  why({ choice, weights, addUp }, prior, posterior) {
-    const [from, to] = [prior, posterior].map((each) => percent(probabilityOf(choice, each)));
-    const meaning = addUp
-      ? `Each finding's part in moving the odds of “${choice.label}”, from ${from} to ${to}.`
-      : `What each finding does to the odds of “${choice.label}”, given the rest.`;
-    return section("Why", hint(meaning), this.weightRows(weights));
-  }
-
-  weightRows(weights) {
-    const longest = Math.max(...weights.map(({ weight }) => Math.min(Math.abs(weight), 5)), 1);
-    return weights.map(({ feature, weight }) =>
+  /** With a `move`, from one figure to another, the weights add up to it. */
+  why(subject, move, weights, longest, textOf) {
+    const meaning = move
+      ? `Each finding's part in moving ${subject}, from ${move.join(" to ")}.`
+      : `What each finding does to ${subject}, given the rest.`;
+    const row = ({ feature, weight }) =>
       h(
         "div",
         { class: `bar weight ${weight < 0 ? "against" : ""}` },
-        h("span", { class: "label", title: this.finding(feature) }, this.finding(feature)),
+        h("span", { class: "label" }, this.finding(feature)),
         styled(h("span", { class: "track" }), { "--now": Math.min(Math.abs(weight) / longest, 1) }),
-        h(
-          "span",
-          { class: "share", title: `A weight of evidence of ${weight.toFixed(2)} nats` },
-          factorOf(weight),
-        ),
-      ),
-    );
+        h("span", { class: "share" }, textOf(weight)),
+      );
+    return weights.length > 0 && section("Why", hint(meaning), weights.map(row));
   }
 
+  /** A numeric target's tests cut its error, and all others remove entropy. */
   async nextTests() {
-    const { about } = this.case;
-    const advice = await post(this.path("next-test"), { row: this.case.row(), targets: [about] });
-    const tests = advice.tests.filter((test) => test.information >= LEAST_BITS).slice(0, MOST_TESTS);
-    const row = ({ feature, information }) =>
+    const advice = await post(this.path("next-test"), { row: this.case.row(), targets: [this.case.about] });
+    const isNumber = "error" in advice;
+    const tests = advice.tests
+      .filter((test) =>
+        isNumber ? test.reduction > LEAST_GAIN * advice.error : test.information >= LEAST_GAIN,
+      )
+      .slice(0, MOST_TESTS)
+      .map(({ feature, reduction, information }) => [
+        feature,
+        isNumber ? reduction / advice.error : information / advice.entropy,
+      ]);
+    const row = ([feature, share]) =>
       h(
         "button",
         { class: "bar test", onclick: () => this.actions.reveal(feature) },
-        h("span", { class: "label", title: this.titleOf(feature) }, this.titleOf(feature)),
-        styled(h("span", { class: "track" }), { "--now": information / tests[0].information }),
-        h(
-          "span",
-          { class: "share", title: `${information.toFixed(3)} bits` },
-          percent(information / advice.entropy),
-        ),
+        h("span", { class: "label" }, this.titleOf(feature)),
+        styled(h("span", { class: "track" }), { "--now": share / tests[0][1] }),
+        h("span", { class: "share" }, percent(share)),
       );
+    const doubt = isNumber
+      ? `the mean's typical error, now ${measure(advice.error, 3)},`
+      : "the remaining doubt";
     const meaning =
-      tests.length > 0
-        ? "How much of the remaining doubt each is expected to remove."
-        : "Nothing else would tell much.";
+      tests.length > 0 ? `How much of ${doubt} each is expected to remove.` : "Nothing else would tell much.";
     return section("Test next", hint(meaning), tests.map(row));
   }
 

@@ -10,15 +10,26 @@ export const LEVEL = 0.9;
  * it also gives the case's rarity and the `predicted` class.
  */
 export function reasonsFor(model, path, theCase, chosen, likeliest, posterior) {
-  const isInput = (name) => !theCase.nodes.get(name).hidden;
-  const isExplained = theCase.about === model.target && [...theCase.evidence.keys()].every(isInput);
-  if (isExplained) return explained(model, path, theCase, chosen);
+  if (isExplained(model, theCase) && !model.numeric_target) return explained(model, path, theCase, chosen);
   return leavingEachOut(path, theCase, chosen ?? likeliest, posterior);
+}
+
+/** Whether the API's `explain` takes the case. */
+export function isExplained(model, { about, evidence, nodes }) {
+  return about === model.target && [...evidence.keys()].every((name) => !nodes.get(name).hidden);
+}
+
+/** Of an explanation, the parts of the findings in the row. */
+export function partsOf({ weights, contribution_error: error, rarity }, row) {
+  const own = weights
+    .filter(({ feature }) => Object.hasOwn(row, feature))
+    .map(({ feature, weight, contribution }) => ({ feature, weight: contribution ?? weight }));
+  return { weights: largestFirst(own), addUp: error !== null, rarity };
 }
 
 /** Each state's credible interval, or null if the model has none to give for this case. */
 export async function intervalsFor(model, path, theCase) {
-  if (!model.has_counts) return null;
+  if (!model.has_counts || model.numeric_target) return null;
   const { about } = theCase;
   const asked = { evidence: theCase.row(), targets: [about], interval: LEVEL };
   const answer = await post(path("query"), asked).catch((error) => {
@@ -33,17 +44,7 @@ async function explained(model, path, theCase, chosen) {
   const label = chosen && model.classes[node.states.indexOf(chosen.value)];
   const answer = await post(path("explain"), { row, label });
   const predicted = barOf(node, node.states[model.classes.indexOf(answer.predicted)]);
-  const weights = answer.weights
-    .filter(({ feature }) => Object.hasOwn(row, feature))
-    .map(({ feature, weight, contribution }) => ({ feature, weight: contribution ?? weight }));
-  const addUp = answer.contribution_error !== null;
-  return {
-    choice: chosen ?? predicted,
-    predicted,
-    weights: largestFirst(weights),
-    addUp,
-    rarity: answer.rarity,
-  };
+  return { choice: chosen ?? predicted, predicted, ...partsOf(answer, row) };
 }
 
 async function leavingEachOut(path, theCase, choice, posterior) {
@@ -61,6 +62,6 @@ async function leavingEachOut(path, theCase, choice, posterior) {
   return { choice, weights: largestFirst(weights) };
 }
 
-function largestFirst(weights) {
+export function largestFirst(weights) {
   return weights.toSorted((a, b) => Math.abs(b.weight) - Math.abs(a.weight));
 }

@@ -5,7 +5,8 @@ import { post } from "../api.js";
 import { h, svg } from "../dom.js";
 import { percent } from "../format.js";
 import { dialog, field, outcome, select, table, warnings } from "../widgets.js";
-import { stateLabel } from "./bars.js";
+import { allBars, stateLabel } from "./bars.js";
+import { changeText, valueText } from "./number.js";
 import { showTogether } from "./together.js";
 
 const MOST_PARAMETERS = 12;
@@ -33,7 +34,9 @@ function showEffect(path, theCase) {
       if (!treatment) return null;
       const evidence = theCase.row(treatment);
       const effect = await post(path("effect"), { treatment, outcome: about, evidence });
-      return [warnings(effect.warnings), effectTable(effect, nodes.get(treatment), nodes.get(about))];
+      const isNumber = Object.keys(effect.means).length > 0 && nodes.get(about).states.length > 2;
+      const tableOf = isNumber ? meansTable : effectTable;
+      return [warnings(effect.warnings), tableOf(effect, nodes.get(treatment), nodes.get(about))];
     });
   const others = [...nodes.keys()].filter((name) => name !== about);
   const choice = select([["", "Choose a node…"], ...others], "", { onchange: load });
@@ -61,6 +64,18 @@ function effectTable({ posteriors, differences, observed, baseline }, treatment,
   return h("div", { class: "tall" }, table(`The effect of ${treatment.name}`, columns, rows));
 }
 
+function meansTable({ means, mean_differences: changes, observed_means: seen, baseline }, treatment, result) {
+  const figure = (title, cell) => ({ title, isNumber: true, cell });
+  const columns = [
+    { title: treatment.name, cell: (option) => stateLabel(treatment, option) },
+    figure("Mean if set", (option) => valueText(result, means[option])),
+    figure("Change", (option) => (option === baseline ? "" : changeText(result, changes[option]))),
+    figure("If only seen", (option) => (Object.hasOwn(seen, option) ? valueText(result, seen[option]) : "–")),
+  ];
+  const options = treatment.states.filter((option) => Object.hasOwn(means, option));
+  return h("div", { class: "tall" }, table(`The effect of ${treatment.name}`, columns, options));
+}
+
 function showSensitivity(path, theCase) {
   const { about, nodes } = theCase;
   const content = outcome();
@@ -79,7 +94,11 @@ function showSensitivity(path, theCase) {
         tornado(found),
       ];
     });
-  const choice = select(nodes.get(about).states, null, { onchange: load });
+  const choice = select(
+    allBars(nodes.get(about)).map(({ value, label }) => [value, label]),
+    theCase.state,
+    { onchange: load },
+  );
   const goal = h("input", { type: "number", min: 0, max: 1, step: "any", onchange: load });
   const hint = "A probability from 0 to 1. Any one of the changes listed would reach it.";
   dialog(

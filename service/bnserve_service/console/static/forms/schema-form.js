@@ -92,7 +92,12 @@ function controlFor(schema) {
       ...others.map((one) => [one, text(one)]),
     ]);
   }
-  return h("input", { placeholder: EXAMPLES[type] ?? schema.default, spellcheck: "false" });
+  return h("input", { placeholder: exampleOf(schema, type), spellcheck: "false" });
+}
+
+function exampleOf(schema, type) {
+  if (type === "list" && schema.items.type === "number") return "Numbers, with commas between";
+  return EXAMPLES[type] ?? schema.default;
 }
 
 /** Text that is no number goes as it is, and the API then says what is wrong with it. */

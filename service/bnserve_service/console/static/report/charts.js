@@ -1,6 +1,7 @@
-// The calibration curve and the decision curve of a validation report.
+// The curves of a validation report.
 
 import { h, styled, svg } from "../dom.js";
+import { roundTicks, tickText } from "../ticks.js";
 
 const [WIDTH, HEIGHT, LEFT, BOTTOM] = [440, 280, 58, 42];
 const COLOURS = ["#1f63b5", "#d9730d", "#1b8a5a", "#c23b6e", "#7a52b3", "#1c2733"];
@@ -21,19 +22,44 @@ export function calibrationChart(report, parts) {
   const points = shown.flatMap((part) => part.calibration);
   const top = Math.max(...points.flatMap((point) => [point.predicted, point.high]), 1e-6);
   const scale = { low: 0, high: top, power: report.overall.metrics.prevalence < RARE ? 0.5 : 1 };
+  const plot = diagonalPlot(
+    scale,
+    shown.map((part) => part.calibration),
+  );
+  const keys = shown.length > 1 ? shown.map((part, at) => [part.name, COLOURS[at]]) : [];
+  const labels =
+    report.event === null
+      ? ["Level of the predicted quantile", "Share of rows below it"]
+      : [`Predicted probability of ${report.event}`, "Observed share"];
+  return plot.figure("Calibration", "The dotted line is perfect.", labels, keys);
+}
+
+export function meanChart({ by_prediction: points }) {
+  const ends = points.flatMap(({ predicted, low, high }) => [predicted, low, high]);
+  const [low, high] = [Math.min(...ends), Math.max(...ends)];
+  const margin = (high - low || Math.abs(high) || 1) / 20;
+  const plot = diagonalPlot({ low: low - margin, high: high + margin, power: 1 }, [points]);
+  return plot.figure(
+    "Means",
+    "Each point is some rows with like predictions.",
+    ["Predicted mean", "Observed mean"],
+    [],
+  );
+}
+
+/** What was observed against what was predicted, with its interval. */
+function diagonalPlot(scale, curves) {
   const plot = new Plot(scale, scale);
-  plot.line([0, top], [0, top], PALE, { "stroke-dasharray": "2 4" });
-  shown.forEach(({ calibration }, at) => {
-    const column = (name) => calibration.map((point) => point[name]);
+  plot.line([scale.low, scale.high], [scale.low, scale.high], PALE, { "stroke-dasharray": "2 4" });
+  curves.forEach((points, at) => {
+    const column = (name) => points.map((point) => point[name]);
     plot.line(column("predicted"), column("observed"), COLOURS[at], { "stroke-width": 2 });
-    for (const { predicted, observed, low, high } of calibration) {
+    for (const { predicted, observed, low, high } of points) {
       plot.line([predicted, predicted], [low, high], COLOURS[at], { opacity: 0.4 });
       plot.dot(predicted, observed, COLOURS[at]);
     }
   });
-  const keys = shown.length > 1 ? shown.map((part, at) => [part.name, COLOURS[at]]) : [];
-  const labels = [`Predicted probability of ${report.event}`, "Observed share"];
-  return plot.figure("Calibration", "The dotted line is perfect.", labels, keys);
+  return plot;
 }
 
 export function decisionChart(report) {
@@ -81,8 +107,8 @@ class Plot {
       "svg",
       { viewBox: `0 0 ${WIDTH} ${HEIGHT}`, role: "img", "aria-label": title },
       svg("path", { d: `M${LEFT},0 V${floor} H${WIDTH}`, color: PALE }),
-      ticksOf(this.across).map((tick) => text(this.x(tick), floor + 16, "middle", tick)),
-      ticksOf(this.up).map((tick) => text(LEFT - 6, this.y(tick) + 4, "end", tick)),
+      ticksOf(this.across).map((tick) => text(this.x(tick), floor + 16, "middle", tickText(tick))),
+      ticksOf(this.up).map((tick) => text(LEFT - 6, this.y(tick) + 4, "end", tickText(tick))),
       text((LEFT + WIDTH) / 2, HEIGHT - 4, "middle", xLabel),
       text(-floor / 2, 10, "middle", yLabel, { transform: "rotate(-90)" }),
       svg("svg", { width: WIDTH, height: floor + 4 }, this.marks),
@@ -94,10 +120,8 @@ class Plot {
 }
 
 /** Round numbers, about evenly spaced on the scale. */
-function ticksOf({ high, power }) {
+function ticksOf({ low, high, power }) {
   const round = (value) => Number(value.toPrecision(1));
   if (power !== 1) return [0, ...[0.2, 0.4, 0.6, 0.8].map((share) => round(high * share ** 2))];
-  const unit = 10 ** Math.floor(Math.log10(high / 5));
-  const step = unit * [1, 2, 5, 10].find((times) => 6 * times * unit > high);
-  return Array.from({ length: Math.floor(high / step) + 1 }, (_, at) => Number((at * step).toPrecision(2)));
+  return roundTicks(low, high);
 }

@@ -5,26 +5,30 @@ import { h } from "../dom.js";
 import { count, percent, words } from "../format.js";
 import { figure, metricColumns, metricTiles } from "../metrics.js";
 import { actionForm, download, folded, panel, table } from "../widgets.js";
-import { calibrationChart, decisionChart } from "./charts.js";
+import { calibrationChart, decisionChart, meanChart } from "./charts.js";
 import { ruleText } from "./settings.js";
 
 const CALIBRATION = ["calibration_in_the_large", "calibration_slope"];
-const COMPARED = ["auc", "log_loss", "brier_score", ...CALIBRATION];
-const PART_METRICS = ["prevalence", "auc", ...CALIBRATION, "sensitivity", "specificity"];
+const OF_NUMBERS = ["rmse", "mae", "pinball_loss", "bias", "cover", "interval_width"];
+const COMPARED = ["auc", "log_loss", "brier_score", ...CALIBRATION, ...OF_NUMBERS];
+const PART_METRICS = ["prevalence", "auc", ...CALIBRATION, "sensitivity", "specificity", ...OF_NUMBERS];
 const CLASS_METRICS = ["prevalence", "sensitivity", "specificity", "precision", "f1"];
 
 /** `result` has `metrics`, `per_class` and perhaps `validation`. With a `ref`, its predictions are offered. */
 export function reportPanels(result, measured, ref) {
   const [report, classes] = [result.validation, Object.keys(result.per_class)];
   const hasEvent = Boolean(report) && report.event !== null;
+  const isNumber = Boolean(report) && "rmse" in report.overall.metrics;
   return [
     panel(
       ref ? "On rows that it did not learn from" : "On your table",
       h("p", { class: "muted" }, measured, report && about(report)),
       metricTiles(result.metrics),
-      ref && hasEvent && heldOutForm(ref),
+      ref && (hasEvent || isNumber) && heldOutForm(ref),
     ),
-    hasEvent && panel("What the model adds", baselines(report)),
+    (hasEvent || isNumber) &&
+      panel("What the model adds", baselines(report, isNumber ? "pinball_loss" : "log_loss")),
+    isNumber && report.by_prediction.length > 0 && panel("Do its numbers hold?", charts(report)),
     hasEvent && panel(`The probability of ${report.event}`, rule(report), charts(report)),
     report?.breakdowns.map((breakdown) => breakdownPanel(report, breakdown)),
     classes.length > 0 && panel("By class", h("div", { class: "tall" }, byClass(classes, result.per_class))),
@@ -49,7 +53,7 @@ function heldOutForm(ref) {
   return actionForm("Fetching…", save, h("p", {}, h("button", {}, "Download the held-out predictions")));
 }
 
-function baselines(report) {
+function baselines(report, loss) {
   const lines = [{ name: "this_model", metrics: report.overall.metrics, gains: {} }, ...report.baselines];
   const gain = (name) => ({
     title: `${words(name)}: the model is better by`,
@@ -62,7 +66,7 @@ function baselines(report) {
       cell: (line) => [h("strong", {}, words(line.name)), h("small", { class: "reason" }, line.note)],
     },
     ...metricColumns(lines, (line) => line.metrics, COMPARED),
-    gain("log_loss"),
+    gain(loss),
   ];
   return table("The model beside simpler predictors", columns, lines);
 }
@@ -73,7 +77,8 @@ function rule({ threshold, event, overall }) {
 }
 
 function charts(report) {
-  return h("div", { class: "charts" }, calibrationChart(report, [report.overall]), decisionChart(report));
+  const second = report.event === null ? meanChart(report) : decisionChart(report);
+  return h("div", { class: "charts" }, calibrationChart(report, [report.overall]), second);
 }
 
 function breakdownPanel(report, { by, column, parts }) {

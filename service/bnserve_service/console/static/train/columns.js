@@ -44,6 +44,12 @@ export class ColumnsEditor {
     );
   }
 
+  /** How many distinct numbers a column has, if it is read as numbers. */
+  numbersIn(name) {
+    const column = this.columns.find((one) => one.name === name);
+    return (this.kinds.get(name) ?? column?.kind) === "numeric" ? (column.distinct ?? Infinity) : 0;
+  }
+
   checkTarget(name) {
     const column = this.columns.find((one) => one.name === name);
     if ((this.kinds.get(name) ?? column?.kind) !== "ignored" || this.forms.get(name)?.values().keep) return;
@@ -62,6 +68,7 @@ export class ColumnsEditor {
       target.classList.toggle("changed", this.kinds.has(name));
     };
     const attributes = {
+      name,
       "aria-label": `Read ${name} as`,
       class: this.kinds.has(name) && "changed",
       onchange,

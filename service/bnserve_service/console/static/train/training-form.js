@@ -19,6 +19,7 @@ const ASKED_ELSEWHERE = [
   "rows",
   "file",
 ];
+const MANY_NUMBERS = 20;
 // A field in none of these is under "More settings".
 const GROUPS = {
   "Thresholds and costs": ["positive_class", "sensitivity", "costs"],
@@ -35,12 +36,15 @@ export async function trainingForm(modelName, currentDataset) {
   const [target, size, cautions] = [select([]), h("p", { class: "muted" }), h("div", { class: "stack" })];
   const name = h("input", { value: modelName, required: true, spellcheck: "false" });
 
+  const kind = targetKind(target, editor);
+
   const describe = (dataset) => {
     const [names, chosen] = [dataset.columns.map((column) => column.name), target.value];
     const options = (selected) => names.map((one) => new Option(one, one, false, one === selected));
     fill(target, new Option("Choose a column", ""), options(chosen));
     fill(columns, options());
     editor.show(dataset.columns);
+    kind.refresh();
     fill(
       size,
       `${count(dataset.rows, "row")} and ${count(names.length, "column")}. Correct any that reads wrongly.`,
@@ -57,7 +61,7 @@ export async function trainingForm(modelName, currentDataset) {
       name: name.value.trim(),
       dataset: dataset.id,
       target: target.value || null,
-      columns: editor.overrides(),
+      columns: kind.addedTo(editor.overrides()),
       evaluation: evaluation.values(),
     });
     location.hash = addressOf("train", job.id);
@@ -70,6 +74,7 @@ export async function trainingForm(modelName, currentDataset) {
       "div",
       { class: "fields" },
       field("Target", target, "The column to predict."),
+      kind.field,
       field("Model name", name, "A name that exists gets a new version."),
       learner.field,
     ),
@@ -80,6 +85,34 @@ export async function trainingForm(modelName, currentDataset) {
     describe,
     panels: [panel("2. Train", form, columns), panel("The columns", size, cautions, editor.element)],
   };
+}
+
+/** A column of numbers may hold amounts or classes, so the form shows which it will be. */
+function targetKind(target, editor) {
+  const choice = select([
+    ["categorical", "classes"],
+    ["numeric", "a number"],
+  ]);
+  const element = field(
+    "Predict it as",
+    choice,
+    "A number gets a mean and an interval, and classes a probability each.",
+  );
+  const isMany = () => editor.numbersIn(target.value) >= MANY_NUMBERS;
+  const refresh = () => (element.hidden = editor.numbersIn(target.value) <= 2);
+  const reset = () => {
+    choice.value = isMany() ? "numeric" : "categorical";
+    refresh();
+  };
+  target.addEventListener("change", reset);
+  editor.element.addEventListener("change", (event) => event.target.name === target.value && reset());
+  const addedTo = (overrides) => {
+    const own = overrides[target.value];
+    const isUsual =
+      element.hidden || own?.cuts || (choice.value === "categorical" && !isMany() && !own?.kind);
+    return isUsual ? overrides : { ...overrides, [target.value]: { ...own, kind: choice.value } };
+  };
+  return { field: element, refresh, addedTo };
 }
 
 async function settingsForms(columns) {

@@ -51,7 +51,7 @@ class Explorer {
     this.canvas = new Canvas();
     this.question = questionFor(model);
     const Panel = this.question === "decide" ? StrategyFindings : Findings;
-    this.findings = new Panel(model, path, priors, theCase, this.actions);
+    this.findings = new Panel(model, path, unobserved, theCase, this.actions);
     this.legend = outcome();
     this.blanketBox = h("input", { type: "checkbox", onchange: () => this.toggleBlanket() });
   }

@@ -27,7 +27,7 @@ async function modelTable() {
     { title: "Champion", cell: ({ champion }) => (champion ? `version ${champion.version}` : "none") },
     { title: "Learner", cell: (model) => shown(model).learner },
     { title: "Target", cell: (model) => h("span", { class: "wraps" }, shown(model).target) },
-    ...metricColumns(models, (model) => shown(model).metrics, ["accuracy", "log_loss"]),
+    ...metricColumns(models, (model) => shown(model).metrics, ["accuracy", "log_loss", "rmse", "cover"]),
     { title: "Changed", cell: (model) => moment(model.updated_at) },
     { title: "Open", cell: (model) => h("a", { href: addressOf("explore", refOf(model)) }, "Explore") },
   ];

@@ -55,12 +55,15 @@ async function scoringForm(model) {
     ["model", "As in training"],
     ["unknown", "Not yet known"],
   ]);
-  const extras = EXTRAS.filter(({ needsCounts }) => model.has_counts || !needsCounts).map((extra) => ({
+  const extras = EXTRAS.filter(
+    ({ needsCounts }) => !needsCounts || (model.has_counts && !model.numeric_target),
+  ).map((extra) => ({
     ...extra,
     box: h("input", { type: "checkbox" }),
   }));
-  const { costs, class_prior } = await fieldsOf("PredictRequest");
-  const rule = schemaForm({ costs, class_prior });
+  const { costs, class_prior, quantiles, above } = await fieldsOf("PredictRequest");
+  const rule = schemaForm(model.numeric_target ? { quantiles, above } : { costs, class_prior });
+  const answer = model.numeric_target ? "mean and quantiles" : "class and every class's probability";
   const fetchTable = async (action, fields, suffix) => {
     const path = modelPath(`${model.model}:${model.version}`, action);
     const response = await send("POST", path, chooser.form(fields), { Accept: MEDIA_TYPES[format.value] });
@@ -78,12 +81,13 @@ async function scoringForm(model) {
     score,
     chooser.zone,
     carried.element,
+    model.numeric_target && rule.element,
     h(
       "div",
       { class: "fields" },
       model.nodes.some((node) => node.gap_state) &&
         field("Empty cells", gaps, "In training, an empty cell itself told something."),
-      field("Format", format, "Each row gets its class and every class's probability."),
+      field("Format", format, `Each row gets its ${answer}.`),
     ),
     h(
       "div",
@@ -92,7 +96,7 @@ async function scoringForm(model) {
         "More for each row",
         extras.map(({ label, box }) => h("p", {}, h("label", { class: "check" }, box, label))),
       ),
-      foldedForm("Other costs, or another population", rule),
+      !model.numeric_target && foldedForm("Other costs, or another population", rule),
       chooser.options,
     ),
     h(
