@@ -3,7 +3,7 @@
 import { addressOf } from "../address.js";
 import { formOf, get, modelPath, post, put, send } from "../api.js";
 import { h } from "../dom.js";
-import { count, moment, percent } from "../format.js";
+import { count, measure, moment, percent } from "../format.js";
 import { actionForm, download, dropZone, field, folded, outcome, table, warnings } from "../widgets.js";
 
 /** `reload` shows these controls again, and `plotOutcomes` the plots. */
@@ -67,14 +67,13 @@ function lookupForm(model) {
       await send("DELETE", path);
       return h("p", { class: "notice done" }, "It is deleted from the log.");
     };
-    const answer = `${found.class} (${percent(found.posterior[found.class])})`;
     const truth = found.outcome === null ? "No outcome is known." : `The outcome was ${found.outcome}.`;
     const columns = [
       { title: "Input", cell: ([name]) => name },
       { title: "Value", cell: ([, value]) => JSON.stringify(value) },
     ];
     return [
-      h("p", {}, `${moment(found.time)}: version ${found.version} answered ${answer}. ${truth}`),
+      h("p", {}, `${moment(found.time)}: version ${found.version} answered ${answerOf(found)}. ${truth}`),
       h("div", { class: "tall" }, table("Inputs", columns, Object.entries(found.inputs))),
       h("button", { type: "button", onclick: () => deletion.run("", remove) }, "Delete it from the log"),
       deletion.element,
@@ -85,6 +84,16 @@ function lookupForm(model) {
     find,
     h("div", { class: "row ends" }, field("Id", id), h("button", {}, "Look up")),
   );
+}
+
+/** An action that is no class has no probability. */
+function answerOf({ class: chosen, posterior, mean, quantiles }) {
+  if (posterior)
+    return Object.hasOwn(posterior, chosen) ? `${chosen} (${percent(posterior[chosen])})` : chosen;
+  const parts = Object.entries(quantiles).map(
+    ([level, value]) => `${percent(Number(level))}: ${measure(value)}`,
+  );
+  return `a mean of ${measure(mean)}${parts.length > 0 ? ` (${parts.join(", ")})` : ""}`;
 }
 
 function outcomesForm({ model, id_column }, plotOutcomes) {

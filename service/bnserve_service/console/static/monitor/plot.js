@@ -1,6 +1,7 @@
 // Figures over time, as lines or as bars.
 
 import { h, svg } from "../dom.js";
+import { roundTicks } from "../ticks.js";
 
 const [WIDTH, HEIGHT] = [520, 190];
 const [LEFT, RIGHT, TOP, BOTTOM] = [52, 10, 10, 24];
@@ -10,10 +11,12 @@ const TICKS = 4;
  * `axis` is `{ first, last, step, name(time) }`, in milliseconds. Each line is `{ name, points, isDashed }`,
  * and each point `{ time, value }`.
  */
-export function linePlot(title, axis, lines, format) {
+export function linePlot(title, axis, allLines, format, ceiling = 1) {
+  const lines = allLines.filter(({ points }) => points.length > 0);
   const values = lines.flatMap((line) => line.points.map((point) => point.value));
-  const low = Math.max(Math.floor(Math.min(...values) * 10 - 0.1) / 10, 0);
-  const high = Math.min(Math.ceil(Math.max(...values) * 10 + 0.1) / 10, 1);
+  const [least, most] = [Math.min(...values), Math.max(...values)];
+  const margin = Math.max(most - least, most / 2 || 1) / 10;
+  const [low, high] = [Math.max(least - margin, 0), Math.min(most + margin, ceiling)];
   const scale = scaleOf(axis, low, high);
   const dot = (line, { time, value }) =>
     svg(
@@ -37,7 +40,7 @@ export function linePlot(title, axis, lines, format) {
 
 /** Each bar is `{ time, value, kind, label, href }`. `keys` are pairs of a kind and its meaning. */
 export function barPlot(title, axis, bars, keys, format) {
-  const high = roundedUp(Math.max(...bars.map((bar) => bar.value)));
+  const high = Math.max(...bars.map((bar) => bar.value), TICKS);
   const scale = scaleOf(axis, 0, high);
   const width = scale.x(axis.first + axis.step) - scale.x(axis.first);
   const drawn = bars.map(({ time, value, kind, label, href }) => {
@@ -74,12 +77,11 @@ function scaleOf({ first, last, step }, low, high) {
 }
 
 function frame(axis, scale, low, high, format) {
-  const levels = Array.from({ length: TICKS + 1 }, (_, tick) => low + ((high - low) * tick) / TICKS);
   const stride = Math.ceil((axis.last - axis.first + axis.step) / axis.step / TICKS) * axis.step;
   const times = [];
   for (let time = axis.first; time <= axis.last; time += stride) times.push(time);
   return [
-    levels.map((level) => [
+    roundTicks(low, high).map((level) => [
       svg("line", { x1: LEFT, x2: WIDTH - RIGHT, y1: scale.y(level), y2: scale.y(level) }),
       svg("text", { x: LEFT - 6, y: scale.y(level) + 4, "text-anchor": "end" }, format(level)),
     ]),
@@ -87,10 +89,4 @@ function frame(axis, scale, low, high, format) {
       svg("text", { x: scale.x(time), y: HEIGHT - 6, "text-anchor": "middle" }, axis.name(time)),
     ),
   ];
-}
-
-/** To a number whose ticks are round. */
-function roundedUp(value) {
-  const unit = TICKS * 10 ** Math.max(Math.floor(Math.log10(value / TICKS)), 0);
-  return Math.ceil(value / unit) * unit;
 }

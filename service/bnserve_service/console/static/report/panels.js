@@ -18,7 +18,7 @@ const CLASS_METRICS = ["prevalence", "sensitivity", "specificity", "precision", 
 export function reportPanels(result, measured, ref) {
   const [report, classes] = [result.validation, Object.keys(result.per_class)];
   const hasEvent = Boolean(report) && report.event !== null;
-  const isNumber = Boolean(report) && "rmse" in report.overall.metrics;
+  const isNumber = Boolean(report) && "pinball_loss" in report.overall.metrics;
   return [
     panel(
       ref ? "On rows that it did not learn from" : "On your table",

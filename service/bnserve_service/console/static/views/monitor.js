@@ -3,7 +3,7 @@
 import { addressOf } from "../address.js";
 import { get, modelPath, post } from "../api.js";
 import { fill, h } from "../dom.js";
-import { count, percent } from "../format.js";
+import { count, measure, percent } from "../format.js";
 import { TableChooser } from "../forms/table-chooser.js";
 import { modelPicker, showAnyModel } from "../model-picker.js";
 import { featureBrowser, sharesChart } from "../monitor/features.js";
@@ -136,18 +136,29 @@ function overTime(report, scored, axis, linkTo) {
     ["series-0", "No drift"],
     ["alarm", "Drift"],
   ];
-  const line = (name, periods, valueOf) => ({
-    name,
-    points: periods.map((period) => ({ time: Date.parse(period.start), value: valueOf(period) })),
-  });
-  const judged = report.periods.filter((period) => period.expected_accuracy !== null);
-  if (judged.length === 0) return barPlot("Predictions", axis, bars, keys, count);
+  const isNumber = report.expected_error !== null;
+  const judged = report.periods.filter(
+    (period) => (period.expected_accuracy ?? period.expected_error) !== null,
+  );
+  return [
+    barPlot("Predictions", axis, bars, keys, count),
+    judged.length > 0 && [
+      (isNumber ? errorPlots : accuracyPlots)(report, judged, scored, axis),
+      h(
+        "p",
+        { class: "muted" },
+        `Choose a bar to see its period alone. The expected ${isNumber ? "error" : "accuracy"} needs no outcomes. ` +
+          "It holds while the inputs mean what they meant in training, and bear on the target as they did.",
+      ),
+    ],
+  ];
+}
 
-  const level = [axis.first, axis.last].map((time) => ({ time, value: report.held_out_accuracy }));
+function accuracyPlots(report, judged, scored, axis) {
   const accuracies = [
     line("Expected", judged, (period) => period.expected_accuracy),
-    scored.length > 0 && line("By outcomes", scored, (period) => period.metrics.accuracy),
-    report.held_out_accuracy !== null && { name: "Held out", points: level, isDashed: true },
+    line("By outcomes", scored, (period) => period.metrics.accuracy),
+    level("Held out", report.held_out_accuracy, axis),
   ];
   const { labels, after } = report.classes;
   const classes = [...labels.keys()]
@@ -155,16 +166,35 @@ function overTime(report, scored, axis, linkTo) {
     .slice(0, MOST_CLASSES)
     .map((place) => line(labels[place], judged, (period) => period.classes[labels[place]]));
   return [
-    barPlot("Predictions", axis, bars, keys, count),
-    linePlot("Accuracy", axis, accuracies.filter(Boolean), percent),
+    linePlot("Accuracy", axis, accuracies, percent),
     linePlot("Predicted classes", axis, classes, percent),
-    h(
-      "p",
-      { class: "muted" },
-      "Choose a bar to see its period alone. The expected accuracy needs no outcomes. It holds while the " +
-        "inputs mean what they meant in training, and bear on the class as they did.",
-    ),
   ];
+}
+
+function errorPlots(report, judged, scored, axis) {
+  const errors = [
+    line("Expected", judged, (period) => period.expected_error),
+    line("By outcomes", scored, (period) => period.metrics.mae),
+    level("Held out", report.held_out_error, axis),
+  ];
+  const cover = [line("By outcomes", scored, (period) => period.metrics.cover), level("Right", 0.9, axis)];
+  return [
+    linePlot("Mean absolute error", axis, errors, measure, Infinity),
+    cover[0].points.length > 0 && linePlot("Cover of the 90% interval", axis, cover, percent),
+  ];
+}
+
+function line(name, periods, valueOf) {
+  const points = periods.map((period) => ({ time: Date.parse(period.start), value: valueOf(period) }));
+  return { name, points: points.filter(({ value }) => typeof value === "number") };
+}
+
+function level(name, value, { first, last }) {
+  return {
+    name,
+    points: value === null ? [] : [first, last].map((time) => ({ time, value })),
+    isDashed: true,
+  };
 }
 
 function details(report) {
@@ -176,8 +206,12 @@ function details(report) {
       h(
         "div",
         { class: "halves" },
-        h("div", { class: "scrolls long" }, sharesChart("Predicted class", report.classes)),
-        sharesChart("Its probability", withoutEmpty(report.confidence)),
+        h(
+          "div",
+          { class: "scrolls long" },
+          sharesChart(report.confidence ? "Predicted class" : "Predicted mean", report.classes),
+        ),
+        report.confidence && sharesChart("Its probability", withoutEmpty(report.confidence)),
       ),
   ];
 }
