@@ -81,6 +81,7 @@ class Description:
     free_parameters: int
     has_counts: bool = False  # which intervals need
     absent_arcs: tuple[ArcConfidence, ...] = ()
+    numeric_target: bool = False  # its `classes` are then bins
 
 
 @dataclass(frozen=True)
@@ -146,6 +147,7 @@ def describe(mixture: Mixture) -> Description:
         free_parameters=model.free_parameters,
         has_counts=model.has_counts,
         absent_arcs=tuple(one for one in resampled if (one.parent, one.child) not in present),
+        numeric_target=model.numeric_target,
     )
 
 
