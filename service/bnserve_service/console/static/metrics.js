@@ -69,7 +69,8 @@ export function difference(metrics, name) {
 export function figure(metrics, name) {
   const [value, spread, low, high] = ["", "_std", "_low", "_high"].map((suffix) => metrics[name + suffix]);
   if (typeof value !== "number") return "–";
-  const text = (number) => textOf(number, name);
+  // What rounding leaves of zero shows as zero.
+  const text = (number) => textOf(Math.abs(number) < 1e-9 * (high - low) ? 0 : number, name);
   if (low !== undefined)
     return [
       text(value),

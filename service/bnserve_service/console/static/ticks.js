@@ -10,7 +10,7 @@ export function roundTicks(low, high) {
 }
 
 export function tickText(tick) {
-  const isShort = Math.abs(tick) < 1e4 && (tick === 0 || Math.abs(tick) >= 1e-4);
+  const isShort = Math.abs(tick) < 1e5 && (tick === 0 || Math.abs(tick) >= 1e-4);
   const notation = isShort
     ? "standard"
     : Math.abs(tick) < 1 || Math.abs(tick) >= 1e15

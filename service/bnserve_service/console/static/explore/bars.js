@@ -50,6 +50,12 @@ export function stateLabel(node, state) {
   return bounds ? rangeLabel(node, ...bounds) : node?.state_labels?.[node.states.indexOf(state)] || state;
 }
 
+/** Gives a function from a node's name and a state to its label. */
+export function labelsOf({ nodes }) {
+  const byName = new Map(nodes.map((node) => [node.name, node]));
+  return (name, state) => stateLabel(byName.get(name), state);
+}
+
 /** Ranges of about equal prior probability. Each one's value is its median bin. */
 function ranges(node, prior) {
   const bins = node.states.slice(0, node.cuts.length + 1);

@@ -4,6 +4,7 @@ import { get } from "../api.js";
 import { h, styled } from "../dom.js";
 import { amount, count } from "../format.js";
 import { dialog, field, outcome, select, table } from "../widgets.js";
+import { labelsOf } from "./bars.js";
 
 const MOST_CELLS = 10_000;
 
@@ -16,7 +17,7 @@ export function showTable(model, path, name) {
       const found = await get(path("table"), { node: name, ...query });
       choice.value = found.member;
       if (kind === "decision") return knownAt(found);
-      return kind === "utility" ? utilitiesOf(found) : tableOf(found);
+      return kind === "utility" ? utilitiesOf(found) : tableOf(found, labelsOf(model));
     });
   const choice = select(members, null, { onchange: () => load({ member: choice.value }) });
   const hint = `Each of the model's ${members.length} networks has its own parents, bins and tables.`;
@@ -27,13 +28,14 @@ export function showTable(model, path, name) {
   load({});
 }
 
-function tableOf({ node, parents, states, rows }) {
+function tableOf({ node, parents, states, rows }, label) {
+  const exactly = (name, state) => h("span", { title: state }, label(name, state));
   const shaded = (probability) =>
     styled(h("span", { class: "shaded" }, figure(probability)), { "--now": probability });
   const columns = [
-    ...parents.map((title, at) => ({ title, cell: (row) => row.given[at] })),
+    ...parents.map((title, at) => ({ title, cell: (row) => exactly(title, row.given[at]) })),
     ...states.map((state, at) => ({
-      title: `P(${state})`,
+      title: ["P(", exactly(node, state), ")"],
       isNumber: true,
       cell: (row) => shaded(row.probabilities[at]),
     })),

@@ -5,9 +5,9 @@ import { percent } from "../format.js";
 import { badge, folded, table } from "../widgets.js";
 
 /** It opens on the feature that drifted furthest. */
-export function featureBrowser(report) {
+export function featureBrowser(report, label) {
   const detail = h("section", { class: "stack", "aria-label": "Before and after", "aria-live": "polite" });
-  const choose = ([name, feature]) => fill(detail, beforeAndAfter(name, feature, report.relations));
+  const choose = ([name, feature]) => fill(detail, beforeAndAfter(name, feature, report.relations, label));
   const columns = [
     {
       title: "Feature",
@@ -34,7 +34,7 @@ export function featureBrowser(report) {
 }
 
 /** Paired bars of the shares in training and now. */
-export function sharesChart(label, { labels, before, after }) {
+export function sharesChart(label, { labels, before, after }, textOf = String) {
   const largest = Math.max(...after, ...(before ?? []));
   const bar = (kind, share) =>
     h(
@@ -44,7 +44,7 @@ export function sharesChart(label, { labels, before, after }) {
       h("small", {}, percent(share)),
     );
   const row = (name, place) => [
-    h("dt", { class: "clipped", title: name }, name),
+    h("dt", { class: "clipped", title: name }, textOf(name)),
     h("dd", {}, before && bar("level", before[place]), bar("series-0", after[place])),
   ];
   return h(
@@ -61,22 +61,27 @@ export function sharesChart(label, { labels, before, after }) {
   );
 }
 
-function beforeAndAfter(name, feature, relations) {
+function beforeAndAfter(name, feature, relations, label) {
   const relation = relations.find(({ features }) => features.includes(name));
+  const joint = (when, shares) => jointTable(when, relation, shares, label);
   return [
     h("p", {}, h("strong", {}, name), ". ", feature.summary || "It has not drifted."),
     relation
-      ? [jointTable("In training", relation, relation.before), jointTable("Now", relation, relation.after)]
-      : sharesChart(name, feature.shares),
+      ? [joint("In training", relation.before), joint("Now", relation.after)]
+      : sharesChart(name, feature.shares, (state) => label(name, state)),
   ];
 }
 
-function jointTable(when, { features, labels: [down, across], before, after }, shares) {
+function jointTable(when, { features, labels: [down, across], before, after }, shares, label) {
   const largest = Math.max(...before.flat(), ...after.flat());
   const cell = (share) => styled(h("span", { class: "heat" }, percent(share)), { "--heat": share / largest });
   const columns = [
-    { title: features[0], cell: (row) => down[row] },
-    ...across.map((title, column) => ({ title, isNumber: true, cell: (row) => cell(shares[row][column]) })),
+    { title: features[0], cell: (row) => label(features[0], down[row]) },
+    ...across.map((state, column) => ({
+      title: label(features[1], state),
+      isNumber: true,
+      cell: (row) => cell(shares[row][column]),
+    })),
   ];
   const title = `${when}, by ${features[1]}`;
   return h("div", { class: "joint" }, h("strong", {}, title), table(title, columns, [...down.keys()]));

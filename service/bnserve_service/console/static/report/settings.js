@@ -7,13 +7,17 @@ import { panel } from "../widgets.js";
 const KINDS = { categorical: "categories", numeric: "numbers", ignored: "left out" };
 
 /** `model` is a version's description. There is no panel if all is at its default. */
-export function settingsPanel({ settings, decision }) {
+export function settingsPanel({ settings, decision, target, numeric_target: isNumber }) {
   const { columns = {}, options = {}, evaluation = {}, learner, ...rest } = settings ?? {};
+  const goesWithoutSaying = ([name, own]) =>
+    isNumber && name === target && Object.keys(own).join() === "kind";
   const lines = [
     ...Object.entries({ ...rest, ...evaluation })
       .concat(Object.entries(options))
       .map(line),
-    ...Object.entries(columns).map(([name, override]) => [`Column ${name}`, correction(override)]),
+    ...Object.entries(columns)
+      .filter((entry) => !goesWithoutSaying(entry))
+      .map(([name, override]) => [`Column ${name}`, correction(override)]),
   ].filter(([, text]) => text);
   const hasRule = Boolean(decision) && decision.set_by !== "most_probable";
   return (

@@ -88,7 +88,7 @@ async function result(job) {
     warnings(job.warnings),
     settingsPanel(model),
     job.evaluation !== "none" && reportPanels(job, `Measured by ${job.evaluation}.`, ref),
-    job.leaderboard.length > 0 && leaderboard(job.leaderboard),
+    job.leaderboard.length > 1 && leaderboard(job.leaderboard),
   ];
 }
 

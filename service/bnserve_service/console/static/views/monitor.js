@@ -3,6 +3,7 @@
 import { addressOf } from "../address.js";
 import { get, modelPath, post } from "../api.js";
 import { fill, h } from "../dom.js";
+import { labelsOf } from "../explore/bars.js";
 import { count, measure, percent } from "../format.js";
 import { TableChooser } from "../forms/table-chooser.js";
 import { modelPicker, showAnyModel } from "../model-picker.js";
@@ -35,6 +36,7 @@ export async function show(page, { subject: ref, parameters }) {
 
   const report = await get(modelPath(ref, "drift"), { since, period });
   const version = `${report.model}:${report.version}`;
+  const label = labelsOf(await get(modelPath(version)));
   const [plots, log] = [h("div", { class: "halves" }), outcome()];
   const axis = axisOf(report.periods, period);
   const plotOutcomes = async () => {
@@ -58,13 +60,13 @@ export async function show(page, { subject: ref, parameters }) {
       ? `The ${period} of ${axis.name(Date.parse(chosen.start))} (UTC)`
       : RANGES[since].title;
     const all = chosen && h("a", { href: linkTo({}) }, "Show the whole time");
-    const detail = panel(title, all, details(shown));
+    const detail = panel(title, all, details(shown, label));
     fill(plots, overTime(report, [], axis, linkTo));
     page.append(verdict(report, axis, linkTo), panel("Over time", plots), detail);
     if (chosen) detail.scrollIntoView();
     tryOutcomes();
   }
-  const check = folded("Check a table for drift", await tableForm(version));
+  const check = folded("Check a table for drift", await tableForm(version, label));
   page.append(panel("Prediction log", log.element), Object.assign(check, { className: "panel" }));
   const controls = async () =>
     logControls(await get(modelPath(report.model, "logging")), reload, tryOutcomes);
@@ -72,7 +74,7 @@ export async function show(page, { subject: ref, parameters }) {
   await reload();
 }
 
-async function tableForm(version) {
+async function tableForm(version, label) {
   const chooser = await TableChooser.make(
     "Drop a table here, or choose a file",
     "It is not kept, or counted as traffic.",
@@ -83,7 +85,7 @@ async function tableForm(version) {
     const style = report.drifted ? "problem" : "plain";
     return [
       h("p", { class: `notice ${style}` }, `${found}, on ${count(report.rows, "row")}.`),
-      details(report),
+      details(report, label),
     ];
   };
   return actionForm(
@@ -197,11 +199,11 @@ function level(name, value, { first, last }) {
   };
 }
 
-function details(report) {
+function details(report, label) {
   const hasFeatures = Object.keys({ ...report.features, ...report.stable }).length > 0;
   return [
     warnings(report.warnings),
-    hasFeatures && featureBrowser(report),
+    hasFeatures && featureBrowser(report, label),
     report.classes &&
       h(
         "div",
