@@ -2,9 +2,7 @@
 
 import matplotlib.font_manager  # noqa: F401
 
-from bnserve.warmup import warm_predictions, warm_questions, warm_up
+from bnserve.warmup import warm_everything
 
 if __name__ == "__main__":
-    warm_up()
-    warm_predictions()
-    warm_questions()
+    warm_everything()

@@ -1,4 +1,7 @@
-"""Compile the kernels, or load them from numba's cache, before a user waits for them."""
+"""Compile the kernels, or load them from numba's cache, before a user waits for them.
+
+`python -m bnserve.warmup` compiles them all.
+"""
 
 from dataclasses import replace
 
@@ -78,6 +81,12 @@ def warm_questions() -> None:
     BayesNet(replace(net.model, pooling=None)).sensitivity("a", "on")
 
 
+def warm_everything() -> None:
+    warm_up()
+    warm_predictions()
+    warm_questions()
+
+
 def _small_net() -> BayesNet:
     """Five nodes in a loop, which takes every step of compiling a junction tree; and a density."""
     variables = tuple(Variable(name, ("on", "off")) for name in "abcde")
@@ -114,3 +123,7 @@ def _table() -> pd.DataFrame:
             "class": np.where(cause > 0, "yes", "no"),
         }
     )
+
+
+if __name__ == "__main__":
+    warm_everything()

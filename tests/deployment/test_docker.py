@@ -25,7 +25,7 @@ def test_hadolint_has_nothing_to_say():
 
 
 def test_the_build_calls_functions_that_exist():
-    assert callable(runpy.run_path(ROOT / "docker/warm_up.py")["warm_up"])
+    assert callable(runpy.run_path(ROOT / "docker/warm_up.py")["warm_everything"])
 
 
 @pytest.mark.parametrize("key", SECRET_KEYS)

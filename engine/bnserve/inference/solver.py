@@ -68,7 +68,7 @@ class Solver:
     def marginals(self, evidence: Evidence, targets: Columns | None = None) -> Marginals:
         done = run(self.tree, self.tables, evidence, targets)
         found = Marginals(done.log_evidence, done.sums)
-        if done.steps.max(initial=0) <= MAX_ROW_STEPS:
+        if done.highest_steps <= MAX_ROW_STEPS or done.steps.max() <= MAX_ROW_STEPS:
             return found
         return self._finish(found, evidence, targets or self.tree.no_columns)
 

@@ -94,7 +94,7 @@ def _blend(
     """Each row takes the two blends on either side of its share known, by how near it is to each."""
     members, rows, classes = log_joint.shape
     logits, nearness = np.empty((rows, classes)), share_known(codes, information)
-    lowers, uppers = np.empty(rows, np.uint64), np.empty(rows, np.uint64)
+    lowers, uppers, alike = np.empty(rows, np.uint64), np.empty(rows, np.uint64), rows > 0
     for row in range(rows):
         upper = 0
         while upper < len(knots) - 1 and knots[upper] < nearness[row]:
@@ -104,8 +104,14 @@ def _blend(
         lowers[row], uppers[row], nearness[row] = lower, upper, near
         for label in range(classes):
             logits[row, label] = (1 - near) * biases[lower, label] + near * biases[upper, label]
+        alike &= upper == uppers[0] and near == nearness[0]
     for source, own in enumerate(exponents):
         scores = log_joint[source] if source < members else smooth[source - members]
+        if alike:  # As whole rows are. One long loop is several times as fast.
+            exponent = (1 - nearness[0]) * own[lowers[0]] + nearness[0] * own[uppers[0]]
+            for cell in range(rows * classes if exponent > 0 else 0):
+                logits.flat[cell] += exponent * scores.flat[cell]
+            continue
         for row in range(rows):
             exponent = (1 - nearness[row]) * own[lowers[row]] + nearness[row] * own[uppers[row]]
             if exponent > 0:

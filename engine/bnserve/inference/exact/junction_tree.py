@@ -67,6 +67,7 @@ class Pass(NamedTuple):
     steps: Floats
     sums: Floats
     states: Codes
+    highest_steps: float  # of any row, under the compiled order
 
 
 def compile_tree(sizes: Sequence[int], parents: Sequence[Sequence[int]]) -> JunctionTree:
@@ -132,7 +133,7 @@ def run(
     call = _Call(tree, tables, evidence, targets or tree.no_columns, job, weights, draws, seed)
     most_steps = min(_LONE_ROW_STEPS, HARD_ROW_STEPS) if evidence.rows == 1 else HARD_ROW_STEPS
     done = call.run(tree.graph, most_steps)
-    if done.steps.max(initial=0) > most_steps:
+    if done.highest_steps > most_steps:
         _run_hard_rows(call, done, np.flatnonzero(done.steps > most_steps))
     return done
 
@@ -164,23 +165,22 @@ class _Call(NamedTuple):
         if (
             self.targets.sizes != self.tree.sizes
             or nodes != len(graph.sizes)
-            or (codes >= graph.sizes[:, np.newaxis]).any()
             or logs.shape != (rows, soft.width)
             or (most_steps and self.row_weights.shape != (rows,))
         ):
             raise AssertionError("The evidence does not fit the tree.")
         width = len(self.tables.values) if self.job in (COUNTS, FAMILIES) else self.targets.width
         sums = np.zeros((1 if self.job == COUNTS else rows, width) if most_steps else (0, 0))
-        done = Pass(np.empty(rows), np.empty(rows), sums, np.zeros((nodes, rows * self.draws), np.int16))
+        done = np.empty(rows), np.empty(rows), sums, np.zeros((nodes, rows * self.draws), np.int16)
         spend(_STEPS_A_CALL + rows * nodes * _STEPS_TO_PLAN_A_NODE)
         most_steps = min(most_steps, steps_left() / max(rows, 1))
-        propagate(
-            graph, self.tables, np.require(codes, np.int16, ("C", "W")), np.ascontiguousarray(logs), soft.at,
-            self.targets.at, self.job, most_steps, MAX_MESSAGE_CELLS, self.row_weights, self.seed,
-            stop_flag(), *done,
+        highest = propagate(
+            tuple(graph), tuple(self.tables), np.array(codes, np.int16, order="C"),
+            np.ascontiguousarray(logs), soft.at, self.targets.at, self.job, most_steps, MAX_MESSAGE_CELLS,
+            self.row_weights, self.seed, stop_flag(), *done,
         )  # fmt: skip
-        spend(rows * done.steps.max(initial=0))
-        return done
+        spend(rows * highest)
+        return Pass(*done, highest)
 
     def best_graph(self) -> tuple[Graph, float]:
         """The compiled order, or a new one for just the part that the first row needs; and its steps."""
@@ -190,7 +190,7 @@ class _Call(NamedTuple):
         nodes = range(len(tree.sizes)) if self.job in (COUNTS, MAXIMUM) else sorted(kept)
         order, rank = _order(tree.sizes, [(*tree.parents[node], node) for node in nodes], known, uses=1)
         graphs = tree.graph, tree.graph._replace(order=order, rank=rank)
-        steps = [float(self.run(graph, 0.0).steps.max()) for graph in graphs]
+        steps = [self.run(graph, 0.0).highest_steps for graph in graphs]
         return graphs[steps[1] < steps[0]], min(steps)
 
 

@@ -21,7 +21,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from bnserve.core.kernels import Codes, Flags, Floats, Ints, kernel, subkernel
+from bnserve.core.kernels import Codes, Fields, Flags, Floats, Ints, kernel, subkernel
 
 # What to do once the messages are collected.
 POSTERIORS, COUNTS, MAXIMUM, DRAWS, FAMILIES = range(5)
@@ -91,8 +91,8 @@ class _Bucket(NamedTuple):
 
 @kernel
 def propagate(
-    graph: Graph,
-    tables: Tables,
+    graph_fields: Fields,
+    table_fields: Fields,
     codes: Codes,
     log_likelihoods: Floats,
     likelihood_at: Ints,
@@ -107,25 +107,30 @@ def propagate(
     steps: Floats,
     sums: Floats,
     states: Codes,
-) -> None:
+) -> float:
     """Fill `log_evidence[row]`, with NaN past a limit, and `steps[row]`, with inf past `most_cells`.
 
     `likelihood_at[node]` and `posterior_at[node]` are columns of `log_likelihoods` and `sums`, or -1.
     COUNTS adds to the one row of `sums`. FAMILIES gives each row its own counts, and none to barren nodes.
     MAXIMUM and DRAWS fill `states[node, :]`, an equal share a row.
-    Once `stopped[0]` is set it returns, and what it has filled means nothing.
+    Gives the most steps of any row. Once `stopped[0]` is set it returns, and its answers mean nothing.
     """
+    graph, tables, highest = Graph(*graph_fields), Tables(*table_fields), 0.0
     plan, bucket = _new_plan(graph), _new_bucket(graph.sizes)
     up = down = np.empty(0)
     if job == DRAWS:
         np.random.seed(seed)
     for row in range(codes.shape[1]):
         if stopped[0]:
-            return
+            return highest
+        for node, size in enumerate(graph.sizes):
+            if codes[node, row] >= size:
+                raise AssertionError("The evidence does not fit the tree.")
         _read_row(graph.sizes, codes, log_likelihoods, likelihood_at, posterior_at, job, row, plan)
         _keep_ancestors(graph, plan.kept, bucket.factors)
         axes, cells = _place_tables(graph, plan)
         cells, steps[row] = _place_messages(graph, plan, bucket.axis_of, axes, cells, most_cells)
+        highest = max(highest, steps[row])
         if steps[row] > most_steps:
             log_evidence[row] = np.nan
             continue
@@ -146,7 +151,7 @@ def propagate(
         out, weight = (sums[0], row_weights[row]) if job == COUNTS else (sums[row], 1.0)
         for node in graph.order[::-1]:
             if stopped[0]:
-                return
+                return highest
             at = posterior_at[node]
             if plan.first[node] >= 0 and plan.needed[node]:
                 _distribute(
@@ -156,6 +161,7 @@ def propagate(
                 out[at + plan.state[node]] = 1.0
             if counting and plan.kept[node] and plan.axis_start[node] == plan.axis_end[node]:
                 out[plan.base[node]] += weight
+    return highest
 
 
 @subkernel
