@@ -15,6 +15,7 @@ from typing import NamedTuple
 import httpx
 import numpy as np
 
+from benchmarks.data import data_path
 from benchmarks.launched import command, up
 from benchmarks.shapes import CHOSEN, SHAPES, least_time, made_up
 from benchmarks.timing import Row, timed
@@ -43,7 +44,10 @@ def run() -> list[Row]:
             train(servers.http, name, Path(folder))
             for work in works(name, Path(folder)):
                 rows += timings(servers.http, name, work)
-    return rows
+        diagram = data_path("decisions", "oil-wildcatter.xml").read_bytes()
+        finished(servers.http, servers.http.post("/v1/models/oil/import", content=diagram))
+        decide = Work("`decide`", "POST", "oil/decide", {"json": {}}, ("decide", "oil"))
+        return [*rows, *timings(servers.http, "the oil wildcatter", decide)]
 
 
 def save_tables(name: str, folder: Path) -> None:

@@ -2,7 +2,7 @@
 
 MLServer gets a matrix of integer codes, the fastest input that it has, unless the row says otherwise. It
 gives only posteriors; bnserve gives the class too. Bodies that only `mlflow models serve` takes are timed
-beside that as well.
+beside that as well, and the default model beside TAN.
 """
 
 import io
@@ -44,10 +44,12 @@ def run() -> list[Row]:
     with served() as service:
         train(service, "codes", codes, classes)
         train(service, "words", in_words(codes), classes)
+        train(service, "default", in_words(codes), classes, "auto")
         api = Target(service.api.url, *service.api.children())
         with mlserver(codes, classes) as server:
             peer = Target(server.url, server.process.pid)
             rows = [*one_row(api, peer, codes[:1]), *many_rows(api, peer, codes[:1000])]
+        rows += default_model(api, codes[:1])
         with mlflow_serve(codes, classes) as server:
             for size in (1, 1000):
                 rows += mlflow_bodies(api.url, server.url, codes[:size])
@@ -80,6 +82,14 @@ def many_rows(ours: Target, theirs: Target, codes: pd.DataFrame) -> list[Row]:
     return rows
 
 
+def default_model(server: Target, codes: pd.DataFrame) -> list[Row]:
+    rows, tan, default = [], forms(server, codes), forms(server, codes, "default")
+    for form in ("JSON objects", "JSON objects with 30% gaps"):
+        loads = best_loads([default[form], tan[form]], CONNECTIONS)
+        rows += rate_and_cpu(f"One row a request, the default model, {form}", *loads, 0.7, "TAN")
+    return rows
+
+
 def mlflow_bodies(ours: str, theirs: str, codes: pd.DataFrame) -> list[Row]:
     bodies = {
         "`dataframe_split`": ({"dataframe_split": codes.to_dict("split", index=False)}, {}),
@@ -94,15 +104,15 @@ def mlflow_bodies(ours: str, theirs: str, codes: pd.DataFrame) -> list[Row]:
     return rows
 
 
-def forms(server: Target, codes: pd.DataFrame) -> dict[str, Post]:
-    words, predict = in_words(codes), "/v1/models/words/predict"
+def forms(server: Target, codes: pd.DataFrame, model: str = "words") -> dict[str, Post]:
+    words, predict = in_words(codes), f"/v1/models/{model}/predict"
     holed = words.astype(object).where(np.random.default_rng(1).random(words.shape) > 0.3, None)
     split = {"dataframe_split": words.to_dict("split", index=False)}
     return {
         "JSON objects": server.post(predict, {"rows": words.to_dict("records")}),
         "JSON objects with 30% gaps": server.post(predict, {"rows": holed.to_dict("records")}),
         "the same matrix": server.post("/v2/models/codes/infer", matrix(codes)),
-        "MLflow's protocol": server.post("/v1/models/words/invocations", split),
+        "MLflow's protocol": server.post(f"/v1/models/{model}/invocations", split),
         "CSV in and out": server.post(predict, words.to_csv(index=False).encode(), both_ways("text/csv")),
         "Arrow in and out": server.post(predict, arrow_stream(words), both_ways(ARROW)),
     }
@@ -138,5 +148,5 @@ def rate_row(work: str, ours: Load, theirs: Load, target: float | None = None, p
     return Row(work, ours.rate, "a second", peer, theirs.rate, target, higher_is_better=True)
 
 
-def rate_and_cpu(work: str, ours: Load, theirs: Load, target: float | None) -> list[Row]:
-    return [rate_row(work, ours, theirs, target), Row("Its CPU time", ours.cpu, "s", PEER, theirs.cpu)]
+def rate_and_cpu(work: str, ours: Load, theirs: Load, target: float | None, peer: str = PEER) -> list[Row]:
+    return [rate_row(work, ours, theirs, target, peer), Row("Its CPU time", ours.cpu, "s", peer, theirs.cpu)]
