@@ -59,6 +59,14 @@ def assumed_values(
     return np.column_stack([least, (least / 2 + greatest / 2).clip(least, greatest), greatest])
 
 
+def joined_values(values: Floats, groups: Ints, shares: Floats) -> Floats:
+    """Of wider bins. `groups` has the wider bin of each of these, which have these `shares` of the rows."""
+    firsts = np.flatnonzero(np.diff(groups, prepend=-1))
+    least, greatest = values[firsts, LEAST], np.maximum.reduceat(values[:, GREATEST], firsts)
+    means = np.add.reduceat(shares * values[:, MEAN], firsts) / np.add.reduceat(shares, firsts)
+    return np.column_stack([least, means.clip(least, greatest), greatest])
+
+
 def atoms(numbers: Sequence[float]) -> Floats:
     """For states that each stand for one number."""
     return np.repeat(np.array(numbers, np.float64), 3).reshape(-1, 3)

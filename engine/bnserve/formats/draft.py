@@ -11,14 +11,15 @@ from typing import Literal
 
 import numpy as np
 
+from bnserve.core.bin_values import assumed_values, atoms
 from bnserve.core.gates import Gate, noisy_max_table
 from bnserve.core.kernels import Floats
 from bnserve.core.limits import MAX_PARENTS, MAX_STATES, check_model_size, check_table_size
-from bnserve.core.network import CERTAIN_CASES, UTILITY_STATES, Network, Utility, Variable
+from bnserve.core.network import CERTAIN_CASES, UTILITY_STATES, Network, Utility, Variable, number_name
 from bnserve.core.notices import Notice
 from bnserve.errors import BnserveError, LimitError, quote, quote_all, suggest
 from bnserve.formats.reordering import reorder_states
-from bnserve.formats.syntax.names import bins_in_names
+from bnserve.formats.syntax.names import bins_in_names, named_edges
 from bnserve.formats.syntax.numbers import read_numbers
 from bnserve.formats.syntax.scanner import check_parts, error_at
 
@@ -54,6 +55,7 @@ class NetworkDraft:
 
     `target` is None where the format has no place for one, and empty where the file names none.
     `state_orders` lists the states of the nodes whose bins fall, by their positions in rising order.
+    `numbers` has the edges of a node's bins, the outer two included, or else the number of each state.
     Decisions and utilities are among the `variables`, and `kinds` tells them apart. Of a decision's table
     only the parents count, and it may have none. A utility has one state, so its table has one column.
     """
@@ -69,6 +71,7 @@ class NetworkDraft:
     states: int = 0
     kinds: dict[str, Kind] = field(default_factory=dict)
     remembers: bool = False
+    numbers: dict[str, Sequence[float]] = field(default_factory=dict)
 
     def add_variable(self, variable: Variable, line: int, kind: Kind = "chance") -> None:
         if kind == "utility":
@@ -204,9 +207,21 @@ def _with_named_bins(network: Network, draft: NetworkDraft) -> Network:
         is_plain = variable.cuts is None and variable.name not in draft.notes
         if is_plain and (bins := bins_in_names(variable.states)):
             variables[node] = replace(variable, cuts=bins[1])
+            draft.numbers[variable.name] = named_edges(variable.states)
             if bins[0] != sorted(bins[0]):
                 orders[node] = bins[0]
     return reorder_states(replace(network, variables=tuple(variables)), orders)
+
+
+def declared_values(draft: NetworkDraft, variable: Variable, name: str) -> Floats | None:
+    """What the file's node `name` says of its values, where that is more than the cuts or the states tell."""
+    numbers = draft.numbers.get(name, ())
+    if variable.cuts is not None:
+        ends = min(numbers, default=-math.inf), max(numbers, default=math.inf)
+        return assumed_values(variable.cuts, ends=ends) if np.isfinite(ends).any() else None
+    is_told = variable.states == tuple(map(number_name, numbers))
+    fits = len(numbers) == len(variable.states) and np.isfinite(numbers).all()
+    return atoms(numbers) if fits and not is_told and not variable.gap_state else None
 
 
 def _families(draft: NetworkDraft) -> list[Family]:

@@ -8,15 +8,17 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from bnserve.core.bin_values import joined_values
+from bnserve.core.kernels import Floats
 from bnserve.core.limits import MAX_CLASSES, MAX_MODEL_CELLS
-from bnserve.core.model import Member, Model, check_model
-from bnserve.core.network import Network
+from bnserve.core.model import Member, Model, check_model, state_map
+from bnserve.core.network import Network, Variable
 from bnserve.core.notices import Notice
 from bnserve.data.files.content import Content, encoding_of
 from bnserve.errors import BnserveError, LimitError, quote, quote_all
 from bnserve.formats import notes, stored, whole_model
 from bnserve.formats.document import from_json
-from bnserve.formats.draft import NetworkDraft, build_network
+from bnserve.formats.draft import NetworkDraft, build_network, declared_values
 from bnserve.formats.languages import bif, dot, dsc, hugin, netica, uai, xdsl, xmlbif
 from bnserve.formats.short import reading, tree, writing
 from bnserve.formats.syntax.names import Spelling
@@ -146,8 +148,16 @@ def _read_text(text: str) -> tuple[Model, list[Notice]]:
 
 def _model_of(draft: NetworkDraft, spelling: Spelling) -> tuple[Model, list[Notice]]:
     model, warnings = notes.restore(network := build_network(draft), draft.notes, spelling)
+    declared = {
+        variable.name: values
+        for name, variable in zip(network.index, model.variables, strict=True)
+        if name in draft.numbers and (values := declared_values(draft, variable, name)) is not None
+    }
+    model = replace(model, bin_values={**declared, **model.bin_values})
     if draft.target == "":
-        model = replace(model, target=None, labels=(), costs=None, pooling=None, actions={})
+        model = replace(
+            model, target=None, labels=(), costs=None, pooling=None, actions={}, numeric_target=False
+        )
     elif draft.target and (target := model.variables[network.index[draft.target]].name) != model.target:
         model = model.with_target(target)
     return model, draft.warnings + warnings
@@ -250,12 +260,24 @@ def _one_network(model: Model, member: int | None) -> tuple[Model, list[Notice]]
         network.variables,
         (Member(network),),
         model.target,
-        labels,
+        network.variables[network.index[str(model.target)]].states if model.numeric_target else model.labels,
         tuple(column for column in model.columns if column.name in network.index),
         costs=model.costs,
         actions=model.actions,
         learner=model.learner,
+        bin_values={
+            one.name: _values_of(model, one) for one in network.variables if one.name in model.bin_values
+        },
         numeric_target=model.numeric_target,
     )
-    message = f"This is member {member} of {count}, and only a part of the model, whose answers differ."
-    return alone, [Notice("one_member", message)]
+    part = f"member {member} of {count} networks" if count > 1 else "the model's network alone"
+    return alone, [Notice("one_member", f"This is {part}; its answers differ from the whole model's.")]
+
+
+def _values_of(model: Model, node: Variable) -> Floats:
+    """A member's node may join some of its variable's bins."""
+    values, fine = model.bin_values[node.name], model.variables[model.index[node.name]]
+    if fine.states == node.states:
+        return values
+    bins = len(values)
+    return joined_values(values, state_map(fine, node)[:bins], model.shares[node.name][:bins])

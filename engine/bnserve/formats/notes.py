@@ -55,6 +55,8 @@ class Note:
     actions: Mapping[str, Floats] = field(default_factory=dict)
     forgets: bool = False
     unsettled: tuple[str, ...] = ()
+    bin_values: Floats | None = None
+    numeric_target: bool = False
 
 
 def annotate(model: Model, spelling: Spelling) -> tuple[Network, dict[str, str], list[Notice]]:
@@ -72,14 +74,30 @@ def annotate(model: Model, spelling: Spelling) -> tuple[Network, dict[str, str],
         note = replace(note, gate=None if gates[node] else network.gate(node), cases=cases.get(node))
         if variable.name == model.target:
             note = replace(
-                note, labels=model.labels, costs=model.costs, pooling=model.pooling, actions=model.actions
+                note,
+                labels=model.labels,
+                costs=model.costs,
+                pooling=model.pooling,
+                actions=model.actions,
+                numeric_target=model.numeric_target,
             )
-        note = replace(note, forgets=forgets and node in network.decisions)
+        note = replace(
+            note,
+            forgets=forgets and node in network.decisions,
+            bin_values=model.bin_values.get(variable.name),
+        )
         arcs = {
             written[one].name: (network.variables[one].name, variable.name) for one in network.parents[node]
         }
         note = replace(note, unsettled=tuple(id for id, arc in arcs.items() if arc in model.unsettled_arcs))
-        has_more = note.labels or note.gate or note.cases or note.forgets or note.unsettled
+        has_more = (
+            note.labels
+            or note.gate
+            or note.cases
+            or note.forgets
+            or note.unsettled
+            or note.bin_values is not None
+        )
         if model.columns or has_more or node in turned or not _needs_no_note(variable, shown):
             notes[shown.name] = _encode(note)
     experience = _experience(network.cases, tables) if spelling.holds_cases else None
@@ -213,13 +231,20 @@ def restore(network: Network, texts: Mapping[str, str], spelling: Spelling) -> t
     network = replace(network, utilities=utilities, remembers=remembers)
     network, names = _with_noted_tables(network, tables, notes), network.index
     network = replace(network, variables=variables, settled_arcs=_settled_arcs(network, variables, notes))
-    model = Model(variables, (Member(network),))
+    values = {
+        variables[names[node]].name: note.bin_values
+        for node, note in fitting.items()
+        if note.bin_values is not None and variables[names[node]].cuts == note.variable.cuts
+    }
+    model = Model(variables, (Member(network),), bin_values=values)
     if any(note.column for note in notes.values()):
         model = replace(model, columns=_columns(variables, [fitting.get(node) for node in names]))
     for node, note in notes.items():
         if note.labels:
             target = variables[names[node]]
             model = replace(model, target=target.name, labels=target.states)
+            if note.numeric_target and target.cuts is not None and not target.gap_state:
+                model = replace(model, numeric_target=True)
             if node in fitting:
                 model = replace(
                     model, labels=note.labels, costs=note.costs, pooling=note.pooling, actions=note.actions

@@ -16,5 +16,7 @@ def with_spreads(model: Model, problem: TrainingProblem, sample: Ints, independe
         for coded in problem.columns
         if (own := cuts.get(coded.column.name)) is not None and coded.highs is not None
     }
+    if problem.base is not None:  # The table is in the base's states, and has lost its numbers.
+        values = {name: own for name, own in problem.base.bin_values.items() if name in model.index}
     counted = len(problem.rows) if problem.weights is None else float(problem.weights.sum())
     return replace(model, bin_values={**values, **model.bin_values}, design_effect=counted / independent_rows)

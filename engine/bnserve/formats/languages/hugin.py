@@ -147,20 +147,27 @@ def _read_node(scanner: Scanner, draft: NetworkDraft, head: re.Match[str]) -> No
     place = read_coordinates(attributes.get("position", _Value()).text, 2)
     position = (place[0], place[1]) if place else None
     variable = Variable(name, states, label=_string(attributes, "label") or None, position=position)
-    draft.add_variable(_with_values(variable, attributes), line, _KINDS[head[2]])
+    draft.add_variable(_with_values(draft, variable, attributes), line, _KINDS[head[2]])
     if note := _string(attributes, NOTE):
         draft.notes[name] = note
 
 
-def _with_values(variable: Variable, attributes: Mapping[str, _Value]) -> Variable:
+def _with_values(draft: NetworkDraft, variable: Variable, attributes: Mapping[str, _Value]) -> Variable:
     subtype, states = attributes.get("subtype", _Value()).text.strip(), variable.states
     if subtype == "boolean" and len(states) == 2:
         return replace(variable, states=fill_names(states, ("false", "true")))
-    if "state_values" not in attributes or not (subtype == "interval" or "" in states):
+    if "state_values" not in attributes or not (subtype in ("interval", "number") or "" in states):
         return variable
     text, line = attributes["state_values"]
     count = len(states) + (subtype == "interval")
-    edges = read_edges(text.translate(_NO_BRACKETS), count, variable.name, line)
+    try:
+        edges = draft.numbers[variable.name] = read_edges(
+            text.translate(_NO_BRACKETS), count, variable.name, line
+        )
+    except BnserveError:
+        if subtype == "interval" or "" in states:
+            raise
+        return variable  # Its labels do without the numbers.
     if subtype != "interval":
         return replace(variable, states=fill_names(states, list(map(number_name, edges))))
     names = [f"{number_name(low)} - {number_name(high)}" for low, high in pairwise(edges)]

@@ -114,7 +114,7 @@ def _add_node(draft: NetworkDraft, node: NeticaBlock) -> None:
         draft.add_variable(_variable_of(node, []), node.line, kind)
         draft.add_table(WrittenTable(node.name, parents, node.line, partial(_utilities, node)))
         return
-    levels = _levels(node)
+    levels = draft.numbers[node.name] = _levels(node)
     variable = _variable_of(node, _states(node, levels))
     if _is_continuous(node):
         # Netica's intervals include their lower end and bins their upper, so each cut is just below the edge.

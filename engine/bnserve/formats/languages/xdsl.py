@@ -75,7 +75,7 @@ def read(text: str) -> NetworkDraft:
     draft = NetworkDraft((root if genie is None else genie).get("name") or root.get("id") or "network")
     draft.remembers = True
     for element in (element for element in nodes if element.tag != "mau"):
-        variable = _read_variable(element)
+        variable = _read_variable(draft, element)
         if variable.name in displays:
             variable = _with_display(variable, displays[variable.name])
         draft.add_variable(variable, line_of(element), _KINDS.get(element.tag, "chance"))
@@ -107,12 +107,13 @@ def _check_kind_of_model(root: Element, nodes: Element) -> None:
             )
 
 
-def _read_variable(element: Element) -> Variable:
+def _read_variable(draft: NetworkDraft, element: Element) -> Variable:
     name, states = element.get("id", ""), element.findall("state")
     ids, cuts = tuple(state.get("id", "") for state in states), None
     labels = tuple(state.get("label", "") for state in states)
     if element.find("intervals") is not None:
-        inner = read_edges(text_of(element, "intervals"), len(ids) + 1, name, line_of(element))[1:-1]
+        draft.numbers[name] = read_edges(text_of(element, "intervals"), len(ids) + 1, name, line_of(element))
+        inner = tuple(draft.numbers[name][1:-1])
         # An interval of no width holds one value, which a bin cannot.
         cuts = inner if are_cuts(inner) else None
         ids = fill_names(ids, bin_names(inner))

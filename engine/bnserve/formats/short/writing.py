@@ -65,7 +65,13 @@ def _document(model: Model) -> Document:
     target = None if model.target is None else network.index[model.target]
     # Only empty names, and what training adds, need notes.
     is_named = all(one.name and all(one.states) for one in network.variables)
-    if not is_named or model.columns or model.pooling is not None or model.costs is not None:
+    if (
+        not is_named
+        or model.columns
+        or model.bin_values
+        or model.pooling is not None
+        or model.costs is not None
+    ):
         network, notes, _ = annotate(model, SPELLING)
     nodes = {one.name: _node(network, node, notes) for node, one in enumerate(network.variables)}
     nodes |= {utility.name: _utility(network, utility, notes) for utility in network.utilities}

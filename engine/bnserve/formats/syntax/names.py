@@ -105,6 +105,13 @@ def bins_in_names(states: Sequence[str]) -> tuple[list[int], tuple[float, ...]] 
     return ([each[-1] for each in ranges], tuple(edges)) if are_cuts(edges) else None
 
 
+def named_edges(states: Sequence[str]) -> list[float]:
+    """Both ends of each range that the names show."""
+    return [
+        float(edge) for state in states if (found := _RANGE.fullmatch(state)) for edge in found.group(2, 3)
+    ]
+
+
 def _genie_cuts(states: Sequence[str]) -> tuple[float, ...]:
     """From s1_below_5, s2_5_10 and s3_10_up. GeNIe rounds its names, so they may not fit together."""
     edges = [states[0].removeprefix("s1_below_")]
