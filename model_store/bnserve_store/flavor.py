@@ -23,12 +23,13 @@ from bnserve.errors import BnserveError
 from bnserve.formats.stored import FORMAT_VERSION, dump_model, load_model
 from bnserve.inference.amounts import DEFAULT_QUANTILES
 from bnserve_store import signature
-from bnserve_store.signature import input_names, output_names
+from bnserve_store.signature import class_type, input_names, output_names
 
 MODEL_FILE = "model.bnserve"
 
 _SOURCE_FILE = "source.zip"
 _MLFLOW_VERSION = version("mlflow")
+_TYPES = {bool: "boolean", int: "long", float: "double"}
 # What loading and predicting import.
 _LIBRARIES = (
     *("chardet", "defusedxml", "marshmallow", "marshmallow-dataclass", "mlflow", "numba", "numpy"),
@@ -94,7 +95,10 @@ def _named_rows(rows: pd.DataFrame, names: list[str]) -> pd.DataFrame:
         raise BnserveError("The input has none of the model's columns.")
     if isinstance(rows.columns[0], int):
         if list(rows.columns) != list(range(len(names))):
-            raise BnserveError(f"A row with no names needs {len(names)} values, one for each of the inputs.")
+            raise BnserveError(
+                f"A row with no names needs {len(names)} values, one for each of the inputs. On Spark, pass "
+                "the columns by name, as one `struct`."
+            )
         return rows.set_axis(names, axis="columns")
     if len(rows) == 1 and all(isinstance(cell, list) for cell in rows.iloc[0]):
         return pd.DataFrame(rows.iloc[0].to_dict())
@@ -110,7 +114,11 @@ def _signature(model: Model) -> dict[str, str]:
     # Optional and of any type: one gap turns a column of integers into floats, or of text into objects.
     optional = {"type": "any", "required": False}
     inputs = [{"name": name, **optional} for name in (*positions, *names)]
-    outputs = [{"name": name, "type": "any" if name == "class" else "double"} for name in output_names(model)]
+    # Spark makes its columns of these types.
+    of_class = _TYPES.get(class_type(model), "string")
+    outputs = [
+        {"name": name, "type": of_class if name == "class" else "double"} for name in output_names(model)
+    ]
     params: list[dict[str, Any]] = [{"name": "gaps", "type": "string", "default": "model"}]
     if model.numeric_target:
         for name, default in (("quantiles", DEFAULT_QUANTILES), ("above", ())):

@@ -11,6 +11,14 @@ def input_names(model: Model) -> list[str]:
     return [name for name in names if name != model.target]
 
 
+def class_type(model: Model) -> type:
+    """That of every answer in `class`: bool, int, float, or else str."""
+    answers = (*model.labels, *model.actions)
+    kinds = set(map(type, answers))
+    fits = all(abs(answer) < 2**63 for answer in answers if isinstance(answer, int))
+    return kinds.pop() if len(kinds) == 1 and fits else str
+
+
 def output_names(model: Model) -> list[str]:
     """Those of a request that asks for nothing more."""
     if model.numeric_target:

@@ -16,7 +16,10 @@ import yaml
 from mlflow.models.flavor_backend_registry import get_flavor_backend
 from packaging.utils import canonicalize_name
 
+from bnserve import learn_network
 from bnserve_cli.servers.children import Program
+from bnserve_store.flavor import model_files
+from tests.engine.tables import stays
 from tests.examples import RED_ROW, RED_ROW_YES
 from tests.stack import PATIENCE, Server, free_port
 
@@ -145,3 +148,16 @@ print(json.dumps([answer["posterior_yes"][0], sys.modules["bnserve.bayes_net"]._
 def test_an_installed_bnserve_wins_over_the_models_copy(folder):
     script = "import sys; sys.path.insert(0, sys.argv[1]); import bnserve.errors as it; print(it.__file__)"
     assert b"source.zip" not in subprocess.check_output([sys.executable, "-c", script, folder / "source.zip"])
+
+
+def test_a_number_takes_its_quantiles_and_limits_as_parameters(tmp_path):
+    net, rows = learn_network(stays(300, 0), "tan", target="days"), pd.DataFrame({"age": [30, None]}, [5, 2])
+    for name, content in model_files(net.model, "run", "model").items():
+        (tmp_path / name).write_bytes(content)
+    model = mlflow.pyfunc.load_model(str(tmp_path))
+    assert list(model.predict(rows)) == model.metadata.get_output_schema().input_names()
+    for params in ({}, {"quantiles": [0.25], "above": [7, 9.5]}):
+        wanted = pd.DataFrame(net.predict(rows, **params).amounts.columns(), rows.index)
+        pd.testing.assert_frame_equal(model.predict(rows, params=params), wanted)
+    with pytest.raises(mlflow.MlflowException, match="from 0 to 1"):
+        model.predict(rows, params={"quantiles": [50]})

@@ -9,12 +9,11 @@ from typing import Any
 import numpy as np
 import orjson
 
-from bnserve.core.column import Cell
 from bnserve.core.model import Model
 from bnserve.data.cells.meaning import text_of
 from bnserve.errors import BnserveError, quote, quote_all
 from bnserve.inference.prediction import Predictions
-from bnserve_store.signature import input_names, output_names
+from bnserve_store.signature import class_type, input_names, output_names
 
 Tensor = dict[str, Any]
 
@@ -61,7 +60,7 @@ def output_datatypes(model: Model) -> dict[str, str]:
         return dict.fromkeys(output_names(model), "FP64")
     return {
         **dict.fromkeys(output_names(model), "FP64"),
-        "class": _class_datatype((*model.labels, *model.actions)),
+        "class": _DATATYPES.get(class_type(model), "BYTES"),
     }
 
 
@@ -84,12 +83,6 @@ def output_tensors(model: Model, found: Predictions) -> dict[str, Tensor]:
 
 def described(name: str, datatype: str, rows: int = -1) -> Tensor:
     return {"name": name, "datatype": datatype, "shape": [rows, 1]}
-
-
-def _class_datatype(labels: Sequence[Cell]) -> str:
-    kinds = set(map(type, labels))
-    fits = all(abs(label) < 2**63 for label in labels if isinstance(label, int))
-    return _DATATYPES.get(kinds.pop(), "BYTES") if len(kinds) == 1 and fits else "BYTES"
 
 
 def _unpack(tensor: Tensor) -> tuple[str, int, Any]:
