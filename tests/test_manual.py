@@ -84,7 +84,9 @@ def test_the_page_on_validation():
 
 def test_the_page_on_numeric_targets():
     names = {}
-    exec(examples("docs/numeric-targets.md", "python")[0][1], names)
+    exec("\n".join(code for _, code in examples("docs/numeric-targets.md", "python")), names)
+    why = names["why"]
+    assert sum(one.contribution for one in why.weights) == pytest.approx(why.mean - why.prior_mean)
     assert 0.85 < names["model"].metrics_["cover"] < 0.95
 
 

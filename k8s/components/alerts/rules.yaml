@@ -26,6 +26,17 @@ spec:
           annotations:
             summary: "{{ $labels.model }} is expected to be more than 5 points less accurate than in training."
             description: "Its rows have become harder to classify, or have more gaps."
+        - alert: BnserveExpectedErrorRose
+          expr: >-
+            max by (namespace, model, version) (
+              (bnserve_expected_error / bnserve_held_out_error > 1.25) and bnserve_drift_rows >= 200
+            )
+          for: 15m
+          labels:
+            severity: warning
+          annotations:
+            summary: "{{ $labels.model }} is expected to err by a quarter more than in training."
+            description: "Its rows have become harder to predict, or have more gaps."
         - alert: BnserveRowsNotRecorded
           # The counter appears with its first loss, which `increase` alone would miss.
           expr: >-

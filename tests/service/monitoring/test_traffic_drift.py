@@ -93,5 +93,5 @@ def test_the_alert_rules_use_metrics_that_exist(stack):
     expressions = " ".join(rule["expr"] for group in rules["spec"]["groups"] for rule in group["rules"])
     used, metrics = set(re.findall(r"bnserve_\w+", expressions)), Metrics(stack.store)
     metrics.count_lost("churn", "log", 1)
-    assert len(used) == 5
+    assert len(used) == 7
     assert used <= set(re.findall(r"# TYPE (\w+)", metrics.exposition().decode()))
