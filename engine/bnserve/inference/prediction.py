@@ -24,6 +24,8 @@ from bnserve.inference.mixture import Mixture
 from bnserve.inference.rarity import Rarity
 
 _SCORES_A_BLOCK = 2**20
+# On a row with gaps, a response costs about as much as so many networks.
+_NETWORKS_A_RESPONSE = 64
 
 
 class Predictions(NamedTuple):
@@ -108,8 +110,9 @@ class Predictor:
 
     @cached_property
     def apportioner(self) -> Apportioner:
-        sizes = len(self.model.members), self.scorer.classes
-        return Apportioner(self._figure, self.scorer.variables, *sizes)
+        networks = len(self.model.members) if self.model.response is None else _NETWORKS_A_RESPONSE
+        classes = 1 if self.model.numeric_target else self.scorer.classes
+        return Apportioner(self._figure, self.scorer.variables, networks, classes)
 
     @cached_property
     def line(self) -> NumberLine:

@@ -9,6 +9,7 @@ import pytest
 from bnserve import BayesNet, BnserveError, learn_network, read_network
 from bnserve.core.model import Model, check_model
 from bnserve.core.network import Network, Variable, bin_names
+from tests.engine import tables
 
 # The days in hospital are none, from 1 to 5, or from 6 to 30.
 DAYS = np.array([[0, 0, 0], [1, 2, 5], [6, 10, 30.0]])
@@ -137,3 +138,23 @@ def test_states_that_are_named_by_numbers_have_a_mean(tmp_path):
     assert answer.means == pytest.approx({"dose": 5.5})
     assert (answer.quantiles["dose"], answer.above["dose"]) == ({0.2: 0, 0.6: 5, 0.9: 20}, {0: 0.5})
     assert net.sample(50, numbers=True)["dose"].tolist() == net.sample(50)["dose"].astype(int).tolist()
+
+
+def test_the_default_model_answers_each_question_as_it_predicts():
+    table = tables.stays(1500, 0)
+    net, row = learn_network(table, "ensemble", target="days"), {"age": 70, "ward": "acute"}
+    found = net.predict([row, {"age": 70}, {}], reasons=2)
+    assert net.query({"age": 70}).means["days"] == pytest.approx(found.mean[1])
+    assert net.sample(20_000, row, numbers=True)["days"].mean() == pytest.approx(found.mean[0], rel=0.01)
+    assert net.impute([{**row, "days": None}])["days"][0] == pytest.approx(found.quantiles[0, 1], rel=0.01)
+
+    shares = {one.feature: one.contribution for one in net.explain(row).weights}
+    assert sum(shares.values()) == pytest.approx(found.mean[0] - found.mean[2])
+    assert {one.feature: one.contribution for one in found.reasons[0]} == pytest.approx(shares)
+
+    for test in net.next_test({}).tests:
+        errors = net.predict(table[[test.feature]]).mean - table["days"]
+        assert test.error == pytest.approx(errors.std(), rel=0.05)
+    # Once the stay is known, the ward tells something of the age.
+    before, after = (net.next_test(known, ["age"]).tests[0].information for known in ({}, {"days": 9}))
+    assert after > before + 0.05

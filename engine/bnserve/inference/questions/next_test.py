@@ -191,14 +191,16 @@ class Adviser:
 
     def _fixed(self, target: int) -> list[int]:
         """The nodes to set in turn. Each outcome pools the class anew, so other targets need it too."""
-        class_node = self._mixture.class_node
-        return [class_node, target] if self._model.pooling and target != class_node else [target]
+        class_node, pools = self._mixture.class_node, self._model.pooling and not self._model.response
+        return [class_node, target] if pools and target != class_node else [target]
 
     def _after(self, case: Evidence, target: int, tests: Columns, errors: list[Errors]) -> Floats:
         """`posterior[outcome, state]` of one target; NaN for an impossible outcome."""
         mixture, fixed = self._mixture, self._fixed(target)
         shape = [mixture.sizes[node] for node in fixed]
-        settings = case.take([0] * prod(shape))
+        # A response has too many bins to pool anew. What it says of the row now holds for every outcome.
+        pooled_once = self._model.response is not None and target != mixture.class_node
+        settings = (mixture.pooled(case) if pooled_once else case).take([0] * prod(shape))
         settings.codes[fixed] = np.indices(shape).reshape(len(fixed), -1)
         joint = np.empty((len(mixture.members), tests.width, *shape))
         with np.errstate(divide="ignore", invalid="ignore"):
@@ -206,6 +208,9 @@ class Adviser:
                 found = member.marginals(settings, tests)
                 logs[:] = (np.log(found.posteriors.T) + found.log_evidence).reshape(logs.shape)
                 errors += [found.errors] if found.errors else []
+            if pooled_once:
+                mixed = log_sum(joint + mixture.log_weights.reshape(-1, 1, 1), axis=0)
+                return np.asarray(np.exp(mixed - log_sum(mixed, axis=1)[:, np.newaxis]))
             if len(fixed) == 1:
                 return self._pooled(joint, case, tests)
             return self._through_the_class(joint, case, tests)
