@@ -128,3 +128,40 @@ def test_a_number_is_logged_scored_and_replayed(http, client, run, name):
     assert replay["outcomes"]["served_metrics"] == near(metrics)
     assert "is better" in replay["verdict"]
     assert has_line(run("replay", f"{name}:2"), "on", "300", "outcomes", "pinball_loss")
+
+
+def test_the_effect_on_a_number_is_shown_by_its_means(client, run, name):
+    arcs = {"arcs": [["ward", "days"]]}
+    table = stays(500, 0).drop(columns="age")
+    client.train(table, name=name, target="days", learner="expert", options=arcs)
+    effect = client.effect(name, "ward", "days", baseline="day", quantiles=[0.5])
+    seen = table.groupby("ward")["days"].mean()
+    assert effect["mean_differences"]["acute"] == pytest.approx(seen["acute"] - seen["day"], rel=0.1)
+    shown = run("effect", name, "ward", "days", "--quantiles", 0.5)
+    assert has_line(
+        shown, "acute", f"{effect['means']['acute']:.4f}", f"{effect['quantiles']['acute']['0.5']:.4f}"
+    )
+
+
+def test_a_log_may_hold_classes_and_numbers(http, client, name):
+    table = stays(300, 0)
+    client.train(table.assign(days=table["days"] > 7), name=name, target="days", learner="naive_bayes")
+    client.set_logging(name, id_column="id")
+    predict(http, name, {"id": "a", "age": 80})
+    client.add_outcomes(name, [{"id": "b", "days": "long"}, {"id": "c", "days": 6}])
+    client.train(table, name=name, target="days", learner="naive_bayes", promote="never")
+    predict(http, f"{name}:2", {"id": "b", "age": 80}, {"id": "c", "age": 30})
+    log = client.predictions(name)
+    assert (log["class"].notna().tolist(), log["mean"].notna().tolist()) == (
+        [True, False, False],
+        [False, True, True],
+    )
+    assert client.performance(f"{name}:2")["rows"] == 1
+    with pytest.warns(UserWarning, match="cannot be compared"):
+        replay = client.replay(f"{name}:2")["replay"]
+    assert (replay["rows"], replay["unanswered"], replay["mean_change"], replay["outcomes"]["rows"]) == (
+        2,
+        1,
+        0,
+        1,
+    )
