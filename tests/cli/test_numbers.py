@@ -58,6 +58,7 @@ def test_every_format_gives_the_numbers_of_the_library(http, client, run, stay, 
     usual = ["mean", "quantile_0.05", "quantile_0.5", "quantile_0.95"]
     assert [one["name"] for one in ok(http.get(f"/v2/models/{stay}"))["outputs"]] == usual
     assert list(client.predict(stay, ROWS)) == usual
+    assert (client.model(stay)["numeric_target"], client.model(stay)["classes"]) == (True, [])
 
 
 def test_a_number_has_reasons_and_carries_columns(http, client, stay, net):

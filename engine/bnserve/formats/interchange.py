@@ -260,7 +260,7 @@ def _one_network(model: Model, member: int | None) -> tuple[Model, list[Notice]]
         network.variables,
         (Member(network),),
         model.target,
-        network.variables[network.index[str(model.target)]].states if model.numeric_target else model.labels,
+        labels,
         tuple(column for column in model.columns if column.name in network.index),
         costs=model.costs,
         actions=model.actions,

@@ -66,7 +66,8 @@ class Arc:
 class Description:
     """`arcs` are strongest first. `member_weights` has an entry for each network of the model.
 
-    `absent_arcs` are those that a bootstrap often found, and that the graph lacks.
+    `absent_arcs` are those that a bootstrap often found, and that the graph lacks. A `numeric_target` has no
+    `classes`; its bins are the states of its node.
     """
 
     learner: str
@@ -81,7 +82,7 @@ class Description:
     free_parameters: int
     has_counts: bool = False  # which intervals need
     absent_arcs: tuple[ArcConfidence, ...] = ()
-    numeric_target: bool = False  # its `classes` are then bins
+    numeric_target: bool = False
 
 
 @dataclass(frozen=True)
@@ -137,7 +138,7 @@ def describe(mixture: Mixture) -> Description:
     return Description(
         learner=model.learner,
         target=model.target,
-        classes=model.labels,
+        classes=() if model.numeric_target else model.labels,
         features=model.features,
         nodes=nodes,
         arcs=arcs,
