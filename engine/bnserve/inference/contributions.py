@@ -14,6 +14,7 @@ import numpy as np
 
 from bnserve.core.kernels import UNOBSERVED, Codes, Flags, Floats, Ints, starts_of
 from bnserve.core.network import Variable
+from bnserve.inference.classify.pooling import log_sum
 
 # The log odds that stand for a certainty. They are odds of about 1e13 to one.
 CERTAIN_LOG_ODDS = 30.0
@@ -162,5 +163,5 @@ def against_the_rest(log_posteriors: Floats, labels: Ints) -> Floats:
     """The log odds of each row's class."""
     is_it = np.arange(log_posteriors.shape[1]) == labels[:, np.newaxis]
     rest = log_posteriors[~is_it].reshape(len(labels), -1)
-    odds = log_posteriors[is_it] - np.logaddexp.reduce(rest, axis=1)
+    odds = log_posteriors[is_it] - log_sum(rest, axis=1)
     return np.asarray(np.nan_to_num(odds, posinf=CERTAIN_LOG_ODDS, neginf=-CERTAIN_LOG_ODDS))

@@ -8,6 +8,7 @@ from scipy.special import logit
 from bnserve import BayesNet, BnserveError
 from bnserve.core.model import Model
 from bnserve.inference import rarity
+from bnserve.inference.contributions import CERTAIN_LOG_ODDS, against_the_rest
 from bnserve.inference.questions import explanation
 from tests.engine.inference.enumeration import posterior
 from tests.engine.inference.networks import lamp, plain_variables, random_ensemble, with_random_tables
@@ -139,3 +140,11 @@ def test_a_tables_rarity_is_that_of_each_explanation(monkeypatch):
     assert hurried == approx(each, abs=0.25)
     assert (each > 0.97).any()
     assert hurried[each > 0.97] == approx(each[each > 0.97])
+
+
+def test_the_log_odds_among_many_classes_survive_underflow_and_impossible_classes():
+    logs = np.full((3, 101), -np.inf)
+    logs[0], logs[1, :2] = -2000.0, (-1.0, -3.0)
+    logs[:, 0] = 0.0
+    odds = against_the_rest(logs, np.zeros(3, np.int64))
+    assert odds.tolist() == approx([2000 - np.log(100), 3, CERTAIN_LOG_ODDS])

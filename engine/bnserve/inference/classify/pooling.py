@@ -8,6 +8,7 @@ from bnserve.inference.classify.densities import DensityScorer
 from bnserve.inference.response.scorer import ResponseScorer
 
 _ONE = np.ones(1)
+_MANY_TERMS = 40  # `logaddexp` starts sooner, but takes a log for each term
 
 
 class Pool:
@@ -60,7 +61,12 @@ class Pool:
 
 
 def log_sum(logs: Floats, axis: int) -> Floats:
-    return np.asarray(np.logaddexp.reduce(logs, axis=axis))
+    if logs.shape[axis] < _MANY_TERMS:
+        return np.asarray(np.logaddexp.reduce(logs, axis=axis))
+    top = logs.max(axis=axis, keepdims=True)
+    top[~np.isfinite(top)] = 0.0
+    with np.errstate(divide="ignore"):
+        return np.asarray(np.log(np.exp(logs - top).sum(axis=axis)) + top.squeeze(axis))
 
 
 @kernel
