@@ -23,7 +23,8 @@ Bytes = NDArray[np.uint8]
 _SHORTEST = 2**14  # orjson alone is quicker on less
 _FEWEST_ROWS = 50
 _MOST_SLOTS = 2**8  # for each key
-_ROWS_A_VALUE = 8  # a column with more values is quicker to read as a list
+# Codes are quicker to read than a list where there are so many rows, and so many more for each value.
+_ROWS_FOR_CODES, _ROWS_A_VALUE = 150, 8
 _TEXT = rb'"(?:[^"\\]|\\.)*+"'
 _SPACE = rb"[ \t\r\n]*+"
 _OPENING = re.compile(_SPACE.join([b"", rb"\{", b'"rows"', b":", rb"\[", b""]))
@@ -79,34 +80,29 @@ def _with_uniform_rows(data: bytes) -> dict[str, Any] | None:
         return None
     pieces = [*leads, row_end[0]]
     between, starts = np.frombuffer(b"".join(pieces), np.uint8), starts_of(map(len, pieces))
-    numbers = np.empty((len(keys), len(data) // len(between) + 1), np.int32)
-    distinct, owners = np.empty(len(data), np.uint8), np.empty(numbers.size, np.int32)
-    text, counts = np.frombuffer(data, np.uint8), np.zeros(len(keys), np.int64)
-    rows, end, length = _number_values(text, start, between, starts, numbers, counts, distinct, owners)
+    numbers, places = np.empty((2, len(keys), len(data) // len(between) + 1), np.int32)
+    text, distinct = np.frombuffer(data, np.uint8), np.empty(len(data), np.uint8)
+    counts = np.zeros(len(keys), np.int64)
+    rows, end, length = _number_values(text, start, between, starts, numbers, counts, distinct, places)
     if not (rows and (list_end := _LIST_END.match(data, end))):
         return None
-    values = orjson.loads(b"[%b]" % distinct[: length - 1].tobytes())
+    parsed = orjson.loads(b"[%b]" % distinct[: length - 1].tobytes())
     other_fields = orjson.loads(b"{" + data[list_end.end() :])
-    by_key = np.array(values, object)[owners[: len(values)].argsort(kind="stable")]
-    columns = {
-        key: _column(own[:rows], by_key[end - count : end])
-        for key, own, count, end in zip(keys, numbers, counts.tolist(), counts.cumsum().tolist(), strict=True)
-    }
+    values, columns = np.fromiter(parsed, object, len(parsed)), dict[str, Indexed | list[Any]]()
+    for key, own, found, count in zip(keys, numbers[:, :rows], places, counts.tolist(), strict=True):
+        if rows < _ROWS_FOR_CODES + count * _ROWS_A_VALUE:
+            columns[key] = values.take(found.take(own)).tolist()
+        else:
+            columns[key] = Indexed(own, values.take(found[:count]).tolist())
     return {"rows": UniformRows(columns), **other_fields}
-
-
-def _column(numbers: NDArray[np.int32], values: NDArray[Any]) -> Indexed | list[Any]:
-    if len(values) * _ROWS_A_VALUE > len(numbers):
-        return list(values[numbers].tolist())
-    return Indexed(numbers, values.tolist())
 
 
 @kernel
 def _number_values(
     text: Bytes, at: int, between: Bytes, starts: Ints,
-    numbers: NDArray[np.int32], counts: Ints, distinct: Bytes, owners: NDArray[np.int32],
+    numbers: NDArray[np.int32], counts: Ints, distinct: Bytes, places: NDArray[np.int32],
 ) -> tuple[int, int, int]:  # fmt: skip
-    """Fills `numbers[key, row]` and `counts[key]`. A numbered value goes to `distinct`, its key to `owners`.
+    """Fills `numbers[key, row]`, `counts[key]`, and `places[key, number]` among the values in `distinct`.
 
     `between[starts[key]:starts[key + 1]]` comes before each key's value, and one more piece between rows.
     Gives the rows read, where the last value ends, and the bytes used of `distinct`. No rows means a misfit.
@@ -130,7 +126,7 @@ def _number_values(
                 latest[slot, 0], latest[slot, 1], latest[slot, 2] = counts[key], first, size
                 for offset in range(size):
                     distinct[length + offset] = text[first + offset]
-                distinct[length + size], owners[count] = _COMMA, key
+                distinct[length + size], places[key, counts[key]] = _COMMA, count
                 counts[key] += 1
                 count, length = count + 1, length + size + 1
             numbers[key, row] = latest[slot, 0]
