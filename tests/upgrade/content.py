@@ -11,6 +11,7 @@ from tests.upgrade.homes import PENDING, finished, patients, succeed, train
 _HIDDEN = {"arcs": [["cause", "marker"], ["cause", "pain"], ["cause", "ill"]], "hidden": {"cause": 2}}
 _SMALL = {"members": 2, "max_correctors": 3, "max_parents": 1}
 _UNEVALUATED = {"evaluation": {"folds": 0}}  # reports would be most of the archive
+_NUMBER = {"age": {"kind": "numeric"}}
 _TRAINED = {
     "ensemble": {"learner": "ensemble", "options": _SMALL, **_UNEVALUATED},
     "mixture": {"learner": "aode", "weight": "age", **_UNEVALUATED},
@@ -18,8 +19,12 @@ _TRAINED = {
     "general": {"learner": "bayesian_search", "target": None, "options": {"bootstrap": 10}},
     "hidden": {"learner": "expert", "options": _HIDDEN, **_UNEVALUATED},
     "threshold": {"learner": "naive_bayes", "positive_class": "yes", "sensitivity": 0.9},
+    "number": {"learner": "ensemble", "target": "age", "columns": _NUMBER, **_UNEVALUATED},
 }
-_WATCHED = {"watched": {"learner": "tan", "target": "ill", "evaluation": {"subgroups": ["ward"]}}}
+_WATCHED = {
+    "watched": {"learner": "tan", "target": "ill", "evaluation": {"subgroups": ["ward"]}},
+    "watched-number": {"learner": "tan", "target": "marker"},
+}
 _UNSHELVED = f"{PENDING}-log"
 _WRITTEN = """
 target: ill
@@ -98,7 +103,7 @@ def answers(http):
     for dataset in ask("datasets")["answer"]["items"]:
         yield ask(f"datasets/{dataset['id']}")
     for name in (*_TRAINED, "gaps", "imported", "written", "diagram", "history", "expired"):
-        for part in ("", "/versions", "/aliases", "/alias-history", "/training", "/export?format=json"):
+        for part in ("", "/versions", "/aliases", "/alias-history", "/training"):
             yield ask(f"models/{name}{part}")
         rows = [{"Lamp": "on"}, {"Load": "high", "Age": "old"}] if name == "imported" else _ROWS
         description = ask(f"models/{name}")["answer"]
@@ -109,10 +114,13 @@ def answers(http):
             )
         if description["target"]:
             yield ask(f"models/{name}/predict", {"rows": rows})
+    for name in ("ensemble", "single", "general", "written", "diagram"):
+        yield ask(f"models/{name}/export?format=json")
     for gaps in ("model", "unknown"):
         yield ask("models/gaps/predict", {"rows": [{"age": 50, "scan": None}], "gaps": gaps})
     for ref in ("history@staging", "history:2"):
         yield ask(f"models/{ref}/predict", {"rows": _ROWS})
+    yield ask("models/number/predict", {"rows": _ROWS, "quantiles": [0.25], "above": [60]})
     yield ask("models/diagram/decide", {})
     yield ask("drafts/preview", {"network": _DIAGRAM})
     yield ask("models/single/held-out")

@@ -1,5 +1,6 @@
 """A home from each release, and what both its making and its test need."""
 
+import json
 import random
 from pathlib import Path
 
@@ -38,7 +39,8 @@ def train(http, name, table=None, **fields):
     if table is None:
         answer = http.post("/v1/train", json=fields)
     else:
-        answer = http.post("/v1/train", data=fields, files={"file": ("patients.csv", table)})
+        form = {key: value if isinstance(value, str) else json.dumps(value) for key, value in fields.items()}
+        answer = http.post("/v1/train", data=form, files={"file": ("patients.csv", table)})
     assert answer.status_code == 202, answer.text
     return answer.json()["id"]
 
