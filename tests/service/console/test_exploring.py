@@ -173,3 +173,21 @@ def test_a_network_for_diagnosis_ranks_its_faults_in_text_that_can_be_read(conso
     console.settle()
     size = "one => parseFloat(getComputedStyle(one).fontSize) * one.closest('.sheet').style.scale"
     assert console.page.locator(".card .share").first.evaluate(size) >= 11
+
+
+def test_a_click_on_any_bin_observes_a_value_in_it(console, stack, name):
+    rows = "".join(
+        f"{at % 50},{(at % 50 - 25) / 800},2024-01-01 {at % 24:02}:30,{at % 2}\n" for at in range(300)
+    )
+    stack.train(
+        name, "count,small,time,y\n" + rows + "0,0,2024-01-01 00:30,0\n" * 150, discretizer="quantile"
+    )
+    console.open(f"explore/{name}")
+    for node in ("count", "small", "time"):
+        expect(console.card(node)).to_be_visible()
+        bars = console.card(node).locator(".bar")
+        assert len(set(bars.locator(".label").all_inner_texts())) == bars.count() > 2
+        for bar in bars.all():
+            bar.click()
+            expect(bar).to_contain_text("100%")
+    expect(console.card("count").locator(".label").first).to_have_text("0")

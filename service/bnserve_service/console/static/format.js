@@ -50,6 +50,7 @@ const PAGE_WORDS = [
     /([Ss])et `(\w+)` to (true|false)( for it)? in `columns`/,
     (_, s, name, to) => `${s}et “${words(name)}” to ${to === "true" ? "yes" : "no"} under its “More…”`,
   ],
+  [/set its `kind` to "numeric" in `columns`/, "read it as “numbers”, and set “Predict it as” to “a number”"],
   [/ in `columns`/, " under its “More…”"],
   [/give (its|the column's) `kind`/, "choose its “Read as”"],
   [/promote it with `allow_changes`/, "allow the changes"],

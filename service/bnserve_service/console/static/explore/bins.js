@@ -1,6 +1,7 @@
 // A numeric node's bins as people know them: by the column's own values.
 
 const MILLISECONDS_A_DAY = 86_400_000;
+const FEW_DAYS = 10;
 const BIN = /^\((\S+), (\S+)[\])]$/;
 
 /** The ends of a bin that is named for them, such as (1.5, 2.5], or else null. */
@@ -36,15 +37,21 @@ export function valueWithin(node, low, high) {
   const to = Number.isFinite(high) ? high : Math.min(low + (cuts.at(-1) - cuts.at(-2) || 2), greatest);
   const [start, end] = from < to ? [from, to] : Number.isFinite(low) ? [low, low + 2] : [high - 2, high];
   const middle = Number.isFinite(start + end) ? (start + end) / 2 : (node.span?.[0] ?? 0);
-  if (node.dates) return Math.ceil(middle) <= end ? dateText(Math.ceil(middle)) : instant(middle);
-  if (isWhole(node) && Math.round(middle) <= end)
-    return String(Math.max(Math.round(middle), Math.floor(start) + 1));
+  const whole = [Math.round(middle), Math.floor(middle), Math.ceil(middle)].find(
+    (one) => low < one && start <= one && one <= end,
+  );
+  if (node.dates) return whole === undefined ? instant(middle) : instant(whole).slice(0, 10);
+  if (isWhole(node) && whole !== undefined) return String(whole);
   const rounded = Array.from({ length: 15 }, (_, at) => Number(middle.toPrecision(at + 1)));
   return String(rounded.find((number) => Math.abs(number - middle) < (end - start) / 4) ?? middle);
 }
 
-export function dateText(days) {
-  return instant(days).slice(0, 10);
+/** Times that lie within a few days need their hour too. */
+export function dateText({ cuts }, days) {
+  const needsHour = cuts.at(-1) - cuts[0] < FEW_DAYS && cuts.some((cut) => cut % 0.5 !== 0);
+  return instant(days)
+    .slice(0, needsHour ? 16 : 10)
+    .replace("T", " ");
 }
 
 export function daysOf(date) {
@@ -70,7 +77,7 @@ function between(from, to) {
 
 /** As few digits as tell the bound from the cuts beside it, and no fewer than three. */
 function boundText(node, bound) {
-  if (node.dates) return dateText(bound);
+  if (node.dates) return dateText(node, bound);
   for (let digits = 3; digits < 17; digits++) {
     const round = (number) =>
       Math.abs(number) >= 10 ** digits ? Math.floor(number) : Number(number.toPrecision(digits));

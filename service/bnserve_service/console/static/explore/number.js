@@ -14,7 +14,7 @@ export function hasMean(model, node, { means }) {
 }
 
 export function valueText(node, value) {
-  return node.dates ? dateText(value) : measure(value);
+  return node.dates ? dateText(node, value) : measure(value);
 }
 
 export function changeText(node, change) {

@@ -12,11 +12,11 @@ import { showTogether } from "./together.js";
 const MOST_PARAMETERS = 12;
 const CHART_WIDTH = 260;
 
-/** The buttons for further questions. A model of several networks answers only one of them. */
+/** The buttons for further questions. A model that is more than one network answers only one of them. */
 export function whatIfButtons(model, path, theCase, priors) {
   const button = (label, show) =>
     h("button", { class: "quiet", onclick: () => show(path, theCase, priors) }, label);
-  const isSingle = model.member_weights.length === 1;
+  const isSingle = model.member_weights.length === 1 && model.learner !== "ensemble";
   return h(
     "div",
     { class: "row further" },

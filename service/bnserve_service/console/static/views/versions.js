@@ -162,7 +162,10 @@ function exportDialog({ model, version }) {
 
 /** Most formats hold one network, so a model of several starts on the one that holds them all. */
 async function exportForm(ref) {
-  const [{ paths }, { member_weights: weights }] = await Promise.all([openApi(), get(modelPath(ref))]);
+  const [{ paths }, { member_weights: weights, learner }] = await Promise.all([
+    openApi(),
+    get(modelPath(ref)),
+  ]);
   const formats = paths["/v1/models/{ref}/export"].get.parameters.find(({ name }) => name === "format");
   const hasSeveral = weights.length > 1;
   const member = select([...weights.keys()], weights.indexOf(Math.max(...weights)));
@@ -172,7 +175,9 @@ async function exportForm(ref) {
     `This format holds one of the model's ${weights.length} networks.`,
   );
   const onchange = () => (memberField.hidden = !hasSeveral || WHOLE_FORMATS.includes(format.value));
-  const format = select(formats.schema.enum, hasSeveral ? "json" : "xdsl", { onchange });
+  const format = select(formats.schema.enum, hasSeveral || learner === "ensemble" ? "json" : "xdsl", {
+    onchange,
+  });
   const save = async () => {
     const query = { format: format.value, member: memberField.hidden ? "" : member.value };
     const response = await send("GET", withQuery(modelPath(ref, "export"), query));
