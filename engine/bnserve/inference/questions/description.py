@@ -123,7 +123,7 @@ def describe(mixture: Mixture) -> Description:
             position=variable.position,
             diagnosis_target=variable.diagnosis_target,
             kind="decision" if variable.name in decisions else "chance",
-            span=column.span,
+            span=column.period or column.span,
             whole=column.whole,
             few_numbers=column.few_numbers,
             state_labels=variable.state_labels,
