@@ -8,24 +8,26 @@ from bnserve.core.kernels import Counts
 from bnserve.core.notices import Notice
 from bnserve.errors import quote, quote_all
 from bnserve.evaluation.results import HeldOut
+from bnserve.learning.control import Control
 from bnserve.learning.counting.families import count_family
 from bnserve.learning.counting.information import class_information
-from bnserve.learning.counting.state_table import StateTable
+from bnserve.learning.counting.state_table import StateTable, some_rows
 from bnserve.learning.discretize.cuts import mdl_positions
+from bnserve.learning.problem import TrainingProblem
 
 _FEWEST_ROWS = 30
 _SCREENED_ROWS = 1_000
-# A feature leaks if it alone removes all but this share of the mistakes of guessing the commonest class.
+# A feature leaks if it alone removes all but this share of the mistakes of guessing the commonest class,
+# or of the variance of a number's rank.
 _LEAK_MISTAKES = 0.03
+_FEWEST_BINS, _MOST_BINS, _ROWS_A_BIN = 8, 32, 8
 
 
-def leakage_warnings(data: StateTable, rng: np.random.Generator) -> list[Notice]:
+def leakage_warnings(problem: TrainingProblem, control: Control) -> list[Notice]:
+    data, rng = problem.states_at_hand(control), control.rng()
     if data.target is None or data.total < _FEWEST_ROWS:
         return []
-    sample = data if data.rows <= _SCREENED_ROWS else data.take(rng.integers(data.rows, size=_SCREENED_ROWS))
-    information = class_information(sample)
-    suspects = np.flatnonzero(information >= 0.8 * information[data.target] - 1e-9).tolist()
-    leaks = [data.variables[node].name for node in suspects if node != data.target and _leaks(data, node)]
+    leaks = _class_leaks(data, rng) if problem.numbers is None else _number_leaks(problem, rng)
     if not leaks:
         return []
     return [
@@ -55,6 +57,35 @@ def rare_class_warnings(held_out: HeldOut, classes: Sequence[str]) -> list[Notic
             "and a wanted sensitivity, or with costs.",
         )
     ]
+
+
+def _class_leaks(data: StateTable, rng: np.random.Generator) -> list[str]:
+    sample = data if data.rows <= _SCREENED_ROWS else data.take(rng.integers(data.rows, size=_SCREENED_ROWS))
+    information = class_information(sample)
+    suspects = np.flatnonzero(information >= 0.8 * information[data.class_node] - 1e-9).tolist()
+    return [data.variables[node].name for node in suspects if node != data.target and _leaks(data, node)]
+
+
+def _number_leaks(problem: TrainingProblem, rng: np.random.Generator) -> list[str]:
+    """By rank, so that a few extreme rows decide nothing; and on bins of its own, as a learner's may be wide."""
+    some = some_rows(len(problem.rows), _SCREENED_ROWS, rng)
+    rows, weights = problem.rows[some], problem.training.weights
+    weights = np.ones(len(rows)) if weights is None else weights[some]
+    places = np.unique_inverse(problem.truth_of(rows)).inverse_indices
+    totals = np.bincount(places, weights)
+    ranks = (totals.cumsum() - totals / 2)[places] / totals.sum() - 0.5
+    cases = weights if problem.training.tallied else None
+    bins, leaks = np.clip(len(rows) // _ROWS_A_BIN, _FEWEST_BINS, _MOST_BINS), []
+    for coded in problem.columns if len(totals) > 1 else ():
+        states = coded.codes[rows] + np.intp(1)
+        if coded.highs is not None and coded.levels > bins:
+            states = np.where(states, 1 + np.sort(states).searchsorted(states) * bins // len(rows), 0)
+        # A state with one row could not have been learnt.
+        sums, sizes = (np.bincount(states, each) for each in (weights * ranks, weights))
+        means = np.divide(sums, sizes, out=np.zeros(len(sums)), where=np.bincount(states, cases) > 1)
+        if weights @ (ranks - means[states]) ** 2 <= _LEAK_MISTAKES * (weights @ ranks**2):
+            leaks.append(coded.column.name)
+    return [name for name in leaks if name != problem.spec.target]
 
 
 def _leaks(data: StateTable, node: int) -> bool:

@@ -27,7 +27,8 @@ def telling_gap_notices(
     if not columns:
         return []
     gain = "Train with an evaluation to see what learning from the gaps would gain. "
-    if validation.held_out is not None or validation.leaderboard or problem.spec.evaluation.folds != 0:
+    was_raced = len(validation.leaderboard) > 1
+    if validation.held_out is not None or was_raced or problem.spec.evaluation.folds != 0:
         # `auto`'s predictions are the winner's own only if no rival was left at the end.
         has_rivals = any(line.status == "finished" for line in validation.leaderboard)
         gain = _gain_in_words(problem, entrant, None if has_rivals else validation.held_out, control)

@@ -115,7 +115,7 @@ def train(
         model = replace(model, costs=costs, positive_class=rule.positive, actions=rule.actions)
     size = {"fit_seconds": fitted.seconds} | model.size
     warnings += [*report.warnings, *validation.warnings]
-    warnings += leakage_warnings(problem.states_at_hand(control), control.rng())
+    warnings += leakage_warnings(problem, control)
     winner = find_learner(fitted.learner, LEARNERS)
     chosen = Entrant(winner, parse(winner.options, fitted.options))
     warnings += telling_gap_notices(problem, chosen, validation, control.part(1, 1, "evaluate"))

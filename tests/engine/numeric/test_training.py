@@ -162,8 +162,23 @@ def test_a_target_that_is_constant_in_some_fold_is_still_evaluated(learner):
     assert model.held_out_["mean"][0] == 0
 
 
-def test_a_column_that_gives_the_number_away_is_named():
-    assert "leakage: 'bill'" in regressor(STAYS.assign(bill=STAYS["y"] * 410.5)).warnings_[0]
+@pytest.mark.parametrize("learner", ["tan", "ensemble"])
+@pytest.mark.parametrize(("noise", "leaks"), [(0, True), (0.06, True), (0.25, False)])
+def test_a_column_that_gives_the_number_away_is_named(learner, noise, leaks):
+    bills = STAYS["y"] * 410.5 * np.random.default_rng(0).lognormal(0, noise, len(STAYS))
+    warnings = regressor(STAYS.assign(bill=bills), learner).warnings_
+    assert ["leakage: 'bill' alone" in each for each in warnings] == [True] * leaks
+
+
+def test_a_table_of_counts_leaks_by_its_weights():
+    table = pd.DataFrame({"band": list("aabb"), "y": [1.5, 7.5] * 2, "cases": [900, 2, 1, 700]})
+    assert "leakage: 'band'" in regressor(table, weight="cases").warnings_[0]
+    assert not regressor(table.assign(cases=[900, 200, 100, 700]), weight="cases").warnings_
+
+
+def test_one_extreme_row_makes_no_leak():
+    table = STAYS.assign(is_extreme=STAYS.index < 2, y=STAYS["y"].where(STAYS.index >= 2, 1e9))
+    assert not regressor(table).warnings_
 
 
 def test_auto_compares_by_pinball_loss_in_any_unit():
@@ -181,4 +196,8 @@ def test_auto_fits_once_where_there_is_nothing_to_compare():
     stages = []
     result = trained(STAYS, "auto", on_progress=lambda stage, done: stages.append(stage))
     assert result.model.learner == "ensemble" and "evaluate" not in stages
+    (line,) = result.leaderboard
+    assert (line.learner, line.status) == ("ensemble", "chosen") and "ask for an evaluation" in line.note
+    assert line.scores.metrics["parameters"] == result.model.free_parameters
+    assert result.model.details["location_steps"] > 0
     assert len(trained(STAYS, "auto", {"single_network": True}).leaderboard) > 1

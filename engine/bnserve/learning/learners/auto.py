@@ -27,6 +27,7 @@ CANDIDATES = ("ensemble", "kdb", "tan", "aode", "naive_bayes", "selective_naive_
 MOST_TRAINING_ROWS = 200_000
 # The others see a number only through a few wide bins, so that racing them would seldom pay.
 _CANDIDATES_FOR_A_NUMBER = ("ensemble",)
+_ALONE = "A number has no other candidate, unless you name some. For its metrics, ask for an evaluation."
 _UNDERSTATED = (
     "Scored with a quarter of its members and no correctors. For its own metrics, ask for an evaluation."
 )
@@ -60,7 +61,7 @@ def learn(
     if kind is NUMBER and not (options.candidates or options.single_network):
         options = replace(options, candidates=_CANDIDATES_FOR_A_NUMBER)
         if not problem.wants_held_out:
-            return entrants_of(options, learners)[0].fit(problem, control)
+            return _fit_alone(entrants_of(options, learners)[0], problem, control)
     entrants, first = entrants_of(options, learners), None
     judge = _Judge(problem, metric, options.hidden_share)
     if entrants[0].learner.name == "ensemble" and not problem.wants_held_out:
@@ -144,6 +145,13 @@ class _Judge:
                 name, options, "dropped", scores, _standing(trial, winner, self.metric, differences)
             )
         return Candidate(name, options, "chosen" if trial is winner else "finished", scores)
+
+
+def _fit_alone(entrant: Entrant, problem: TrainingProblem, control: Control) -> Fitted:
+    fitted = entrant.fit(problem, control)
+    size = Scores({"fit_seconds": fitted.seconds} | problem.model_of(fitted).size)
+    line = Candidate(fitted.learner, fitted.options, "chosen", size, _ALONE)
+    return replace(fitted, validation=Validation(leaderboard=(line,)))
 
 
 def _fit_unless_it_fails(entrant: Entrant, problem: TrainingProblem, control: Control) -> Fitted | None:
