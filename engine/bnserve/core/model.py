@@ -301,7 +301,8 @@ def _check_numbers(model: Model) -> None:
 def _check_response(model: Model, response: Response, divisible: set[str]) -> None:
     names = [*model.features, model.target_variable.name]
     states = {name: len(model.variables[model.index[name]].states) for name in names}
-    if not (model.numeric_target and divisible >= states.keys() and is_sound_response(response, states)):
+    fits = divisible >= states.keys() and all(model.target in one.network.index for one in model.members)
+    if not (model.numeric_target and fits and is_sound_response(response, states)):
         raise BnserveError("The model's response does not fit its target and features.")
 
 

@@ -11,6 +11,8 @@ from bnserve.core.kernels import Floats, is_finite
 
 # Ranks and cells are bytes. No rank exceeds the last cut.
 NO_CUT, MAX_DEPTH = 255, 8
+# All is in standard deviations. Far larger numbers would overflow as they are summed and squared.
+_LARGEST = 1e6
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,7 +76,7 @@ class Response:
 def is_sound_response(response: Response, states: Mapping[str, int]) -> bool:
     """`states` has the number of states of each of the model's features, and then of its target."""
     *features, target = states
-    surfaces, scores, calibrations = response.surfaces, response.density.scores, response.calibrations
+    surfaces, calibrations = response.surfaces, response.calibrations
     width, knots = sum(states[name] for name in features), [one.unknown for one in calibrations]
     return bool(
         features
@@ -82,14 +84,11 @@ def is_sound_response(response: Response, states: Mapping[str, int]) -> bool:
         and is_finite(response.thresholds, (states[target] - 1,))
         and np.all(np.diff(response.thresholds) >= 0)
         and surfaces
-        and all(is_finite(one.effects, (width,)) and is_finite(one.ranks, (width,)) for one in surfaces)
+        and all(_is_moderate(one.effects, (width,)) and is_finite(one.ranks, (width,)) for one in surfaces)
         and all(0 <= one.ranks.min() <= one.ranks.max() <= NO_CUT for one in surfaces)
         and _are_sound([one.location for one in surfaces], len(features))
         and _are_sound([one.spread for one in surfaces], len(features) + 1)
-        and is_sound_density(response.density, 1, states)
-        and len(response.density.scales) == len(response.density.means)
-        and list(scores)[-1] == target
-        and all(table.shape[1] == 1 for table in scores.values())
+        and _is_sound_density(response.density, states)
         and knots[:1] + knots[-1:] == [0, 1]
         and all(lower < higher for lower, higher in pairwise(knots))
         and all(_is_sound_calibration(one, calibrations[0].curve.size) for one in calibrations)
@@ -97,13 +96,33 @@ def is_sound_response(response: Response, states: Mapping[str, int]) -> bool:
 
 
 def _are_sound(stacks: list[Steps], inputs: int) -> bool:
-    depth = stacks[0].cuts[0].size // 2
+    if any(one.cuts.ndim != 3 for one in stacks):
+        return False
+    depth = stacks[0].cuts.shape[1]
     return depth <= MAX_DEPTH and all(
-        is_finite(one.cuts, (len(one.tables), depth, 2))
-        and is_finite(one.tables, (len(one.cuts), 2**depth))
+        one.cuts.shape[1:] == (depth, 2)
+        and _is_moderate(one.tables, (len(one.cuts), 2**depth))
         and np.all((one.cuts >= 0) & (one.cuts <= (inputs - 1, NO_CUT)))
         for one in stacks
     )
+
+
+def _is_sound_density(density: Density, states: Mapping[str, int]) -> bool:
+    if not is_sound_density(density, 1, states):
+        return False
+    count, width = density.means.shape
+    return bool(
+        list(density.scores)[-1] == list(states)[-1]
+        and all(_is_moderate(table, (states[name], 1)) for name, table in density.scores.items())
+        and _is_moderate(density.means, (count, width))
+        and _is_moderate(density.scales, (count, width, width))
+        and abs(density.weights.sum() - 1) < 1e-6
+        and density.degrees_of_freedom >= 1
+    )
+
+
+def _is_moderate(values: Floats, shape: tuple[int, ...]) -> bool:
+    return values.shape == shape and bool((abs(values) <= _LARGEST).all())
 
 
 def _is_sound_calibration(calibration: Calibration, points: int) -> bool:

@@ -8,7 +8,8 @@ import pytest
 from scipy import special, stats
 
 from bnserve import BayesNet
-from bnserve.core.model import check_model
+from bnserve.core.model import Member, check_model
+from bnserve.core.network import Network
 from bnserve.errors import BnserveError
 from bnserve.formats.interchange import export_model, import_model
 from bnserve.formats.stored import dump_model, load_model
@@ -211,12 +212,27 @@ def first_surface(**changes):
         first_surface(location=lambda steps: replace(steps, cuts=steps.cuts * (0, 1) + (4, 0))),
         first_surface(location=lambda steps: replace(steps, cuts=steps.cuts.ravel())),
         first_surface(spread=lambda steps: replace(steps, tables=steps.tables[:, 1:])),
+        first_surface(location=lambda steps: replace(steps, cuts=np.array(1.0))),
+        first_surface(spread=lambda steps: replace(steps, tables=np.array(1.0))),
+        first_surface(spread=lambda steps: replace(steps, cuts=steps.cuts * np.nan)),
+        first_surface(location=lambda steps: replace(steps, tables=steps.tables + 1e308)),
+        first_surface(effects=lambda values: values * 1e300),
+        lambda one: replace(one, density=replace(one.density, means=one.density.means * 1e300)),
+        lambda one: replace(one, density=replace(one.density, weights=one.density.weights * 1e-300)),
+        lambda one: replace(one, density=replace(one.density, degrees_of_freedom=1e-320)),
     ],
 )
 def test_an_unsound_response_is_refused(net, spoil):
     pooling = replace(net.model.pooling, response=spoil(net.model.response))
     with pytest.raises(BnserveError, match="response does not fit"):
         load_model(dump_model(replace(net.model, pooling=pooling)))
+
+
+def test_a_network_without_the_target_is_refused(net):
+    ward = net.model.variables[net.model.index["ward"]]
+    alone = Member(Network((ward,), ((),), (np.full(3, 1 / 3),)))
+    with pytest.raises(BnserveError, match="response does not fit"):
+        check_model(replace(net.model, members=(alone,)))
 
 
 @pytest.mark.parametrize("aim", [boosting.LOCATION, boosting.SPREAD])

@@ -109,7 +109,7 @@ def _smoothed(location: Floats, spread: Floats) -> tuple[Floats, Floats]:
             noise = LOGISTIC_DEVIATION * spread[row, draw]
             mixture[row, 0, draw] = 1 / draws
             mixture[row, 1, draw] = mean + (location[row, draw] - mean) * np.sqrt(1 - BANDWIDTH**2)
-            mixture[row, 2, draw] = np.sqrt(noise**2 + BANDWIDTH**2 * variance)
+            mixture[row, 2, draw] = np.sqrt(noise**2 + BANDWIDTH**2 * variance + _LEAST_VARIANCE)
         variances[row] = variance + _LEAST_VARIANCE
     return mixture, variances
 
@@ -163,7 +163,7 @@ def _calibrate(
         weight, before = (1 - near) * weights[upper - 1] + near * weights[upper], 0.0
         for cut in range(cuts):
             place = ((1 - weight) * by_surfaces[row, cut] + weight * by_density[row, cut]) * spans
-            span = min(max(int(place), 0), spans - 1)
+            span = int(min(place, spans - 1.0) if place > 0 else 0.0)
             below = curve[span] + (place - span) * (curve[span + 1] - curve[span])
             posteriors[row, cut], before = max(below - before, _LEAST_POSTERIOR), below
         posteriors[row, cuts] = max(1 - before, _LEAST_POSTERIOR)
