@@ -157,7 +157,7 @@ def train_frame(
         raise BnserveError("evaluation.dataset names a dataset of the service. In Python, use evaluate.")
     names = table.column_names if isinstance(table, pa.Table) else [str(name) for name in table]
     spec = spec if kind is None else _with_target_kind(spec, kind)
-    coded = code_table(partial(code_frame, table), names, spec, base)
+    coded = code_table(partial(code_frame, table, prefers_classes=kind is CLASS), names, spec, base)
     coded = _as_classes(coded, spec) if kind is CLASS else coded
     return train(coded, spec, threads=effective_n_jobs(n_jobs), base=base)
 

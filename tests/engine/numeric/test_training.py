@@ -36,6 +36,25 @@ def test_few_values_are_classes_unless_columns_says_otherwise():
     assert not trained(STAYS, "tan", columns={"y": {"kind": "numeric", "cuts": [5]}}).model.numeric_target
 
 
+@pytest.mark.parametrize(
+    ("name", "values", "is_number"),
+    [
+        ("alcohol", 9 + np.arange(600) % 25 / 10, True),
+        ("rent", 500 + 25 * (np.arange(600) % 100), True),
+        ("stars", np.arange(600) % 10 / 2, False),
+        ("icd_code", 250 + np.arange(600) % 25 / 10, False),
+        ("speaker", np.arange(600) % 100, False),
+        ("product", 1000 + 7 * (np.arange(600) % 25), False),
+    ],
+)
+def test_repeated_amounts_are_told_from_labels(name, values, is_number):
+    X, y = STAYS[["ward"]], pd.Series(values, name=name)
+    assert learn_network(X.join(y), "naive_bayes", target=name).model.numeric_target == is_number
+    as_classes = learn_network(X.join(y), "naive_bayes", target=name, columns={name: {"kind": "categorical"}})
+    assert len(as_classes.model.labels) == y.nunique()
+    assert BayesNetClassifier("naive_bayes").fit(X, y).classes_.tolist() == sorted(set(values))
+
+
 def test_a_classifier_keeps_to_classes():
     X, y = STAYS.drop(columns="y"), STAYS["y"]
     with pytest.raises(BnserveError, match=r"continuous.*BayesNetRegressor"):

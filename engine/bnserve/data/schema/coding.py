@@ -38,6 +38,7 @@ def code_frame(
     target: str | None = None,
     keep: Collection[str] = (),
     exact: Collection[str] = (),
+    prefers_classes: bool = False,
 ) -> CodedTable:
     """Code a DataFrame, an Arrow table or a mapping of names to arrays. Types decide the columns' kinds.
 
@@ -61,7 +62,7 @@ def code_frame(
         if 0 in lengths:
             raise BnserveError("The table has no rows.")
         reading = _read_series(name, array, override, spellings.get(name, {}), name == target)
-        outcomes.append(code_reading(reading, override, target, keep, exact))
+        outcomes.append(code_reading(reading, override, target, keep, exact, prefers_classes))
     if len(lengths) > 1:
         raise BnserveError(f"The columns differ in length: {quote_all(sorted(lengths))}.")
     return coded_table(lengths.pop(), outcomes, ())
@@ -144,13 +145,14 @@ def code_reading(
     target: str | None = None,
     keep: Collection[str] = (),
     exact: Collection[str] = (),
+    prefers_classes: bool = False,
 ) -> kinds.CodingResult:
     column, vector = reading.column, reading.vector
     if column.name in keep:
         return kinds.code_groups(column, vector)
     if column.name in exact:
         return kinds.keep_numbers(column, vector)
-    if column.name == target and is_measurement(reading, override):
+    if column.name == target and is_measurement(reading, override, prefers_classes):
         return code_measurement(reading, override)
     if column.name == target:
         outcome = kinds.code_target(column, vector, override, reading.order)

@@ -96,7 +96,11 @@ def numbers_rows(name: str, levels: Levels) -> bool:
         return False
     rows, span = levels.present, float(levels.highs[-1]) - float(levels.lows[0]) + 1
     by_chance = rows + span * math.expm1(-rows / span)
-    return by_chance >= 7 + 5 * (rows - levels.distinct) or _ID_NAME.search(name) is not None
+    return by_chance >= 7 + 5 * (rows - levels.distinct) or is_named_as_id(name)
+
+
+def is_named_as_id(name: str) -> bool:
+    return _ID_NAME.search(name) is not None
 
 
 def _level_integers(codes: Codes, low: int, high: int) -> Levels:

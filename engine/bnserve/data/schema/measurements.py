@@ -10,20 +10,33 @@ from bnserve.core.limits import MAX_CLASSES, MAX_TARGET_VALUE
 from bnserve.data.options import ColumnOverride
 from bnserve.data.schema.interpreting import Reading, with_range
 from bnserve.data.schema.kinds import CodingResult
-from bnserve.data.schema.levels import FEWEST_IDS, find_levels, numbers_in
+from bnserve.data.schema.levels import FEWEST_IDS, find_levels, is_named_as_id, numbers_in
 from bnserve.errors import BnserveError, quote
 
+# Classes that are numbered have more rows each than this, or use more of their range.
+_FEWEST_ROWS_A_CLASS, _LEAST_SHARE_OF_RANGE = 10, 0.8
 
-def is_measurement(reading: Reading, override: ColumnOverride) -> bool:
-    """The user says so, or its numbers repeat too seldom to be classes. With `cuts`, the bins are classes."""
+
+def is_measurement(reading: Reading, override: ColumnOverride, prefers_classes: bool) -> bool:
+    """The user says so, or it has many numbers that do not look like labels. With `cuts`, bins are classes.
+
+    For one who `prefers_classes`, only if its numbers repeat too seldom to be learnt as such.
+    """
     if reading.column.kind != "numeric" or override.cuts is not None:
         return False
     if override.kind == "numeric":
         return True
     levels = find_levels(reading.vector)
-    return levels.distinct > MAX_CLASSES or (
-        levels.distinct >= FEWEST_IDS and 2 * levels.distinct > levels.present
+    if levels.distinct < FEWEST_IDS:
+        return False
+    if levels.distinct > MAX_CLASSES or 2 * levels.distinct > levels.present:
+        return True
+    if prefers_classes or reading.column.dates or is_named_as_id(reading.column.name):
+        return False
+    is_sparse = levels.distinct < _LEAST_SHARE_OF_RANGE * (
+        float(levels.highs[-1]) - float(levels.lows[0]) + 1
     )
+    return not levels.whole or (is_sparse and levels.present < _FEWEST_ROWS_A_CLASS * levels.distinct)
 
 
 def code_measurement(reading: Reading, override: ColumnOverride) -> CodingResult:
