@@ -13,6 +13,7 @@ from bnserve.core.density import Density
 from bnserve.core.model import Model, check_model
 from bnserve.core.network import Network, Variable
 from bnserve.core.pooling import Pooling
+from bnserve.core.response import Calibration, Response, Steps, Surface
 from bnserve.data.cells import lookup
 from bnserve.data.files.uniform_rows import load_json
 from bnserve.data.options import ColumnOverride
@@ -79,6 +80,7 @@ def warm_questions() -> None:
     net.next_test({})
     net.describe()
     BayesNet(replace(net.model, pooling=None)).sensitivity("a", "on")
+    _small_regressor().predict([{"b": "on"}, {}])
 
 
 def warm_everything() -> None:
@@ -95,6 +97,23 @@ def _small_net() -> BayesNet:
     density = Density({"b": np.eye(2, 1)}, (0, 1), np.full(2, 0.5), np.eye(2, 1), np.ones((1, 1, 1)), 5.0)
     model = Model.of_network(Network(variables, parents, tables, experience=np.ones(11)), "a")
     return BayesNet(replace(model, pooling=Pooling(np.ones(2), np.zeros(2), (density,))))
+
+
+def _small_regressor() -> BayesNet:
+    variables = Variable("b", ("on", "off")), Variable("y", ("low", "high"), cuts=(0.0,))
+    steps, line = Steps(np.zeros((1, 1, 2)), np.zeros((1, 2))), np.array([0.0, 1.0])
+    scores = dict.fromkeys("by", np.eye(2, 1))
+    density = Density(scores, (0,), np.ones(1), np.zeros((1, 2)), np.eye(2)[np.newaxis], 5.0)
+    calibrations = Calibration(0.0, 0.0, line), Calibration(1.0, 1.0, line)
+    response = Response(("b",), np.zeros(1), (Surface(line, line, steps, steps),), density, calibrations)
+    model = Model.of_network(Network(variables, ((), ()), (np.full(2, 0.5),) * 2), "y")
+    pooling, shares = (
+        Pooling(np.zeros(1), np.zeros(2), response=response),
+        dict.fromkeys("by", np.full(2, 0.5)),
+    )
+    model = replace(model, shares=shares, pooling=pooling, numeric_target=True)
+    check_model(model)
+    return BayesNet(model)
 
 
 def _question(net: BayesNet, table: pd.DataFrame) -> None:
