@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 import uuid
 
 import numpy as np
@@ -74,6 +75,9 @@ def test_options_that_do_not_fit_are_refused(http, run, stay, paint):
         return http.post(f"/v1/models/{ref}/predict", json={"rows": [{}], **fields})
 
     refused(asking(stay, quantiles=[95]), 422, "from 0 to 1", "95")
+    most = np.linspace(0, 1, 1000).tolist()
+    assert len(ok(asking(stay, quantiles=most))["predictions"][0]["quantiles"]) == 1000
+    refused(asking(stay, quantiles=[*most, 0.5]), 413, "1,001", "1,000")
     refused(asking(stay, above="long"), 422, "`above`", "'long'")
     refused(asking(stay, interval=0.9), 422, "is a number", "`quantiles`")
     refused(asking(paint, quantiles=[0.5]), 422, "numeric target")
@@ -94,6 +98,19 @@ def test_questions_are_answered_in_days(http, client, run, stay, net):
     assert json.loads(run("sample", stay, "-n", 5, "--numbers", "--json").stdout)["rows"] == drawn.to_dict(
         "records"
     )
+
+
+def test_the_default_models_bins_are_shown_a_few_at_a_time(client, run, name):
+    table = stays(600, 0)
+    client.train(table, name=name, target="days", evaluation={"folds": 0})
+    assert len(client.query(name)["posteriors"]["days"]) > 200
+    shown = run("query", name, "--joint", "ward", "--joint", "days").stdout
+    joint = re.findall(r"^acute +\((\S+), (\S+)[])] +(\S+)$", shown, re.MULTILINE)
+    assert 5 < len(joint) <= 10
+    for low, high, share in (map(float, row) for row in joint):
+        seen = table["days"].between(low, high, "right") & (table["ward"] == "acute")
+        assert share == pytest.approx(seen.mean(), abs=0.025)
+    assert len(run("next-test", name, "-t", "days", "-t", "ward").stdout.splitlines()) < 30
 
 
 def test_a_number_is_logged_scored_and_replayed(http, client, run, name):

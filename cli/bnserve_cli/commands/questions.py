@@ -1,8 +1,10 @@
 """Questions about one case."""
 
+import re
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from functools import partial
-from math import exp
+from math import ceil, exp
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -18,6 +20,8 @@ if TYPE_CHECKING:
 
 _BAR_CELLS = 20
 _MOST_BINS = 20  # a node with more is shown by its mean and quantiles alone
+_JOINED_BINS = 10
+_BIN = re.compile(r"(\(.+), (.+[])])")
 _MOST_TESTS = 15
 
 _row = click.argument("row", nargs=-1, callback=pairs(), metavar="[COLUMN=VALUE]...")
@@ -106,9 +110,22 @@ def _show_query(terminal: "Terminal", answer: Json, joint: list[str] | None) -> 
 
 
 def _joint_rows(joint: Json) -> Iterator[list[Any]]:
+    """By the states of each node, and then the probability. Many bins are joined into a few wide ones."""
+    totals: dict[tuple[str, ...], float] = defaultdict(float)
+    wide = _wide_bins(list(joint))
     for state, rest in joint.items():
-        for row in _joint_rows(rest) if isinstance(rest, dict) else [[rest]]:
-            yield [state, *row]
+        for *others, share in _joint_rows(rest) if isinstance(rest, dict) else [[rest]]:
+            totals[wide.get(state, state), *others] += share
+    return ([*states, share] for states, share in totals.items())
+
+
+def _wide_bins(states: list[str]) -> dict[str, str]:
+    bins = [match for state in states if (match := _BIN.fullmatch(state))]
+    if len(bins) <= _MOST_BINS:
+        return {}
+    size = ceil(len(bins) / _JOINED_BINS)
+    runs = (bins[first : first + size] for first in range(0, len(bins), size))
+    return {one[0]: f"{run[0][1]}, {run[-1][2]}" for run in runs for one in run}
 
 
 def _show_effect(terminal: "Terminal", answer: Json) -> None:
@@ -209,7 +226,8 @@ def _show_next_tests(terminal: "Terminal", answer: Json) -> None:
         _show_figures(terminal, "", {"now": now})
         worth, heading = "reduction", "error cut"
     else:
-        _show_posteriors(terminal, answer["posteriors"], {}, {})
+        brief = {node: dict(_joint_rows(own)) for node, own in answer["posteriors"].items()}
+        _show_posteriors(terminal, brief, {}, {})
         worth, heading = "information", "bits"
     terminal.line()
     tests = answer["tests"]

@@ -123,8 +123,10 @@ def show_job(terminal: "Terminal", job: Json) -> None:
 
 def _standing(candidate: Json, name: str) -> str | None:
     """The chosen one's metric, and for each other its difference from that on the same folds."""
-    key, style = (name, ".4f") if candidate["status"] == "chosen" else (f"{name}_difference", "+.4f")
-    return format(candidate["metrics"][key], style) if key in candidate["metrics"] else None
+    key, sign = (name, "") if candidate["status"] == "chosen" else (f"{name}_difference", "+")
+    if (value := candidate["metrics"].get(key)) is None:
+        return None
+    return format(value, sign + (".4f" if 0.0001 <= abs(value) < 1e5 or value == 0 else ".3g"))
 
 
 def _show_replay(terminal: "Terminal", replay: Json) -> None:

@@ -30,6 +30,10 @@ Points = float | Iterable[float]
 ByPoint = dict[float, float]
 
 
+class CheckedLevels(tuple[float, ...]):
+    """Levels that are taken as they are. A server adds its own to a user's, past the limit if need be."""
+
+
 class Amounts(NamedTuple):
     """`mean[row]`, `quantiles[row, level]`, and `above[row, limit]`: the chance of more than the limit."""
 
@@ -163,6 +167,8 @@ class NumberLines:
 def quantile_levels(quantiles: Points | None) -> tuple[float, ...]:
     if quantiles is None:
         return DEFAULT_QUANTILES
+    if isinstance(quantiles, CheckedLevels):
+        return quantiles
     levels = _points(quantiles, "quantiles", "[0.05, 0.5, 0.95]")
     for level in levels:
         if not 0 <= level <= 1:

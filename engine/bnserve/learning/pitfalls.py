@@ -67,7 +67,7 @@ def _class_leaks(data: StateTable, rng: np.random.Generator) -> list[str]:
 
 
 def _number_leaks(problem: TrainingProblem, rng: np.random.Generator) -> list[str]:
-    """By rank, so that a few extreme rows decide nothing; and on bins of its own, as a learner's may be wide."""
+    """By rank, so that extreme rows decide nothing; and on its own bins, as a learner's may be wide."""
     some = some_rows(len(problem.rows), _SCREENED_ROWS, rng)
     rows, weights = problem.rows[some], problem.training.weights
     weights = np.ones(len(rows)) if weights is None else weights[some]

@@ -65,6 +65,6 @@ def _gain_in_words(
     before, after = (row_losses([each], metric)[0] for each in (unknown, learnt))
     loss, _ = mean_and_error(before, learnt.weights, learnt.groups)
     gain, error = mean_and_error(before - after, learnt.weights, learnt.groups)
-    change = f"the {metric.replace('_', ' ')} from {loss:.3f} to {loss - gain:.3f}"
+    change = f"the {metric.replace('_', ' ')} from {loss:.4g} to {loss - gain:.4g}"
     verdict = "" if gain > _SURELY * error else ", which is no clear gain"
     return f"On {len(learnt.rows):,} held-out rows, learning from the gaps takes {change}{verdict}. "

@@ -12,7 +12,7 @@ from bnserve.data.blocks import Block, Rows, row_count
 from bnserve.data.encoding.encoder import Data, GapRule
 from bnserve.data.reading import ReadOptions, Source, read_blocks
 from bnserve.errors import BnserveError, LimitError
-from bnserve.inference.amounts import amount_names, limits_of, quantile_levels
+from bnserve.inference.amounts import CheckedLevels, amount_names, limits_of, quantile_levels
 from bnserve.inference.prediction import Predictions
 from bnserve_service.api.forms import json_or_text, numbers, unchecked
 from bnserve_service.api.replies import Headers, answer_headers
@@ -84,7 +84,7 @@ class Scoring:
         self._quantiles, self._above = decision.quantiles, decision.above
         if self.model.numeric_target:
             levels, self._above = quantile_levels(decision.quantiles), limits_of(decision.above)
-            self._quantiles = (*levels, *RECORDED_LEVELS)
+            self._quantiles = CheckedLevels((*levels, *RECORDED_LEVELS))
             labels, bins = tuple(amount_names(levels, self._above)), len(labels)
         label_bytes, cells = sum(map(len, map(str, labels))), len(labels) + extras.cells(self.model)
         self.answer_bytes = label_bytes + _BYTES_A_CELL * cells  # about as many as a row has in JSON

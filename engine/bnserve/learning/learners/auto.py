@@ -253,7 +253,7 @@ def _standing(dropped: Trial, winner: Trial, metric: str, differences: Mapping[s
     excess = _sign(metric) * differences[f"{metric}_difference"]
     ran = "the first fold" if len(dropped.results) == 1 else f"the first {len(dropped.results)} folds"
     way = "worse" if excess >= 0 else "better"
-    return f"On {ran}, its {metric} was {abs(excess):.3f} {way} than {winner.entrant.learner.name}'s."
+    return f"On {ran}, its {metric} was {abs(excess):.3g} {way} than {winner.entrant.learner.name}'s."
 
 
 def _sign(metric: str) -> int:

@@ -50,11 +50,11 @@ def learn(problem: TrainingProblem, options: EnsembleOptions, control: Control) 
     }
     variables = tuple(named.get(one.name, one) for one in backbone.variables)
     pooling = Pooling(np.zeros(1), np.zeros(len(fine_cuts) + 1), response=response)
-    details = {
+    steps = {
         "location_steps": sum(len(one.location.tables) - 1 for one in response.surfaces),
         "spread_steps": sum(len(one.spread.tables) - 1 for one in response.surfaces),
     }
-    return Fitted(variables, alone.members, shares, pooling, Report(details))
+    return Fitted(variables, alone.members, shares, pooling, Report(steps, details=steps))
 
 
 def _shares(data: StateTable, node: int) -> Floats:
