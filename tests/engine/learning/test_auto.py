@@ -32,7 +32,7 @@ def test_the_last_candidate_runs_every_fold_only_to_be_evaluated():
     assert "log_loss_std" not in quick.leaderboard_[0].scores.metrics
     chosen, dropped = quick.leaderboard_
     behind = dropped.scores.metrics["log_loss"] - chosen.scores.metrics["log_loss"]
-    assert f"the first fold, its log_loss was {behind:.3f} worse" in evaluated.leaderboard_[1].note
+    assert f"the first fold, its log_loss was {behind:.3g} worse" in evaluated.leaderboard_[1].note
     compared = [line.scores.metrics for line in evaluated.leaderboard_]
     assert [(one["folds"], one["log_loss_difference"]) for one in compared] == [(5, 0), (1, behind)]
     assert "log_loss" not in quick.metrics_
