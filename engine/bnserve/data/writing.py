@@ -45,7 +45,8 @@ def prediction_batch(
     The `choices` past the labels are `actions`. With any, the whole column is text.
     """
     names, answers = _answers(tuple(actions), *labels)
-    results = {"class": pc.call_function("array_take", [answers, pa.array(choices)])}
+    # Starting one of Arrow's functions takes as long as scoring a row.
+    results = {"class": answers.slice(choices.item(), 1) if len(choices) == 1 else answers.take(choices)}
     by_class, rows = pa.array(posteriors.ravel("F")), len(posteriors)
     results |= {name: by_class.slice(at * rows, rows) for at, name in enumerate(names)}
     return beside(carried, results | dict(extras or {}))

@@ -87,11 +87,12 @@ class Call:
 
     def _body_fields(self, kind: type) -> dict[str, Any]:
         media_type, names = self.media_type, field_names(kind)
-        start = self.body().read(_PEEK_BYTES).removeprefix(BOM_UTF8).decode(errors="replace")
+        peeked = self.body().read(_PEEK_BYTES).removeprefix(BOM_UTF8)
         if "file" not in names or (media_type == JSON and "rows" in names):
-            if not ("file" in names and start.lstrip().startswith("[")):
-                return self.json() if start else {}
+            if not ("file" in names and peeked.lstrip()[:1] == b"["):
+                return self.json() if peeked else {}
         elif media_type in UNTYPED and "rows" in names:
+            start = peeked.decode(errors="replace")
             if _is_json_request(start, names):
                 return self.json()
             if "dataset" in names and _is_form(start, names):

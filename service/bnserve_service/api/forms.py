@@ -92,7 +92,9 @@ def values_of(request: object, kind: type) -> dict[str, Any]:
 def parse_fields(kind: type[_Request], values: Mapping[str, Any]) -> _Request:
     """A request whose fields are all `unchecked`, or its file, has no need of marshmallow."""
     if (plain := _plain_fields(cast(type, kind))) and values.keys() <= plain and not _has_false_file(values):
-        return kind(**values)
+        request = object.__new__(kind)  # a frozen dataclass would set each field by a call
+        vars(request).update(_defaults(cast(type, kind)), **values)
+        return request
     if kind is NoFields and values:
         raise BnserveError(f"This request takes no fields but those in its path. It has {quote_all(values)}.")
     # A request with a table has more fields than `parse` would list, and the main ones come last.
@@ -109,6 +111,11 @@ def _plain_fields(kind: type) -> set[str]:
     if any(one.required for one in known.values()):
         return set()
     return {name for name, one in known.items() if isinstance(one, _Unchecked | _File)}
+
+
+@cache
+def _defaults(kind: type) -> Mapping[str, Any]:
+    return vars(kind())
 
 
 def _has_false_file(values: Mapping[str, Any]) -> bool:

@@ -20,16 +20,24 @@ _HTTP2_OFFER = re.compile(rb"\r\nupgrade: *h2c(?=\r\n)", re.IGNORECASE)
 class _JoiningTransport:
     """Sends an answer's head with its body, as a packet of its own costs as much as a prediction."""
 
+    __slots__ = ("_head", "_transport")
+
     def __init__(self, transport: asyncio.Transport) -> None:
-        self._write, self.close, self.is_closing = transport.write, transport.close, transport.is_closing
+        self._transport = transport
         self._head: bytes | None = None
 
     def write(self, data: bytes) -> None:
         if self._head is None:
             self._head = data
         else:
-            self._write(self._head + data)
+            self._transport.write(self._head + data)
             self._head = b""
+
+    def close(self) -> None:
+        self._transport.close()
+
+    def is_closing(self) -> bool:
+        return self._transport.is_closing()
 
 
 class ClientConnection(HttpToolsProtocol):

@@ -60,7 +60,8 @@ class Metrics:
             name: counter(f"cache_{name}", f"Model cache {name}.") for name in _CACHE_EVENTS
         }
         self._published = dict.fromkeys(_CACHE_EVENTS, 0)
-        self._publishing = threading.Lock()
+        self._publishing, self._adding_up = threading.Lock(), threading.Lock()
+        self._predicted: collections.deque[tuple[str, str, int]] = collections.deque()
         self._classes: dict[str, set[str]] = {_OTHER: set()}
 
     def count_requests(self, requests: Sequence[Answered]) -> None:
@@ -69,8 +70,10 @@ class Metrics:
             self._requests(route, method if method in _METHODS else _OTHER, status).inc(count)
         for one in requests:
             self._latency(one.route).observe(one.seconds)
+        self._publish_predictions()
 
     def count_predictions(self, loaded: Loaded, predictions: Predictions) -> None:
+        """The rows are published with their request, so that those of one round are added up first."""
         model, choices = self._model_label(loaded.name), predictions.decisions
         labels = loaded.net.model.labels + predictions.actions
         if predictions.amounts is not None:  # its bins are no classes
@@ -78,7 +81,7 @@ class Metrics:
         counts = [(choices.item(), 1)] if len(choices) == 1 else enumerate(np.bincount(choices).tolist())
         for choice, count in counts:
             if count:
-                self._predictions(model, self._class_label(model, labels[choice])).inc(count)
+                self._predicted.append((model, str(labels[choice]), count))
         if predictions.gaps:
             self._gaps(model).inc(predictions.gaps)
         if predictions.unseen:
@@ -92,14 +95,25 @@ class Metrics:
         while True:
             time.sleep(_PUBLISH_SECONDS)
             self._publish_cache()
+            self._publish_predictions()
 
     def exposition(self) -> bytes:
         self._publish_cache()
+        self._publish_predictions()
         shared = "PROMETHEUS_MULTIPROC_DIR" in os.environ
         processes: Any = MultiProcessCollector(None) if shared else self._own  # type: ignore[no-untyped-call]
         return b"".join(
             map(generate_latest, (processes, _JobCollector(self._store), DriftCollector(self._store)))
         )
+
+    def _publish_predictions(self) -> None:
+        with self._adding_up:
+            sums: dict[tuple[str, str], int] = {}
+            while self._predicted:
+                model, label, count = self._predicted.popleft()
+                sums[model, label] = sums.get((model, label), 0) + count
+            for (model, label), count in sums.items():
+                self._predictions(model, self._class_label(model, label)).inc(count)
 
     def _publish_cache(self) -> None:
         with self._publishing:
@@ -116,8 +130,8 @@ class Metrics:
             self._classes[name] = set()
         return name if name in self._classes else _OTHER
 
-    def _class_label(self, model: str, label: object) -> str:
-        text, known = str(label)[:_LONGEST_LABEL], self._classes[model]
+    def _class_label(self, model: str, label: str) -> str:
+        text, known = label[:_LONGEST_LABEL], self._classes[model]
         if text not in known and len(known) < _MOST_CLASSES:
             known.add(text)
         return text if text in known else _OTHER

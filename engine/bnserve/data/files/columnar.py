@@ -92,8 +92,8 @@ def _opened(
     kept = [at for at, name in enumerate(written) if not _PANDAS_INDEX.fullmatch(name)]
     names = distinct_names((written[at] for at in kept), request)
     spans = {name for name, at in zip(names, kept, strict=True) if _holds_spans(types[at])}
-    spans = set() if request.by_first_edition else spans
-    listed = (name for name, at in zip(names, kept, strict=True) if pa.types.is_dictionary(types[at]))
+    spans = set() if spans and request.by_first_edition else spans
+    listed = [name for name, at in zip(names, kept, strict=True) if isinstance(types[at], pa.DictionaryType)]
 
     def parts() -> Iterator[pa.RecordBatch]:
         size, step = 0, block_rows(len(names))
@@ -114,7 +114,7 @@ def _opened(
 
 def _holds_spans(kind: pa.DataType) -> bool:
     """Whether they are the periods or the intervals of pandas."""
-    values = kind.value_type if pa.types.is_dictionary(kind) else kind
+    values = kind.value_type if isinstance(kind, pa.DictionaryType) else kind
     return isinstance(values, pa.ExtensionType) and values.extension_name.startswith("pandas.")
 
 
