@@ -115,7 +115,7 @@ def _plain_fields(kind: type) -> set[str]:
 
 @cache
 def _defaults(kind: type) -> Mapping[str, Any]:
-    return vars(kind())
+    return dict(vars(kind()))
 
 
 def _has_false_file(values: Mapping[str, Any]) -> bool:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from math import inf
 from typing import Any
 
@@ -92,9 +93,7 @@ class Scoring:
         self._row_steps = (
             (sizes[0] + sizes[1] + bins) * _STEPS_A_CELL + kept_columns * _STEPS_A_KEPT_CELL + label_bytes
         )
-        self._most_rows = (
-            min([most // (size or 1) for most, size in zip(_MOST_AT_ONCE, sizes, strict=True)]) or 1
-        )
+        self._most_rows = _most_rows(sizes)
         self._is_logged = log_settings(loaded.logging).enabled
         self.ids: list[str] | None = None  # of the rows last predicted, if they are logged
         self._notices: tuple[Notice, ...] = ()
@@ -138,7 +137,7 @@ class Scoring:
             is_all = block.progress == 1 and len(block) <= step
             spend(len(block) * self._row_steps if is_all else inf)
             for start in range(0, len(block), step):
-                yield _part(block, slice(start, start + step))
+                yield block if len(block) <= step else _part(block, slice(start, start + step))
 
     def predict_all(self, rows: Rows) -> Predictions:
         self.check_size(row_count(rows))
@@ -169,6 +168,11 @@ class Scoring:
         if found.standard_errors is not None:
             self._largest_error = float(found.standard_errors.max(initial=self._largest_error or 0.0))
         return found if found.amounts is None else found._replace(amounts=as_asked(found.amounts))
+
+
+@lru_cache(maxsize=256)
+def _most_rows(sizes: tuple[int, ...]) -> int:
+    return min(most // (size or 1) for most, size in zip(_MOST_AT_ONCE, sizes, strict=True)) or 1
 
 
 def _part(block: Block, span: slice) -> Block:
