@@ -145,6 +145,14 @@ def test_a_files_amounts_and_gap_codes_are_read_as_a_features_are(tmp_path):
     assert learn_network(read_table(path), "tan", target="y").predict([{}]).mean == pytest.approx(1137)
 
 
+def test_written_durations_are_seconds_unless_they_repeat():
+    times = [f"{minutes // 60}:{minutes % 60:02}:30" for minutes in range(40, 80)]
+    race = learn_network(pd.DataFrame({"ward": "a", "y": times}), "tan", target="y")
+    assert race.predict([{}]).mean == pytest.approx(3600)
+    slots = learn_network(pd.DataFrame({"ward": "a", "y": times * 5}), "tan", target="y")
+    assert set(slots.model.labels) == set(times)
+
+
 def spoilt(cell):
     return STAYS["y"].astype(object if isinstance(cell, str) else float).mask(STAYS.index == 6, cell)
 

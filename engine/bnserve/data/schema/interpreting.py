@@ -43,6 +43,7 @@ from bnserve.data.cells.vectors import NO_ROWS, Indexed, Numbers, Texts, Vector,
 from bnserve.data.options import NO_OVERRIDE, ColumnOverride
 from bnserve.data.schema import conventions
 from bnserve.data.schema.gathering import Gathered
+from bnserve.data.schema.levels import find_levels
 from bnserve.errors import BnserveError, quote
 
 _EDITION = 2
@@ -262,7 +263,8 @@ class _TextColumn:
         kinds = Counter(map(conventions.kind_of, _sample(self._scan.others, self._gaps)))
         kinds["number"] += self._scan.plain
         kind = max(("number", "date", "time"), key=kinds.__getitem__)
-        allowed = kind == "number" if self._is_class else self._context.typing != "frame" or kind == "time"
+        is_frame = self._context.typing == "frame"
+        allowed = kind == "time" or (kind == "number" if self._is_class else not is_frame)
         mostly = kinds[kind] > kinds[None] and kinds.total() - kinds[kind] <= _SAMPLED_VALUES // 2
         if not (self._asked or (allowed and mostly)):
             return self._text
@@ -285,6 +287,12 @@ class _TextColumn:
         if isinstance(self._vector, Indexed) and isinstance(vector, Numbers):
             vector = Indexed(self._vector.codes, vector.values)  # type: ignore[arg-type]
         reading = Reading(column, vector, self._text.notes, marks=frozenset(numerals.marks_shown(texts)))
+        if (
+            self._is_class
+            and kind == "time"
+            and (self._override.keep or not find_levels(vector).are_continuous)
+        ):
+            return self._text  # Times that repeat are classes, and come back as they were typed.
         return reading if self._asked else self._unless_values_are_lost(reading, kind, rest)
 
     def _as_numbers(self, written: list[str]) -> dict[str, Any] | None:

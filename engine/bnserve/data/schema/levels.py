@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bnserve.core.kernels import Codes, Floats
+from bnserve.core.limits import MAX_CLASSES
 from bnserve.data.cells.lookup import bin_numbers, narrowed, translate
 from bnserve.data.cells.vectors import Indexed, Numbers, Vector, narrowest
 
@@ -30,6 +31,13 @@ class Levels:
     present: int
     distinct: int
     whole: bool
+
+    @property
+    def are_continuous(self) -> bool:
+        """Whether the numbers repeat too seldom to be learnt as classes."""
+        return self.distinct > MAX_CLASSES or (
+            self.distinct >= FEWEST_IDS and 2 * self.distinct > self.present
+        )
 
 
 def used_codes(codes: Codes, count: int) -> list[bool]:

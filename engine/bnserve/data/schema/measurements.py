@@ -6,7 +6,7 @@ import numpy as np
 
 from bnserve.core.column import CodedColumn
 from bnserve.core.kernels import Floats
-from bnserve.core.limits import MAX_CLASSES, MAX_TARGET_VALUE
+from bnserve.core.limits import MAX_TARGET_VALUE
 from bnserve.data.options import ColumnOverride
 from bnserve.data.schema.interpreting import Reading, with_range
 from bnserve.data.schema.kinds import CodingResult
@@ -29,7 +29,7 @@ def is_measurement(reading: Reading, override: ColumnOverride, prefers_classes: 
     levels = find_levels(reading.vector)
     if levels.distinct < FEWEST_IDS:
         return False
-    if levels.distinct > MAX_CLASSES or 2 * levels.distinct > levels.present:
+    if levels.are_continuous:
         return True
     if prefers_classes or reading.column.dates or is_named_as_id(reading.column.name):
         return False
