@@ -105,7 +105,7 @@ def _show_query(terminal: "Terminal", answer: Json, joint: list[str] | None) -> 
         terminal.table([*dict.fromkeys(joint), "probability"], list(_joint_rows(answer["joint"])))
         terminal.line()
     terminal.line(
-        f"P(evidence) = {exp(answer['log_probability']):.4g}; its log is {answer['log_probability']:.4f}"
+        f"P(evidence) = {exp(answer['log_probability']):.4g}; its log is {answer['log_probability']:z.4f}"
     )
 
 
