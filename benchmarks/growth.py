@@ -36,7 +36,7 @@ def works(rows: int) -> dict[str, Callable[[], object]]:
     features = table.drop(columns="y")
     gappy = features.mask(random.random(features.shape) < 0.3)
     classify = partial(learn_network, learner="ensemble", target="y")
-    regress = partial(learn_network, learner="ensemble", target="x11")
+    regress = partial(learn_network, learner="ensemble", target="x11", columns={"x11": {"kind": "numeric"}})
     net, number_net = classify(table[:USUAL_ROWS]), regress(features[:USUAL_ROWS])
     grouped, timed = table.assign(g=np.arange(rows) // 4), table.assign(t=np.arange(rows))
     return {
