@@ -79,7 +79,7 @@ class DensityScorer:
         spend(codes.shape[1] * self._steps)
         ratios = np.zeros((codes.shape[1], self._classes))
         _score(self._fields, codes, least, ratios)
-        return ratios
+        return np.log(ratios, out=ratios)  # numpy takes several logs at a time, and numba one
 
 
 @kernel
@@ -257,4 +257,4 @@ def _sum_by_class(density: _Compiled, lanes: _Lanes, count: int, least: float, r
     for lane in range(count):
         own = ratios[at(lanes.rows[lane])]
         for label in range(len(own)):
-            own[label] = np.log(own[label] / (totals[lane] * density.class_shares[label]) + least)
+            own[label] = own[label] / (totals[lane] * density.class_shares[label]) + least

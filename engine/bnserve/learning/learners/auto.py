@@ -28,6 +28,8 @@ MOST_TRAINING_ROWS = 200_000
 # The others see a number only through a few wide bins, so that racing them would seldom pay.
 _CANDIDATES_FOR_A_NUMBER = ("ensemble",)
 _ALONE = "A number has no other candidate, unless you name some. For its metrics, ask for an evaluation."
+# Against the ensemble's understudy, which is a lesser model too, these rivals search without restarts.
+_BRIEF_SEARCHES = {"markov_blanket": {"orderings": 1}, "selective_naive_bayes": {"restarts": 0}}
 _UNDERSTATED = (
     "Scored with a quarter of its members and no correctors. For its own metrics, ask for an evaluation."
 )
@@ -171,7 +173,11 @@ def _unopposed(
     if (understudy := first.understudy) is None:
         return None
     stand_in = replace(entrants[0].learner, learn=lambda *_: understudy.fitted)
-    leader, *_ = trials = [Trial(each) for each in (replace(entrants[0], learner=stand_in), *entrants[1:])]
+    leader = Trial(replace(entrants[0], learner=stand_in))
+    trials = [leader]
+    for rival in entrants[1:]:
+        brief = replace(rival.options, **_BRIEF_SEARCHES.get(rival.learner.name, {}))
+        trials.append(Trial(replace(rival, options=brief)))
     run_trials(judge.problem, understudy.folds, [0], trials, control, MOST_TRAINING_ROWS)
     if leader.failure or len(judge.hopeful(_working(trials), 1 / understudy.folds.count)) > 1:
         return None

@@ -244,5 +244,9 @@ def _estimate(points: Points, memberships: Floats, mean: Floats, scale: Floats) 
 def _positive_definite(matrices: Floats) -> Floats:
     """Entries from different rows need not fit together. A negative eigenvalue measures their noise."""
     matrices = (matrices + matrices.mT) / 2
-    lift = _LEAST_VARIANCE + 2 * np.maximum(-np.linalg.eigvalsh(matrices)[:, 0], 0)
+    lift = np.full(len(matrices), _LEAST_VARIANCE)
+    try:
+        np.linalg.cholesky(matrices)  # far quicker than finding that no eigenvalue is negative
+    except np.linalg.LinAlgError:
+        lift += 2 * np.maximum(-np.linalg.eigvalsh(matrices)[:, 0], 0)
     return np.asarray(matrices + lift[:, np.newaxis, np.newaxis] * np.eye(matrices.shape[-1]))
