@@ -8,6 +8,8 @@ from tests.service.console.console import KEY, PREDICT_KEY, Console
 from tests.skipping import unavailable
 from tests.stack import PATIENCE
 
+# The first is the same engine without the browser around it, so a new page costs far less.
+BROWSERS = ("chromium-headless-shell", "chromium", "chromium-browser", "google-chrome")
 # Chromium otherwise calls its maker's hosts at every start.
 QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
 
@@ -28,7 +30,7 @@ def http(server):
 
 @pytest.fixture(scope="package")
 def browser():
-    path = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
+    path = next(filter(None, map(shutil.which, BROWSERS)), None)
     if path is None:
         unavailable("The console's tests need Chromium on PATH.")
     expect.set_options(timeout=PATIENCE * 1000)
