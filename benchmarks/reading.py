@@ -17,7 +17,7 @@ from bnserve.data.reading import read_table
 from bnserve.data.schema.coding import code_files, code_frame
 
 _COLUMNS = 50
-_SHAPES = ((200_000, 50), (2_000, 1_200))
+_SHAPES = ((200_000, 50), (2_000, 1_200), (300, 1_200))
 _SCORED_ROWS = 10_000
 _WORDS = pa.array(["none", "low", "middle", "high", "extreme"])
 

@@ -15,6 +15,7 @@ from bnserve import BayesNetClassifier
 X, y = load_wine(return_X_y=True, as_frame=True)
 BayesNetClassifier({learner!r}).fit(X, y).predict(X)
 """
+WARM_UP = "import runpy; runpy.run_module('bnserve.warmup', run_name='__main__')"
 
 
 def run() -> list[Row]:
@@ -30,6 +31,11 @@ def run() -> list[Row]:
             for when in ("on a new install", "in a later process"):
                 seconds, _ = timed(partial(_python, FIRST_FIT.format(learner=learner), NUMBA_CACHE_DIR=cache))
                 rows.append(Row(f"Import, fit `{learner}` and predict, {when}", seconds))
+    with tempfile.TemporaryDirectory() as cache:
+        seconds, _ = timed(partial(_python, WARM_UP, NUMBA_CACHE_DIR=cache))
+        rows.append(Row("`python -m bnserve.warmup` on a new install", seconds))
+        seconds, _ = timed(partial(_python, FIRST_FIT.format(learner="auto"), NUMBA_CACHE_DIR=cache))
+        rows.append(Row("Import, fit `auto` and predict, after that", seconds))
     return rows
 
 
