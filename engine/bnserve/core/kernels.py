@@ -6,9 +6,10 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
+from numba.core import event
 from numpy.typing import NDArray
 
-from bnserve.core.compiling import SubkernelCompiler
+from bnserve.core.compiling import PausingCollector
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
@@ -22,6 +23,8 @@ Fields = tuple[Any, ...]
 UNOBSERVED = -1
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
+
+event.register("numba:compile", PausingCollector())
 
 
 def kernel(function: _Function) -> _Function:
@@ -40,12 +43,10 @@ def subkernel(function: _Function) -> _Function:
 
     It then needs no entry from Python and counts no references, so it compiles sooner and runs faster.
     """
-    return _compiled(
-        function, no_cpython_wrapper=True, _nrt=False, forceinline=True, pipeline_class=SubkernelCompiler
-    )
+    return _compiled(function, no_cpython_wrapper=True, _nrt=False, forceinline=True)
 
 
-def _compiled(function: _Function, **options: object) -> _Function:
+def _compiled(function: _Function, **options: bool) -> _Function:
     return cast(_Function, numba.njit(error_model="numpy", no_cfunc_wrapper=True, **options)(function))
 
 
