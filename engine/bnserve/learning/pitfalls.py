@@ -7,7 +7,8 @@ import numpy as np
 from bnserve.core.kernels import Counts
 from bnserve.core.notices import Notice
 from bnserve.errors import quote, quote_all
-from bnserve.evaluation.results import HeldOut
+from bnserve.evaluation.number_metrics import is_covered
+from bnserve.evaluation.results import HeldOut, HeldOutNumbers
 from bnserve.learning.control import Control
 from bnserve.learning.counting.families import count_family
 from bnserve.learning.counting.information import class_information
@@ -16,6 +17,7 @@ from bnserve.learning.discretize.cuts import mdl_positions
 from bnserve.learning.problem import TrainingProblem
 
 _FEWEST_ROWS = 30
+_LOW_COVER = 0.8
 _SCREENED_ROWS = 1_000
 # A feature leaks if it alone removes all but this share of the mistakes of guessing the commonest class,
 # or of the variance of a number's rank.
@@ -55,6 +57,22 @@ def rare_class_warnings(held_out: HeldOut, classes: Sequence[str]) -> list[Notic
             "rare_class",
             f"A rare class is mostly missed: {shown}. If missing it is costly, train with positive_class "
             "and a wanted sensitivity, or with costs.",
+        )
+    ]
+
+
+def low_cover_warnings(held_out: HeldOutNumbers) -> list[Notice]:
+    """Where the 90% interval holds clearly too few of the held-out rows."""
+    shares = held_out.row_weights / held_out.row_weights.sum()
+    cover, error = is_covered(held_out) @ shares, np.sqrt(0.9 * 0.1 * (shares @ shares))
+    if cover >= min(_LOW_COVER, 0.9 - 3 * error):
+        return []
+    return [
+        Notice(
+            "low_cover",
+            f"The 90% interval held only {cover:.0%} of the held-out rows, so the model is surer than it "
+            "should be. If the target moves with time, predict its change: no answer leaves the range of "
+            "training.",
         )
     ]
 

@@ -16,12 +16,12 @@ from bnserve.core.options import parse
 from bnserve.data.options import NO_OVERRIDE, ColumnOverride
 from bnserve.errors import BnserveError, quote
 from bnserve.evaluation.report.setting import Setting
-from bnserve.evaluation.results import HeldOut, Predicted, Scored, Scores
+from bnserve.evaluation.results import HeldOut, HeldOutNumbers, Predicted, Scored, Scores
 from bnserve.learning.checks import check_columns, check_spec, check_table
 from bnserve.learning.control import Control, Progress
 from bnserve.learning.learner import Entrant, find_learner
 from bnserve.learning.learners.table import LEARNERS
-from bnserve.learning.pitfalls import leakage_warnings, rare_class_warnings
+from bnserve.learning.pitfalls import leakage_warnings, low_cover_warnings, rare_class_warnings
 from bnserve.learning.problem import TrainingProblem
 from bnserve.learning.reference import with_reference
 from bnserve.learning.refit import blurred_cuts, in_network_states, network_overrides
@@ -146,6 +146,8 @@ def train(
     held_out = scored if isinstance(scored, Predicted) else None
     if isinstance(held_out, HeldOut) and costs is None:
         warnings += rare_class_warnings(held_out, problem.classes)
+    if isinstance(held_out, HeldOutNumbers):
+        warnings += low_cover_warnings(held_out)
     if control.timeouts:
         warnings.append(
             Notice(

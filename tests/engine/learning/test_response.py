@@ -274,3 +274,10 @@ def test_each_level_takes_the_cut_that_explains_most(seed):
         best = max(gain(2 * cells + (own > at)) for own in ranks for at in range(own.max()))
         cells = 2 * cells + (ranks[feature] > cut)
         assert gain(cells) == pytest.approx(best)
+
+
+@pytest.mark.parametrize("trend", [0, 20])
+def test_a_target_that_leaves_its_range_with_time_gets_a_warning(table, trend):
+    dated = table[:600].assign(day=range(600), y=lambda rows: rows["y"] + trend * rows["day"] / 100)
+    warnings = trained(dated, "ensemble", evaluation={"time": "day"}).warnings
+    assert ("low_cover" in [one.code for one in warnings]) == (trend > 0)
