@@ -19,18 +19,18 @@ from bnserve.evaluation.report.setting import Setting
 from bnserve.evaluation.results import HeldOut, HeldOutNumbers, Predicted, Scored, Scores
 from bnserve.learning.checks import check_columns, check_spec, check_table
 from bnserve.learning.control import Control, Progress
+from bnserve.learning.finishing.pitfalls import leakage_warnings, low_cover_warnings, rare_class_warnings
+from bnserve.learning.finishing.reference import with_reference
+from bnserve.learning.finishing.rule import DecisionRule
+from bnserve.learning.finishing.telling_gaps import telling_gap_notices
 from bnserve.learning.learner import Entrant, find_learner
 from bnserve.learning.learners.table import LEARNERS
-from bnserve.learning.pitfalls import leakage_warnings, low_cover_warnings, rare_class_warnings
 from bnserve.learning.problem import TrainingProblem
-from bnserve.learning.reference import with_reference
 from bnserve.learning.refit import blurred_cuts, in_network_states, network_overrides
 from bnserve.learning.results import Trained, Validation
 from bnserve.learning.rows.choice import choose_rows
 from bnserve.learning.rows.experiments import read_experiments, with_names_kept
-from bnserve.learning.rule import DecisionRule
 from bnserve.learning.spec import TrainingSpec
-from bnserve.learning.telling_gaps import telling_gap_notices
 from bnserve.learning.trials import VALIDATION_SHARE, cross_validate, validation_part
 from bnserve.learning.validation.on_folds import report_on_folds
 from bnserve.learning.validation.on_table import Provenance, ReportOptions, report_on_table

@@ -15,7 +15,6 @@ from bnserve.evaluation.report.setting import Setting
 from bnserve.evaluation.results import LEVELS, HeldOutNumbers
 from tests.engine.numeric.tables import regressor, stays
 
-pytestmark = pytest.mark.filterwarnings("ignore::bnserve.errors.BnserveWarning")
 STAYS, NEW, TENTHS = stays(), stays(400, 1), np.arange(0.05, 1, 0.1)
 SETTING = Setting(SimpleNamespace(), 0.9)
 

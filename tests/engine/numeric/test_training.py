@@ -15,7 +15,6 @@ from bnserve.learning.learners.table import LEARNERS
 from tests.engine.learning.tables import trained
 from tests.engine.numeric.tables import regressor, stays
 
-pytestmark = pytest.mark.filterwarnings("ignore::bnserve.errors.BnserveWarning")
 STAYS, AS_NUMBER = stays(), {"y": {"kind": "numeric"}}
 
 

@@ -9,8 +9,8 @@ from bnserve.core.model import Model
 from bnserve.evaluation.number_metrics import absolute_errors, interval_widths
 from bnserve.evaluation.results import HeldOut, HeldOutNumbers, Predicted
 from bnserve.learning.discretize.binning import evidence_codes
+from bnserve.learning.finishing.spreads import with_spreads
 from bnserve.learning.problem import TrainingProblem
-from bnserve.learning.spreads import with_spreads
 from bnserve.monitoring.baseline import reference_of_rows, with_held_out, with_held_out_numbers
 from bnserve.monitoring.tally import MOST_PAIR_ROWS
 
