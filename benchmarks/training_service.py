@@ -23,7 +23,7 @@ from sklearn.naive_bayes import BernoulliNB
 
 from benchmarks.data import data_path
 from benchmarks.launched import Launched, one_core, up
-from benchmarks.served import cores
+from benchmarks.served import KEY, cores
 from benchmarks.timing import Row, best_time
 
 ROWS = int(os.environ.get("BNSERVE_BENCHMARK_ROWS", 5_000_000))
@@ -48,7 +48,7 @@ def first_prediction(servers: Launched, bank: Path) -> Row:
         name = servers.train(bank, uuid.uuid4().hex, "y", learner="tan")["model"]
         servers.http.post(f"/v1/models/{name}/predict", json={"rows": [{"age": 40}]}).raise_for_status()
 
-    os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
+    os.environ |= {"MLFLOW_DISABLE_TELEMETRY": "true", "MLFLOW_TRACKING_TOKEN": KEY}
     logging.getLogger("mlflow").setLevel(logging.ERROR)
     mlflow.set_tracking_uri(servers.mlflow_url)
     with redirect_stdout(StringIO()), redirect_stderr(StringIO()):

@@ -7,7 +7,7 @@ import numpy as np
 from bnserve.core.kernels import Floats, Ints
 from bnserve.learning.counting.state_table import StateTable
 from bnserve.learning.discretize.coarsening import coarsen
-from bnserve.learning.learners.ensemble.bags import Bag as CountedBag
+from bnserve.learning.learners.ensemble.bags import Bag
 
 _BAGS = 5
 _MOST_ROWS = 250_000
@@ -16,8 +16,11 @@ _FEW_FEATURES, _MOST_FEATURES, _TELLING_SHARE = 40, 100, 0.05
 
 
 @dataclass(frozen=True, eq=False)
-class Bag:
-    """All `rows` in random order, the `fitted` ones first. The most telling of its `features` is first."""
+class Split:
+    """A bag and the rows that it lacks: all `rows` in random order, with the `fitted` ones first.
+
+    Of its `features`, the most telling is first.
+    """
 
     number: int
     rows: Ints
@@ -29,7 +32,7 @@ class Bag:
         return self.rows[self.fitted :]
 
 
-def deal_bags(data: StateTable, coarse: Ints, rng: np.random.Generator) -> tuple[StateTable, list[Bag]]:
+def deal_bags(data: StateTable, coarse: Ints, rng: np.random.Generator) -> tuple[StateTable, list[Split]]:
     """The table of the features that some bag uses and then the target; and bags that number them so.
 
     Features are ranked by what they say of the target at its `coarse` cuts. Each bag does that on its own
@@ -46,8 +49,8 @@ def deal_bags(data: StateTable, coarse: Ints, rng: np.random.Generator) -> tuple
         is_held_out = parts[shuffled] == number
         fitted = shuffled[~is_held_out]
         if len(fitted):
-            nodes = np.array(data.features)[_telling(CountedBag(classes, fitted).information)]
-            bags.append(Bag(number, np.concatenate([fitted, shuffled[is_held_out]]), len(fitted), nodes))
+            nodes = np.array(data.features)[_telling(Bag(classes, fitted).information)]
+            bags.append(Split(number, np.concatenate([fitted, shuffled[is_held_out]]), len(fitted), nodes))
     used = np.unique([node for bag in bags for node in bag.features.tolist()])
     return data.select(used.tolist()), [
         replace(bag, features=used.searchsorted(bag.features)) for bag in bags

@@ -41,7 +41,7 @@ LOCATION, SPREAD = Aim(False, 0.2, 3.0, 3, 6), Aim(True, 0.3, 30.0, 3, 3)
 
 
 @dataclass(frozen=True, eq=False)
-class Sample:
+class RankedRows:
     """Rows in random order: the first `fitted` are learnt from, and the others are held out.
 
     The axes are `ranks[feature, row]` and `bounds[lower or upper threshold, row]`. Steps cut only `features`.
@@ -63,7 +63,12 @@ class Boosted(NamedTuple):
 
 
 def boost(
-    sample: Sample, aim: Aim, location: Floats, log_spread: float, rng: np.random.Generator, control: Control
+    sample: RankedRows,
+    aim: Aim,
+    location: Floats,
+    log_spread: float,
+    rng: np.random.Generator,
+    control: Control,
 ) -> Boosted:
     """While the location is boosted, all rows have one spread, which follows the held-out rows'.
 

@@ -20,8 +20,8 @@ from bnserve.learning.counting.state_table import StateTable
 from bnserve.learning.learners.ensemble.bags import evidence_of
 from bnserve.learning.learners.ensemble.densities import Points
 from bnserve.learning.learners.response.additive import basis_of, fit_effects, summed, with_own_levels
-from bnserve.learning.learners.response.bags import Bag
-from bnserve.learning.learners.response.boosting import LOCATION, SPREAD, Boosted, Sample, boost, log_loss
+from bnserve.learning.learners.response.bags import Split
+from bnserve.learning.learners.response.boosting import LOCATION, SPREAD, Boosted, RankedRows, boost, log_loss
 from bnserve.learning.learners.response.calibration import (
     UNCALIBRATED,
     calibrate,
@@ -29,7 +29,7 @@ from bnserve.learning.learners.response.calibration import (
     trial_rows,
 )
 from bnserve.learning.learners.response.joint import fit_density, mean_density, points_of
-from bnserve.learning.learners.response.scales import Scale, scales_of
+from bnserve.learning.learners.response.scales import NumberScale, scales_of
 
 # The mean distance of a logistic variable from its location, in spreads.
 _MEAN_DISTANCE = 2 * np.log(2)
@@ -38,7 +38,7 @@ _MOST_THRESHOLD_ROWS = 50_000
 
 
 @dataclass(frozen=True, eq=False)
-class _Table:
+class _Prepared:
     """`codes[variable, row]` and `shares` have the response's features, and then the target."""
 
     codes: Codes
@@ -46,7 +46,7 @@ class _Table:
     weights: Floats
     bases: list[Floats]
     is_number: list[bool]
-    scale: Scale
+    scale: NumberScale
     points: Points
 
 
@@ -54,15 +54,17 @@ class _Table:
 class _Located:
     """A bag's fit, but for the spread."""
 
-    bag: Bag
+    bag: Split
     density: Density
     effects: Floats
     ranks: Floats
-    sample: Sample
+    sample: RankedRows
     boosted: Boosted
 
 
-def fit_response(data: StateTable, bags: list[Bag], shares: dict[str, Floats], control: Control) -> Response:
+def fit_response(
+    data: StateTable, bags: list[Split], shares: dict[str, Floats], control: Control
+) -> Response:
     """`data` has the features that some bag uses, and then the target. `shares` are their states'."""
     table = _table_of(data, bags, shares)
     located = control.map(partial(_locate, table, control.part(0, 0)), bags)
@@ -97,7 +99,7 @@ def fit_response(data: StateTable, bags: list[Bag], shares: dict[str, Floats], c
     )
 
 
-def _table_of(data: StateTable, bags: list[Bag], shares: dict[str, Floats]) -> _Table:
+def _table_of(data: StateTable, bags: list[Split], shares: dict[str, Floats]) -> _Prepared:
     codes, weights, (*features, target) = evidence_of(data), data.row_weights, data.variables
     bases = [basis_of(data, node, shares[one.name]) for node, one in enumerate(features)]
 
@@ -117,10 +119,10 @@ def _table_of(data: StateTable, bags: list[Bag], shares: dict[str, Floats]) -> _
     # The density is judged on every bag's held-out rows, so it takes no feature that only some bags chose.
     common = [place for place in used.tolist() if all(place in bag.features for bag in bags)]
     points = points_of(data, common, codes, shares, scale.centres)
-    return _Table(codes, shares, weights, bases, [one.cuts is not None for one in features], scale, points)
+    return _Prepared(codes, shares, weights, bases, [one.cuts is not None for one in features], scale, points)
 
 
-def _locate(table: _Table, control: Control, bag: Bag) -> _Located:
+def _locate(table: _Prepared, control: Control, bag: Split) -> _Located:
     rng, fitted = control.rng(1, bag.number), slice(bag.fitted)
     density = fit_density(table.points, bag.rows[fitted], rng)
     codes, weights = table.codes.take(bag.rows, axis=1), table.weights[bag.rows]
@@ -131,7 +133,7 @@ def _locate(table: _Table, control: Control, bag: Bag) -> _Located:
     effects = _effects(table, bag.features, codes[:, fitted], values[fitted], weights[fitted])
     ranks = [_ranks(own, is_number) for own, is_number in zip(effects, table.is_number, strict=True)]
     ranked = np.array([own[states] for own, states in zip(ranks, codes[:-1], strict=True)])
-    sample = Sample(ranked, bag.features, table.scale.bounds(codes[-1]), weights, bag.fitted)
+    sample = RankedRows(ranked, bag.features, table.scale.bounds(codes[-1]), weights, bag.fitted)
     location = summed(effects, codes[:-1])
     log_spread = _log_spread((values - location)[bag.fitted :], weights[bag.fitted :])
     boosted = boost(sample, LOCATION, location, log_spread, rng, control)
@@ -140,7 +142,7 @@ def _locate(table: _Table, control: Control, bag: Bag) -> _Located:
     )
 
 
-def _effects(table: _Table, used: Ints, codes: Codes, values: Floats, weights: Floats) -> list[Floats]:
+def _effects(table: _Prepared, used: Ints, codes: Codes, values: Floats, weights: Floats) -> list[Floats]:
     effects = [np.zeros(len(basis)) for basis in table.bases]
     found = fit_effects([table.bases[place] for place in used], codes[used], values[:, np.newaxis], weights)
     for place, own in zip(used, found, strict=True):
@@ -172,7 +174,7 @@ def _spread(location: Floats, log_spread: float, control: Control, located: _Loc
     return boost(sample, SPREAD, own, log_spread, control.rng(2, located.bag.number), control)
 
 
-def _held_out(bags: list[Bag], by_bag: list[Floats]) -> Floats:
+def _held_out(bags: list[Split], by_bag: list[Floats]) -> Floats:
     """Each row's value by the bag that lacks it, from each bag's values in its own order."""
     values = np.empty(len(bags[0].rows))
     for bag, own in zip(bags, by_bag, strict=True):

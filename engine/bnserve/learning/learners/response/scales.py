@@ -14,7 +14,7 @@ _REACH = 2.0
 
 
 @dataclass(frozen=True, eq=False)
-class Scale:
+class NumberScale:
     """The `thresholds` between a number's bins, and their `centres`, in standard deviations from the mean."""
 
     thresholds: Floats
@@ -26,11 +26,11 @@ class Scale:
         return np.array([edges[:-1][bins], edges[1:][bins]])
 
 
-def own_scale(cuts: Sequence[float], shares: Floats) -> Scale:
+def own_scale(cuts: Sequence[float], shares: Floats) -> NumberScale:
     return _standard(_edges(cuts), shares)
 
 
-def scales_of(cuts: Sequence[float], shares: Floats) -> list[Scale]:
+def scales_of(cuts: Sequence[float], shares: Floats) -> list[NumberScale]:
     edges = _edges(cuts)
     # A number that reaches zero, or goes below it, is moved up until it has a log.
     start = max(edges[0], (np.median(edges) - edges[0]) / 20, edges[1] - edges[0])
@@ -45,7 +45,7 @@ def _edges(cuts: Sequence[float]) -> Floats:
     return np.concatenate([inner[:1] - widths[0] / 2, inner, inner[-1:] + widths[-1] / 2])
 
 
-def _standard(edges: Floats, shares: Floats) -> Scale:
+def _standard(edges: Floats, shares: Floats) -> NumberScale:
     outer = len(edges) // 16
     bulk = _REACH * (edges[-1 - outer] - edges[outer])
     # The ramp keeps the edges apart where the arithmetic cannot.
@@ -54,4 +54,4 @@ def _standard(edges: Floats, shares: Floats) -> Scale:
     mean = shares @ centres
     deviation = np.sqrt(shares @ (centres - mean) ** 2)
     thresholds = ((thresholds - mean) / deviation).clip(-_FAR / 2, _FAR / 2)
-    return Scale(thresholds, ((centres - mean) / deviation).clip(-_CLIP, _CLIP))
+    return NumberScale(thresholds, ((centres - mean) / deviation).clip(-_CLIP, _CLIP))
