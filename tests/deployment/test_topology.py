@@ -30,13 +30,15 @@ def test_two_apis_and_two_workers_serve_as_one(topology):
     with first.server.frozen(), second.server.frozen():
         job = one.submit(paint_rows(), name="paint", target="y", **ADD_ONE)
         assert int(topology.redis.must(*backlog)) == 1
-    assert other.wait(job, timeout=180)["version"] == 1
+    job = other.wait(job, timeout=180)
+    assert (job["version"], job["attempts"]) == (1, 1)
     assert int(topology.redis.must(*backlog)) == 0
     for client in (one, other):
         assert client.predict("paint", [RED_ROW])["posterior_yes"][0] == pytest.approx(RED_ROW_YES, abs=1e-9)
 
     # The worker that has trained stops, so the other must train on a file that it has never seen.
-    (done,) = (worker for worker in topology.workers if job["id"] in worker.server.log.read_text())
+    # The id alone would not tell them apart: an idle worker logs it too, if it sends the message again.
+    (done,) = (worker for worker in topology.workers if "A job started." in worker.server.log.read_text())
     assert done.stop() == 0
     dataset = other.upload(io.BytesIO(swapped.encode()))["id"]
     job = one.submit(dataset=dataset, name="paint", target="y", promote="always", **ADD_ONE)
