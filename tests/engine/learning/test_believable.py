@@ -59,6 +59,13 @@ def test_a_relation_between_features_is_the_tables(patients):
     assert (drawn["cigsPerDay"] == "(-inf, 0.5]").mean() > 0.98
 
 
+def test_a_number_with_two_causes_follows_both():
+    passengers = read_table(data_path("raw", "titanic-train.csv"))
+    net = fit(passengers, "Survived").network_
+    for deck, age in passengers.groupby("Pclass")["Age"].mean().items():
+        assert net.query({"Pclass": deck}, targets=["Age"]).means["Age"] == pytest.approx(age, abs=2.5)
+
+
 def test_the_order_of_the_rows_hardly_changes_a_risk_or_the_picture(patients):
     models = [fit(patients.sample(frac=1, random_state=seed), "TenYearCHD", seed=seed) for seed in range(3)]
     assert np.median(np.ptp([model.predict_proba(patients)[:, 1] for model in models], axis=0)) < 0.015

@@ -178,7 +178,7 @@ def test_the_model_is_the_same_on_any_number_of_threads_and_when_stored(table, n
 def test_a_format_of_one_network_gets_the_backbone_and_a_warning(net):
     data, warnings = export_model(net.model, "xdsl")
     assert "one_member" in [one.code for one in warnings]
-    assert import_model(data)[0].arcs == net.model.arcs
+    assert set(import_model(data)[0].arcs) == set(net.model.arcs)
 
 
 def test_options_for_classes_are_refused(table):

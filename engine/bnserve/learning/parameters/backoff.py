@@ -37,7 +37,7 @@ def estimate(
     """
     counts = counts[..., : sizes[-1]]
     if smoothing is None:
-        table, strengths = _back_off(counts, strengths)
+        table, strengths, _ = _back_off(counts, strengths)
         prior = strengths[-1]
     else:
         prior = smoothing * sizes[-1]
@@ -70,6 +70,12 @@ def strengths_by_group(data: StateTable, family: tuple[int, ...], counts: Counts
     return chosen
 
 
+def gain_of_last_parent(counts: Counts) -> float:
+    """What it adds to the log-likelihood of the counted rows, each left out in turn."""
+    *_, without, whole = _back_off(counts, None)[2]
+    return whole - without
+
+
 def _levels(counts: Counts) -> list[Counts]:
     """The counts with no parent, the first parent, the first two and so on."""
     levels = [counts]
@@ -78,11 +84,11 @@ def _levels(counts: Counts) -> list[Counts]:
     return levels[::-1]
 
 
-def _back_off(counts: Counts, given: Sequence[float] | None) -> tuple[Floats, list[float]]:
-    """The table, and the strength of each level."""
+def _back_off(counts: Counts, given: Sequence[float] | None) -> tuple[Floats, list[float], list[float]]:
+    """The table; each level's strength; and, if none were given, its log-likelihood of left-out rows."""
     # `left_out` is each cell's probability with one of its own rows taken out of the counts.
     table = left_out = np.full(counts.shape[-1], 1 / counts.shape[-1])
-    strengths, taken = STRENGTHS.reshape(-1, 1, 1, 1), []
+    strengths, taken, reached = STRENGTHS.reshape(-1, 1, 1, 1), [], []
     for depth, level in enumerate(_levels(counts)):
         # The axes are the earlier parents, the newest parent, and the node.
         coarser = (-1, 1, counts.shape[-1])
@@ -92,13 +98,15 @@ def _back_off(counts: Counts, given: Sequence[float] | None) -> tuple[Floats, li
         if given is None:
             own = np.minimum(hits, 1)
             tries = (strengths * left_out.reshape(coarser) + (hits - own)) / (strengths + (totals - own))
-            best = _first_best(xlogy(hits, tries).sum(axis=(1, 2, 3)).tolist())
+            scores = xlogy(hits, tries).sum(axis=(1, 2, 3)).tolist()
+            best = _first_best(scores)
             strength, left_out = float(STRENGTHS[best]), tries[best]
+            reached.append(scores[best])
         else:
             strength = given[depth]
         table = (hits + strength * table) / (totals + strength)
         taken.append(strength)
-    return table.reshape(counts.shape), taken
+    return table.reshape(counts.shape), taken, reached
 
 
 def _first_best(scores: list[float]) -> int:

@@ -22,6 +22,7 @@ from bnserve.learning.discretize.cuts import mdl_positions, quantile_positions
 from bnserve.learning.learners import bayesian_search
 from bnserve.learning.parameters.counted import fit_counted
 from bnserve.learning.parameters.options import TableOptions
+from bnserve.learning.search.missed_arcs import add_missed_arcs
 from bnserve.learning.structure import Structure
 
 _LARGEST_BIN = 0.3
@@ -57,7 +58,7 @@ def search_backbone(grid: StateTable, control: Control) -> Structure:
         max_parents=_MOST_PARENTS,
         restarts=_RESTARTS,
     )
-    found = bayesian_search.learn(data, options, control, _MOST_CLIQUE_CELLS)
+    found = bayesian_search.learn(data, options, control.part(0, 0.8), _MOST_CLIQUE_CELLS)
 
     graph = dict(found.graphs[0])
     for node, parents in graph.items():
@@ -66,6 +67,8 @@ def search_backbone(grid: StateTable, control: Control) -> Structure:
             # As the last parent, the class is the first that a table backs off from. Other arcs from it
             # go: the graph has seen all the rows, so no held-out row could expose one that is chance.
             graph[node] = (*others, data.class_node) if node in telling else others
+    searched = data.sample(_SEARCHED_ROWS, control.rng())
+    graph = add_missed_arcs(searched, graph, _MOST_PARENTS, _MOST_CLIQUE_CELLS, control.part(0.8, 1))
     return replace(found, graphs=(graph,))
 
 
