@@ -19,7 +19,7 @@ from bnserve.errors import BnserveWarning
 from bnserve.formats.stored import dump_model
 from bnserve.warmup import warm_up
 
-# No setting was chosen on these.
+# Set aside from the tuning of accuracy.
 SET_ASIDE = (
     "climate-model-simulation-crashes", "ilpd", "mfeat-karhunen", "wdbc", "attrition", "credit_data",
     "Default",
